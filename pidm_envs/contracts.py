@@ -1,0 +1,40 @@
+"""What an environment may offer to the rest of the package.
+
+Everything here is optional, so any Gymnasium environment works without it. The attributes are read
+from ``env.unwrapped``:
+
+``task: str``
+    Names the task. Demonstrations and checkpoints of another task are refused.
+``match_on: tuple[int, ...]``
+    Observation columns that mark a phase of the task. Neighbours must agree on them exactly.
+``experts: Mapping[str, Callable[[], Expert]]``
+    Built-in demonstrators by name. ``"expert"`` is the best one.
+``check_observations(observations) -> None``
+    Raises `ValueError` if one episode's (steps, width) observations cannot come from this task.
+
+And these keys from ``info``:
+
+``"score"``
+    The task's own measure of the episode so far. Its last value is the episode's score.
+``"privileged"``
+    What an expert may see and a learner may not.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+SCORE = "score"
+PRIVILEGED = "privileged"
+
+
+@runtime_checkable
+class Expert(Protocol):
+    """A demonstrator that plays one episode at a time and, unlike a learner, sees ``info``."""
+
+    def reset(self, rng: np.random.Generator) -> None:
+        """Start an episode. All of the expert's randomness comes from `rng`."""
+
+    def act(self, observation: Any, info: Mapping[str, Any], deterministic: bool = False) -> Any:
+        """Choose the action for the latest observation and the ``info`` that came with it."""
