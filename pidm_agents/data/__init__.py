@@ -1,0 +1,1 @@
+"""Demonstrations: holding, checking, reading and writing them."""
