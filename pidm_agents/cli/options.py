@@ -1,0 +1,55 @@
+"""Options and output that several commands share."""
+
+import json
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+EnvOption = Annotated[str, typer.Option("--env", help="A Gymnasium id, or module:Id for your own.")]
+EnvArgs = Annotated[
+    list[str] | None,
+    typer.Option("--env-arg", metavar="KEY=VALUE", help="An option of the environment. @FILE reads a file."),
+]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seeds everything that is random.")]
+
+PYTHON_WORDS = {"True": True, "False": False, "None": None}
+
+
+def parse_pairs(pairs: list[str] | None) -> dict[str, Any]:
+    """``KEY=VALUE`` words as a dict. A value is JSON, or ``@FILE`` for a file's text, or else text."""
+    parsed = {}
+    for pair in pairs or []:
+        key, equals, text = (part.strip() for part in pair.partition("="))
+        if not (key and equals):
+            raise ValueError(f"expected KEY=VALUE, not {pair!r}")
+        parsed[key.replace("-", "_")] = _parse_value(text)
+    return parsed
+
+
+def _parse_value(text: str) -> Any:
+    if text.startswith("@"):
+        try:
+            return Path(text[1:]).expanduser().read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise ValueError(f"{text[1:]} is not UTF-8 text; save it as UTF-8") from error
+    try:
+        return json.loads(text)
+    except ValueError:
+        return PYTHON_WORDS.get(text, text)
+
+
+def emit(result: dict[str, Any], text: str, as_json: bool) -> None:
+    """Print a command's result, for a program or for a person."""
+    print(json.dumps(_finite(result), indent=2, default=str) if as_json else text)
+
+
+def _finite(value: Any) -> Any:
+    """NaN and infinity as null, since JSON has neither."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,13 @@
+"""Guessing what a user meant to type."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """An error line for a `name` that is not among `known`, with the closest one if any is close."""
+    names = sorted(known)
+    lowered = {option.lower(): option for option in names}
+    if close := get_close_matches(str(name).lower(), lowered, n=1):
+        return f"unknown {kind} {name!r}; did you mean {lowered[close[0]]!r}?"
+    return f"unknown {kind} {name!r}; choose from: {', '.join(names) or '(there are none)'}"

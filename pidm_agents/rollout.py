@@ -1,0 +1,193 @@
+"""Playing episodes: one at a time, on copies of an environment in lockstep, or on a vector environment.
+
+Episode i starts from a seed that depends only on the run's seed, its purpose and i, so every policy
+meets the same starts. A policy sees observations alone; only an `Expert` is also given ``info``.
+"""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from pidm_agents.data import trees
+from pidm_agents.seeding import derive
+from pidm_agents.tasks import make_env
+from pidm_envs.contracts import SCORE, Expert
+
+MAX_COPIES = 50  # of an environment, in lockstep
+MAX_STEPS = 1_000_000  # in one episode: an environment that gets this far has no time limit
+
+
+@dataclass
+class Rollout:
+    """One played episode. Observations (T + 1), actions and frames are kept only on request."""
+
+    rewards: list[float] = field(default_factory=list)
+    observations: list[Any] = field(default_factory=list)
+    actions: list[Any] = field(default_factory=list)
+    frames: list[np.ndarray] = field(default_factory=list)
+    score: float | None = None  # the environment's own, if it gives one
+    terminated: bool = False
+    done: bool = False
+
+    def add(self, reward: Any, terminated: Any, truncated: Any, score: Any) -> None:
+        """Note the outcome of a step."""
+        self.rewards.append(float(reward))
+        self.score = None if score is None else float(score)
+        self.terminated, self.done = bool(terminated), bool(terminated or truncated)
+        if len(self.rewards) >= MAX_STEPS:
+            raise ValueError(f"an episode ran for {MAX_STEPS} steps; make it with max_episode_steps")
+
+
+def is_vector(env: Any) -> bool:
+    """Whether `env` is one of Gymnasium's or Stable-Baselines3's vector environments."""
+    return isinstance(env, gym.vector.VectorEnv) or hasattr(env, "step_wait")
+
+
+def play(
+    policy: Any,
+    env: Any,
+    episodes: int,
+    seed: int,
+    purpose: str,
+    *,
+    deterministic: bool = True,
+    record: bool = False,
+    draw: Callable[[gym.Env], np.ndarray] | None = None,
+) -> Iterator[Rollout]:
+    """Play `episodes` episodes and yield them in order.
+
+    `policy` is an `Expert`, anything with ``predict``, or a function of one observation. `env` is an
+    environment or a vector of them; or an id or a factory, whose copies share each ``predict`` call.
+    """
+    if isinstance(episodes, bool) or not isinstance(episodes, int | np.integer) or episodes < 1:
+        raise ValueError(f"episodes must be a whole number, 1 or more, not {episodes!r}")
+    batched = not isinstance(policy, Expert) and hasattr(policy, "predict")
+    if not (batched or isinstance(policy, Expert) or callable(policy)):
+        raise TypeError(
+            f"a policy is an Expert, a function, or an object with predict(), not a {type(policy).__name__}"
+        )
+    seeds = [derive(seed, purpose, i) for i in range(episodes)]
+    if is_vector(env):
+        if not batched or record or draw:
+            raise ValueError("a vector environment only scores policies with predict(); pass a single one")
+        for first in range(0, episodes, env.num_envs):
+            yield from _play_vector(policy, env, seeds[first : first + env.num_envs], deterministic)
+        return
+    with ExitStack() as made:
+        if isinstance(env, gym.Env):
+            envs = [env]
+        elif isinstance(env, str) or callable(env):
+            copies = min(episodes, MAX_COPIES) if batched else 1
+            envs = [
+                made.enter_context(make_env(env) if isinstance(env, str) else env()) for _ in range(copies)
+            ]
+        else:
+            raise TypeError(f"expected an environment, its id or a factory, not a {type(env).__name__}")
+        for first in range(0, episodes, len(envs)):
+            wave = seeds[first : first + len(envs)]
+            choose = _chooser(policy, wave, deterministic, single=len(envs) == 1)
+            yield from _play_together(choose, envs[: len(wave)], wave, record, draw)
+
+
+def _chooser(policy: Any, seeds: Sequence[int], deterministic: bool, single: bool) -> Callable[..., Any]:
+    """A function from lists of observations and infos to actions, for one wave of episodes."""
+    if isinstance(policy, Expert):
+        policy.reset(np.random.default_rng(derive(seeds[0], "expert")))
+        return lambda observations, infos: [policy.act(observations[0], infos[0], deterministic)]
+    if not hasattr(policy, "predict"):
+        return lambda observations, infos: [policy(observations[0])]
+    predict = _with_memory(policy, len(seeds), deterministic)
+    if single:
+        return lambda observations, infos: [predict(observations[0])]
+    return lambda observations, infos: predict(trees.stack(observations))
+
+
+def _with_memory(policy: Any, count: int, deterministic: bool) -> Callable[[Any], Any]:
+    """``predict`` for `count` episodes that start together, with its state carried from call to call."""
+    state, starts = None, np.ones(count, dtype=bool)
+
+    def predict(observations: Any) -> Any:
+        nonlocal state, starts
+        actions, state = policy.predict(
+            observations, state=state, episode_start=starts, deterministic=deterministic
+        )
+        starts = np.zeros(count, dtype=bool)
+        return actions
+
+    return predict
+
+
+def _play_together(
+    choose: Callable[..., Any],
+    envs: Sequence[gym.Env],
+    seeds: Sequence[int],
+    record: bool,
+    draw: Callable[[gym.Env], np.ndarray] | None,
+) -> list[Rollout]:
+    """One episode on each environment. A finished one keeps its row in the batch and is not stepped."""
+    rollouts = [Rollout() for _ in envs]
+    starts = [env.reset(seed=seed) for env, seed in zip(envs, seeds, strict=True)]
+    observations, infos = [start[0] for start in starts], [start[1] for start in starts]
+    discrete = isinstance(envs[0].action_space, gym.spaces.Discrete)
+
+    def keep(i: int) -> None:
+        if record:
+            rollouts[i].observations.append(copy.deepcopy(observations[i]))
+        if draw:
+            rollouts[i].frames.append(draw(envs[i]))
+
+    running = list(range(len(envs)))
+    for i in running:
+        keep(i)
+    while running:
+        actions = choose(observations, infos)
+        if len(actions) != len(envs):
+            raise ValueError(f"predict() gave {len(actions)} actions for a batch of {len(envs)} observations")
+        for i in running:
+            action = np.asarray(actions[i]).item() if discrete else actions[i]
+            if record:
+                rollouts[i].actions.append(np.array(action))
+            observations[i], reward, terminated, truncated, infos[i] = envs[i].step(action)
+            rollouts[i].add(reward, terminated, truncated, infos[i].get(SCORE))
+            keep(i)
+        running = [i for i in running if not rollouts[i].done]
+    return rollouts
+
+
+def _play_vector(policy: Any, env: Any, seeds: Sequence[int], deterministic: bool) -> list[Rollout]:
+    """The first episode in each slot, and only that, so that short episodes are not favoured."""
+    padded = [*seeds, *[seeds[-1]] * (env.num_envs - len(seeds))]
+    gymnasium = isinstance(env, gym.vector.VectorEnv)
+    if gymnasium:
+        observations, _ = env.reset(seed=padded)
+    else:
+        env.unwrapped._seeds = padded  # VecEnv.seed() can only give consecutive seeds
+        observations = env.reset()
+    rollouts = [Rollout() for _ in seeds]
+    predict = _with_memory(policy, env.num_envs, deterministic)
+    while not all(rollout.done for rollout in rollouts):
+        if gymnasium:
+            observations, rewards, terminated, truncated, infos = env.step(predict(observations))
+        else:
+            observations, rewards, terminated, infos = env.step(predict(observations))
+            truncated = terminated
+        for i, rollout in enumerate(rollouts):
+            if not rollout.done:
+                score = _vector_score(infos, i) if gymnasium else infos[i].get(SCORE)
+                rollout.add(rewards[i], terminated[i], truncated[i], score)
+    return rollouts
+
+
+def _vector_score(infos: dict[str, Any], i: int) -> Any:
+    """Slot i's score. After a same-step reset, the finished episode's is under ``final_info``."""
+    if "final_info" in infos and infos["_final_info"][i]:
+        final = infos["final_info"]
+        if not isinstance(final, dict):  # Gymnasium 0.29 keeps one dict a slot
+            return final[i].get(SCORE)
+        infos = final
+    return infos[SCORE][i] if SCORE in infos else None

@@ -1,0 +1,123 @@
+"""What agents need to know of an environment, and checks that data belongs to it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+
+import pidm_envs  # noqa: F401  (registers the environments)
+from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.spaces import space_from_json, space_to_json
+from pidm_envs.extras import require
+
+# Namespaces that one of our extras installs. Each registers its environments when it is imported.
+EXTRA_OF_NAMESPACE = {"gym_pusht": "pusht"}
+
+
+def make_env(env_id: str, **options: Any) -> gym.Env:
+    """`gymnasium.make`, with a user's slip as a one-line error. ``module:Id`` imports the module first."""
+    namespace = env_id.split(":")[0].split("/")[0]
+    if namespace in EXTRA_OF_NAMESPACE:
+        require(namespace, EXTRA_OF_NAMESPACE[namespace], env_id)
+    try:
+        return gym.make(env_id, **options)
+    except gym.error.DependencyNotInstalled as error:
+        raise ImportError(f"{env_id}: {error}") from error
+    except gym.error.Error as error:
+        raise ValueError(
+            f"cannot make {env_id!r}: {str(error).strip()} `pidm list` shows ours; name your own as module:Id"
+        ) from error
+    except TypeError as error:
+        cause = str(error).split(" was raised from the environment creator")[0]
+        raise ValueError(f"cannot make {env_id!r} with the options {sorted(options)}: {cause}") from error
+
+
+def task_of(env: Any) -> str | None:
+    """The name that `env` gives its task, if it gives one."""
+    task = getattr(_base(env), "task", None)
+    return task if isinstance(task, str) else None
+
+
+def id_of(env: Any) -> str | None:
+    """The id that `env` was made from, if any."""
+    return getattr(getattr(_base(env), "spec", None), "id", None)
+
+
+def spaces_of(env: Any) -> tuple[gym.Space, gym.Space]:
+    """The observation and action spaces of one copy of `env`, which may be vectorised."""
+    if isinstance(env, gym.vector.VectorEnv):
+        return env.single_observation_space, env.single_action_space
+    if not hasattr(env, "observation_space"):
+        raise TypeError(f"expected an environment or its id, not a {type(env).__name__}")
+    return env.observation_space, env.action_space
+
+
+def _base(env: Any) -> Any:
+    """The innermost environment, or the first of them in a vector of copies."""
+    base = getattr(env, "unwrapped", env)
+    return base.envs[0].unwrapped if isinstance(getattr(base, "envs", None), list) else base
+
+
+def _published(env: Any, name: str) -> Any:
+    """What the innermost environment says of its observations, unless a wrapper has changed them."""
+    base, outer = _base(env), env
+    while isinstance(outer, gym.Wrapper):
+        if isinstance(outer, gym.ObservationWrapper) or "Observation" in type(outer).__name__:
+            return None
+        outer = outer.env
+    return getattr(base, name, None) if spaces_of(env)[0] == spaces_of(base)[0] else None
+
+
+@dataclass(frozen=True)
+class Task:
+    """The spaces and identity of an environment: all that an offline agent keeps of it."""
+
+    observation_space: gym.Space
+    action_space: gym.Space
+    env_id: str | None = None
+    name: str | None = None
+    match_on: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, env: Any) -> "Task":
+        """Describe a single or vectorised environment."""
+        match_on = tuple(int(column) for column in _published(env, "match_on") or ())
+        return cls(*spaces_of(env), id_of(env), task_of(env), match_on)
+
+    def to_json(self) -> dict[str, Any]:
+        """The form that a checkpoint stores."""
+        spaces = {key: space_to_json(getattr(self, key)) for key in ("observation_space", "action_space")}
+        return {**spaces, "env_id": self.env_id, "name": self.name, "match_on": list(self.match_on)}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Task":
+        """The inverse of `to_json`."""
+        spaces = space_from_json(data["observation_space"]), space_from_json(data["action_space"])
+        return cls(*spaces, data["env_id"], data["name"], tuple(data["match_on"]))
+
+    def differs_from(self, name: str | None, env_id: str | None) -> str | None:
+        """Say how the task with this name and id is not this one; `None` if it is, or may be."""
+        if name and self.name:
+            return None if name == self.name else f"{name}, not {self.name}"
+        if env_id and self.env_id and _family(env_id) != _family(self.env_id):
+            return f"{env_id}, not {self.env_id}"
+        return None
+
+
+def _family(env_id: str) -> str:
+    return env_id.split(":")[-1].rsplit("-v", 1)[0]
+
+
+def check_same_task(env: Any, demos: Demonstrations) -> None:
+    """Refuse demonstrations that were recorded on another task than `env`'s."""
+    if difference := Task.of(env).differs_from(demos.task, demos.env_id):
+        raise ValueError(
+            f"these demonstrations are of {difference}; use that environment or record new ones "
+            "(to use them here on purpose, pass env=None and the two spaces)"
+        )
+    if check := _published(env, "check_observations"):
+        for episode in demos:
+            try:
+                check(episode.observations)
+            except ValueError as error:
+                raise ValueError(f"{episode.name}: {error}") from error
