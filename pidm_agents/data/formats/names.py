@@ -1,0 +1,74 @@
+"""Choosing a file's columns or keys by name."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+Names = str | int | Sequence[str | int]
+"""A name, a pattern such as ``"joint_*"``, several joined by commas, or a list of them."""
+
+Choice = Names | bool | None
+"""`None` takes the usual names, and `False` takes nothing."""
+
+
+def natural_key(name: object) -> tuple[list[str | int], str]:
+    """A sort key that puts ``obs_10`` after ``obs_9``."""
+    parts = re.split(r"(\d+)", str(name))
+    return [int(part) if i % 2 else part.casefold() for i, part in enumerate(parts)], str(name)
+
+
+def plain(name: object) -> str:
+    """A name without the case and spacing that people vary."""
+    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
+
+
+def listed(names: Iterable[str]) -> str:
+    """The first few names, for a message."""
+    names = list(names)
+    shown = ", ".join(repr(name[:40]) for name in names[:12]) or "nothing"
+    return shown + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+
+
+def split_names(names: Names) -> list[str]:
+    """Each of the names that an option holds."""
+    if isinstance(names, str):
+        return [name.strip() for name in names.split(",")]
+    return [str(name) for name in names] if isinstance(names, Iterable) else [str(names)]
+
+
+def select(available: Sequence[str], wanted: Names, option: str, where: object) -> list[str]:
+    """The names that `wanted` picks, in its order. A pattern's matches come in natural order."""
+    chosen = []
+    for name in [wanted] if isinstance(wanted, str) and wanted in available else split_names(wanted):
+        found = (
+            [have for have in available if have == name]
+            or [have for have in available if plain(have) == plain(name)]
+            or [have for have in available if fnmatchcase(plain(have), plain(name))]
+        )
+        if not found:
+            near = difflib.get_close_matches(name, available, n=1)
+            hint = f"did you mean {near[0]!r}?" if near else f"it has {listed(available)}"
+            raise ValueError(f"{where} has no {name!r}, which {option}= names; {hint}")
+        chosen += sorted(found, key=natural_key)
+    return chosen
+
+
+def choose(available: Sequence[str], wanted: Choice, usual: str, option: str, where: object) -> list[str]:
+    """The names that `wanted` picks or, by default, those whose plain form matches the regex `usual`."""
+    if wanted is False:
+        return []
+    if wanted is None:
+        found = (name for name in available if re.fullmatch(usual, plain(name)))
+        return sorted(found, key=lambda name: natural_key(plain(name)))
+    return select(available, wanted, option, where)
+
+
+def choose_one(
+    available: Sequence[str], wanted: Choice, usual: str, option: str, where: object
+) -> str | None:
+    """As `choose`, where more than one name would be ambiguous."""
+    found = choose(available, wanted, usual, option, where)
+    if len(found) > 1:
+        raise ValueError(f"{where} has {listed(found)}; say which to use, as in {option}={found[0]}")
+    return found[0] if found else None

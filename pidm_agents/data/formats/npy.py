@@ -1,0 +1,91 @@
+"""An npy table: (steps, columns), or (episodes, steps, columns). Its columns have only numbers."""
+
+from pathlib import Path
+
+import numpy as np
+
+from pidm_agents.data.demonstrations import Demonstrations, Episode
+from pidm_agents.data.formats import splitting
+from pidm_agents.data.formats.archive import read_array
+from pidm_agents.data.formats.limits import Budget
+from pidm_agents.data.formats.names import Choice, split_names
+
+
+def read_npy(
+    path: Path,
+    budget: Budget,
+    *,
+    observations: Choice = None,
+    actions: Choice = None,
+    rewards: Choice = None,
+    episode: Choice = None,
+    done: Choice = None,
+    episode_length: int | None = None,
+) -> Demonstrations:
+    """Columns are indices or ranges, as in ``-1`` or ``"0:4"``. Those left over are the observations."""
+    with path.open("rb") as file:
+        table = read_array(file, path.stat().st_size, str(path), budget)
+    if table.ndim not in (2, 3) or table.size == 0 or table.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{path} holds {table.dtype.name} values of shape {table.shape}; "
+            "a table is numbers of shape (steps, columns) or (episodes, steps, columns)"
+        )
+    width = table.shape[-1]
+    if actions is None:
+        raise ValueError(
+            f"{path} has {width} unnamed columns; say which are the actions, as in actions=-1 for the "
+            "last, or pass actions=false to read observations alone"
+        )
+    options = {"actions": actions, "rewards": rewards, "episode": episode, "done": done}
+    taken, paid, ids, flags = (_indices(value, width, option, path) for option, value in options.items())
+    seen = _indices(observations, width, "observations", path)
+    seen = seen or sorted(set(range(width)) - {*taken, *paid, *ids, *flags})
+    if len(paid) > 1 or len(ids) > 1:
+        raise ValueError(f"{path}: rewards= and episode= each take one column")
+
+    rows = table.reshape(-1, width)
+    if episode_length is not None:
+        ends = splitting.ends_from_length(len(rows), episode_length, path)
+    elif table.ndim == 3 or ids or flags:
+        last = rows[:, flags].any(axis=1)
+        if ids:
+            last |= splitting.changes(rows[:, ids[0]])
+        last[table.shape[-2] - 1 :: table.shape[-2]] = True
+        ends = splitting.ends_from_flags(last)
+    elif episode is False:
+        ends = np.array([len(rows)])
+    else:
+        fix = "name a column with episode= or done=, or give episode_length="
+        ends = splitting.one_episode(len(rows), path, fix)
+    budget.take_episodes(len(ends), path)
+    return Demonstrations(
+        [
+            Episode(
+                rows[span, seen],
+                rows[span, taken] if taken else None,
+                rows[span, paid[0]] if paid else None,
+                rows[span.stop - 1, flags].any(),
+                f"{path}, episode {i}",
+            )
+            for i, span in enumerate(splitting.spans(ends))
+        ]
+    )
+
+
+def _indices(wanted: Choice, width: int, option: str, path: Path) -> list[int]:
+    if wanted is None or wanted is False:
+        return []
+    columns, chosen = range(width), []
+    for name in split_names(wanted):
+        try:
+            bounds = [int(bound) if bound.strip() else None for bound in name.split(":")]
+            found = list(columns[slice(*bounds)]) if ":" in name else [columns[int(name)]]
+        except (ValueError, IndexError, TypeError):
+            found = []
+        if not found:
+            raise ValueError(
+                f"{path} has columns 0 to {width - 1}, so {option}={name} names none; "
+                "give an index such as -1, or a range such as 0:2"
+            )
+        chosen += found
+    return chosen

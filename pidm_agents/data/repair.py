@@ -1,0 +1,102 @@
+"""Corrections for common faults of recordings. Each returns new `Demonstrations`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pidm_agents.data import trees
+from pidm_agents.data.demonstrations import Demonstrations, Episode
+
+_HELD = 0.05  # of an action column's range
+_STILL = 0.25  # of a brisk step
+
+
+def shift_actions(demos: Demonstrations, by: int = 1) -> Demonstrations:
+    """Move actions and rewards that were logged `by` rows late, or early if `by` is negative.
+
+    With ``by=1``, each row held the action that led to it. Rows left without a partner are dropped.
+    """
+    if not isinstance(by, int | np.integer):
+        raise ValueError(f"shift_actions takes a whole number of rows, such as 1, not {by!r}")
+    return replace(demos, episodes=[_shifted(episode, int(by)) for episode in demos])
+
+
+def _shifted(episode: Episode, by: int) -> Episode:
+    if episode.actions is None or by == 0:
+        return episode
+    steps = len(episode) - abs(by)
+    if steps < 1:
+        raise ValueError(f"{episode.name} has {len(episode)} steps, too few to shift by {by}; leave it out")
+    return _part(episode, steps, first_observation=max(-by, 0), first_action=max(by, 0))
+
+
+def _part(episode: Episode, steps: int, first_observation: int = 0, first_action: int = 0) -> Episode:
+    """`steps` steps, with the observation after them where there is one."""
+    acted = slice(first_action, first_action + steps)
+    return replace(
+        episode,
+        observations=trees.take(
+            episode.observations, slice(first_observation, first_observation + steps + 1)
+        ),
+        actions=None if episode.actions is None else episode.actions[acted],
+        rewards=None if episode.rewards is None else episode.rewards[acted],
+    )
+
+
+def _rows(tree: trees.Tree) -> np.ndarray:
+    return np.hstack([leaf.reshape(len(leaf), -1) for _, leaf in trees.leaves(tree)], dtype=np.float32)
+
+
+def idle_steps(episode: Episode) -> int:
+    """How many steps pass before anything happens: the action is held and the observation stands still.
+
+    Stillness is measured against the episode's own brisk steps. Columns that only count time or only
+    carry noise are ignored. An episode in which nothing ever happens has no idle start.
+    """
+    rows = _rows(episode.observations)
+    if len(rows) < 3:
+        return 0
+    moves = np.diff(rows, axis=0)
+    reach, usual = np.ptp(rows, axis=0), np.median(np.abs(moves), axis=0)
+    clock = (moves > 0).all(axis=0) & (np.ptp(moves, axis=0) < 0.5 * usual)
+    noise = usual > 0.6 * rows.std(axis=0)  # about 0.95 for white noise
+    telling = (reach > 0) & ~clock & ~noise
+    if not telling.any():
+        return 0
+    scaled = (rows[:, telling] - rows[0, telling]) / reach[telling]
+    speed = np.linalg.norm(np.diff(scaled, axis=0), axis=1)
+    by_speed = np.sort(speed)
+    brisk = by_speed[np.searchsorted(np.cumsum(by_speed**2), (speed**2).sum() / 10)]
+    busy = np.linalg.norm(scaled[1:], axis=1) > _STILL * min(brisk, np.quantile(speed[speed > 0], 0.95))
+    if episode.actions is not None:
+        actions = _rows(episode.actions)[: len(busy)]
+        busy |= (np.abs(actions - actions[0]) > _HELD * np.ptp(actions, axis=0)).any(axis=1)
+    idle = int(busy.argmax())
+    return idle if idle > 1 else 0  # whatever starts from rest hardly moves in its first step
+
+
+def trim_idle(demos: Demonstrations) -> Demonstrations:
+    """Drop each episode's idle start, which would teach an agent to wait for ever. See `idle_steps`."""
+    episodes = []
+    for episode in demos:
+        idle = idle_steps(episode)
+        episodes.append(_part(episode, len(episode) - idle, idle, idle) if idle else episode)
+    return replace(demos, episodes=episodes)
+
+
+def end_at(demos: Demonstrations, column: int, value: float) -> Demonstrations:
+    """End each episode on the first observation whose `column` reaches `value`, from either side.
+
+    This is for recordings that run on past their goal. An episode that never gets there stays whole.
+    """
+    episodes = []
+    for episode in demos:
+        rows = _rows(episode.observations)
+        if not isinstance(column, int) or not -rows.shape[1] <= column < rows.shape[1]:
+            raise ValueError(
+                f"end_at names column {column!r}, but there are columns 0 to {rows.shape[1] - 1}"
+            )
+        side = np.sign(rows[:, column] - np.float32(value))
+        steps = int((side != side[0]).argmax()) if side[0] else 0
+        episodes.append(replace(_part(episode, steps), terminated=True) if steps else episode)
+    return replace(demos, episodes=episodes)
