@@ -1,5 +1,8 @@
 """Gymnasium environments for imitation learning. Importing this package registers them."""
 
 from pidm_envs.contracts import Expert
+from pidm_envs.navigation import register_navigation
 
 __all__ = ["Expert"]
+
+register_navigation()
