@@ -21,14 +21,14 @@ BOUNCE_ROUNDS = 100
 MARGIN = HALF + BODY + 2
 MIN_SIZE, MAX_SIZE = 100, 2000
 # A batch's last few bounces are cheaper one at a time than as arrays.
-_FEW = 24
+_FEW = 16
 
 
 class Arena:
     """The fixed geometry of one layout at one size. Get one from `load_arena`, which shares them.
 
-    Collisions depend only on the rounded position, so they are tabulated for every pixel: `_push_x` and
-    `_push_y` hold how far one round of a bounce moves the agent, and both are zero where it is free.
+    Collisions depend only on the rounded position, so they are tabulated for every pixel: `_push` holds
+    how far one round of a bounce moves the agent along each axis, and both are zero where it is free.
     """
 
     def __init__(self, layout: Layout, size: int) -> None:
@@ -40,9 +40,10 @@ class Arena:
         self._stride = size + 2 * MARGIN + 1
         self._origin = MARGIN * self._stride + MARGIN
         push = _push_tables(self.walls, self._stride)
-        # Python indexes bytes several times faster than arrays; the arrays are views of the same bytes.
-        self._push_x, self._push_y = push[0].tobytes(), push[1].tobytes()
-        self._push_arrays = np.frombuffer(self._push_x, np.uint8), np.frombuffer(self._push_y, np.uint8)
+        # Python indexes bytes several times faster than arrays; the array is a view of the same bytes.
+        self._push_bytes = push.tobytes()
+        self._push = np.frombuffer(self._push_bytes, np.uint8).reshape(2, -1)
+        self._area = self._stride**2
         self._blocked = (push[0] | push[1]).astype(bool).ravel()
 
         markers = np.array([self._marker_centre(*cell) for cell in layout.markers], dtype=np.float64)
@@ -70,21 +71,26 @@ class Arena:
 
     def move_batch(self, positions: np.ndarray, sticks: np.ndarray) -> np.ndarray:
         """`move` for (2, n) positions and sticks, equal to it bit for bit."""
-        moved = np.rint((positions + SPEED * sticks) * 1000) / 1000
+        moved = np.multiply(sticks, SPEED, order="C")
+        moved += positions
+        moved *= 1000
+        np.rint(moved, out=moved)
+        moved /= 1000
         moved.clip(0.0, self.size - 1.0, out=moved)
         pixels = self._pixels(moved)
         stuck = self._blocked.take(pixels).nonzero()[0]
         pixels = pixels.take(stuck)
-        rounds = BOUNCE_ROUNDS
+        rounds, earlier = BOUNCE_ROUNDS, None
         while len(stuck) > _FEW and rounds > 1:
-            here = moved.take(stuck, axis=1)
-            towards = np.sign(positions.take(stuck, axis=1) - here)
-            for axis, table in enumerate(self._push_arrays):
-                here[axis] += towards[axis] * table.take(pixels)
-                moved[axis][stuck] = here[axis]
-            pixels = self._pixels(here)
-            still = self._blocked.take(pixels)
-            stuck, pixels = stuck[still], pixels[still]
+            here, old = moved.take(stuck, axis=1), positions.take(stuck, axis=1)
+            pushed = here + np.sign(old - here) * self._push.take(pixels, axis=1)
+            if earlier is not None:  # most endless bounces go to and fro between two places
+                same = pushed == earlier
+                np.copyto(pushed, old, where=same[0] & same[1])
+            moved[0][stuck], moved[1][stuck] = pushed[0], pushed[1]
+            pixels = self._pixels(pushed)
+            still = self._blocked.take(pixels).nonzero()[0]
+            stuck, pixels, earlier = stuck.take(still), pixels.take(still), here.take(still, axis=1)
             rounds -= 1
         for i in stuck.tolist():
             moved[0, i], moved[1, i] = self._bounce(
@@ -111,15 +117,19 @@ class Arena:
         return np.flatnonzero(self.reachable).astype(np.int32)
 
     def _pixels(self, positions: np.ndarray) -> np.ndarray:
-        x, y = np.rint(positions)
-        return (x * self._stride + y + self._origin).astype(np.intp)
+        rounded = np.rint(positions)
+        return (rounded[0] * self._stride + rounded[1] + self._origin).astype(np.intp)
 
     def _bounce(self, x: float, y: float, old_x: float, old_y: float, rounds: int) -> tuple[float, float]:
-        for _ in range(rounds):
+        visited: tuple[tuple[float, float], ...] = ()
+        while len(visited) < rounds:
             pixel = round(x) * self._stride + round(y) + self._origin
-            push_x, push_y = self._push_x[pixel], self._push_y[pixel]
+            push_x, push_y = self._push_bytes[pixel], self._push_bytes[pixel + self._area]
             if not (push_x or push_y):
                 return x, y
+            if (x, y) in visited:  # it would go round in circles until the last round
+                break
+            visited += ((x, y),)
             if x != old_x:
                 x += push_x if x < old_x else -push_x
             if y != old_y:

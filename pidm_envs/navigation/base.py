@@ -11,17 +11,9 @@ from pidm_envs.contracts import Expert
 from pidm_envs.navigation import drawing
 from pidm_envs.navigation.arena import MARGIN, SPEED, load_arena
 from pidm_envs.navigation.demonstrators import NoisyPlayer, Planner
-from pidm_envs.navigation.options import check_integer, check_names, read_options
+from pidm_envs.navigation.options import check_choice, check_integer, check_names, read_options
 from pidm_envs.navigation.tasks import TASKS
-
-# Spawn keys of the streams that a seed gives beside the motion noise, which they must leave alone.
-# They are far from the small keys that `SeedSequence.spawn` hands to a caller who uses the same seed.
-PLACEMENT_STREAM, DISTRACTOR_STREAM = 1 << 30, 1 << 31
-
-
-def side_stream(seed: int | None, stream: int) -> np.random.Generator:
-    """A generator that follows from `seed` and is independent of ``default_rng(seed)``."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream,)))
+from pidm_envs.window import Window
 
 
 class NavigationBase:
@@ -30,9 +22,13 @@ class NavigationBase:
     The state is (x, y), then (x, y, reached) for each goal, then any distractors, all float32.
     """
 
+    metadata: dict[str, Any] = {"render_modes": ["human", "rgb_array"], "render_fps": 30}  # noqa: RUF012
     position_columns = (0, 1)
 
-    def __init__(self, layout: str, size: int, options: dict[str, Any]) -> None:
+    def __init__(self, layout: str, size: int, render_mode: str | None, options: dict[str, Any]) -> None:
+        self._window: Window | None = None
+        check_choice("render_mode", render_mode, [None, *self.metadata["render_modes"]])
+        self.render_mode = render_mode
         self.options = read_options(options)
         self.arena = load_arena(layout, size)
         self.task = self.arena.name
@@ -41,6 +37,8 @@ class NavigationBase:
         self._goal_columns_end = 2 + 3 * self.goal_count
         self._state_width = self._goal_columns_end + self.options.distractors
         self.match_on = () if self._pixels else tuple(range(4, self._goal_columns_end, 3))
+        if render_mode == "human":
+            self._window = Window(self.task, self.metadata["render_fps"])
 
     @property
     def experts(self) -> Mapping[str, Callable[[], Expert]]:
@@ -68,6 +66,10 @@ class NavigationBase:
             f"{problem}; make the environment with the layout, size and options "
             "(random_goals, distractors, observation, image_size) that they were recorded with"
         )
+
+    def draw_map(self) -> np.ndarray:
+        """A (size, size, 3) picture of the layout's walls, start and goals; position (x, y) is at [y, x]."""
+        return drawing.draw_map(self.arena)
 
     def _make_spaces(self) -> tuple[spaces.Box, spaces.Box]:
         """The observation and action spaces of one environment."""
@@ -104,14 +106,13 @@ class NavigationBase:
         start = arena.random_places(rng, 1)[0] if options.random_start else arena.start
         return start, arena.random_places(rng, self.goal_count) if options.random_goals else arena.goals
 
-    def _make_state(self, position: np.ndarray, goals: np.ndarray, reached: int) -> np.ndarray:
-        """One state vector, with its distractors at zero."""
-        state = np.zeros(self._state_width, dtype=np.float32)
-        state[:2] = position
-        triples = state[2 : self._goal_columns_end].reshape(-1, 3)
-        triples[:, :2] = goals
-        triples[:reached, 2] = 1
-        return state
+    def _make_states(self, goals: np.ndarray, reached: np.ndarray) -> np.ndarray:
+        """States for (n, goals, 2) `goals` and (n,) counts, with the positions and distractors at zero."""
+        states = np.zeros((len(goals), self._state_width), dtype=np.float32)
+        end = self._goal_columns_end
+        states[:, 2:end:3], states[:, 3:end:3] = goals[..., 0], goals[..., 1]
+        states[:, 4:end:3] = np.arange(self.goal_count) < reached[:, None]
+        return states
 
     def _next_distractors(self, previous: np.ndarray | None, uniform: np.ndarray) -> np.ndarray:
         """Turn draws from [0, 1) into distractors. `previous` is None at the start of an episode."""
@@ -120,10 +121,6 @@ class NavigationBase:
             return uniform * size
         # Reflection at the room's edges keeps a walk uniform over the room.
         return size - np.abs(size - np.abs(previous + SPEED * (2 * uniform - 1)))
-
-    def draw_map(self) -> np.ndarray:
-        """A (size, size, 3) picture of the layout's walls, start and goals; position (x, y) is at [y, x]."""
-        return drawing.draw_map(self.arena)
 
 
 def read_numbers(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pidm_envs.contracts import PRIVILEGED
 from pidm_envs.navigation.arena import BODY, DEAD_ZONE, SPEED, Arena
-from pidm_envs.navigation.routes import routes_to
+from pidm_envs.navigation.routes import Routes, routes_to
 
 PLANNER_STICK = 0.8
 # The published planner's eight actions, each with its length in pixels.
@@ -44,15 +44,16 @@ class NoisyPlayer:
     """A simulated gamepad player, tuned to vary about as much as the published human recordings do.
 
     For each goal it picks one of several routes that keep clear of walls. It aims a little way along that
-    route with an error that drifts, turns the stick with some lag, and has its own pace and steadiness in
-    each episode. When it stops making progress it takes a few of the planner's moves.
+    route with an error that drifts, turns the stick with some lag, notices late that it has reached a goal,
+    and has its own pace and steadiness in each episode. When it stalls it takes a few of the planner's moves.
     """
 
     ROUTE_STYLES = 8
-    PACE = (0.92, 1.14)  # the range of an episode's stick length, before clipping to the square
-    AIM_ERROR = (0.12, 0.36)  # the range of an episode's standard deviation of aim, in radians
-    AIM_MEMORY = 0.7  # the correlation of successive errors
-    LAG = 0.35  # the share of the last heading that stays in the next
+    PACE = (0.89, 1.22)  # the range of an episode's stick length, before clipping to the square
+    AIM_ERROR = (0.15, 0.47)  # the range of an episode's standard deviation of aim, in radians
+    AIM_MEMORY = 0.35  # the correlation of successive errors
+    LAG = 0.3  # the share of the last heading that stays in the next
+    REACTION = 3  # the most steps for which it holds the stick after reaching a goal
     PATIENCE, CAREFUL_STEPS = 5, 4
 
     def __init__(self, arena: Arena) -> None:
@@ -65,21 +66,29 @@ class NoisyPlayer:
         self._pace = rng.uniform(*self.PACE)
         self._unsteadiness = rng.uniform(*self.AIM_ERROR)
         self._error = 0.0
-        self._heading = (0.0, 0.0)
+        self._heading = self._stick = (0.0, 0.0)
         self._goal: tuple[int, int] | None = None
-        self._style = self._stalled = self._careful = 0
+        self._style = self._stalled = self._careful = self._holding = 0
         self._best = math.inf
 
     def act(self, observation: Any, info: Mapping[str, Any], deterministic: bool = False) -> np.ndarray:
         """The (2,) action. If `deterministic`, it takes the plain route at the mean pace with a true aim."""
         x, y, goal = _read_state(self.arena, observation, info)
         if goal != self._goal:
+            if self._goal is not None and not deterministic:
+                self._holding = int(self._rng.integers(self.REACTION + 1))
             self._goal, self._best, self._careful = goal, math.inf, 0
             self._style = 0 if deterministic else int(self._rng.integers(self.ROUTE_STYLES)) + 1
-        routes = routes_to(self.arena, goal, self._style)
-        if self._is_stuck(routes.cost(x, y)):
-            return np.array(_plan(self.arena, x, y, goal), dtype=np.float32)
+        if self._holding > 0:
+            self._holding -= 1
+        else:
+            routes = routes_to(self.arena, goal, self._style)
+            stuck = self._is_stuck(routes.cost(x, y))
+            self._stick = _plan(self.arena, x, y, goal) if stuck else self._steer(routes, x, y, deterministic)
+        return np.array(self._stick, dtype=np.float32)
 
+    def _steer(self, routes: Routes, x: float, y: float, deterministic: bool) -> tuple[float, float]:
+        """The stick that follows the route."""
         to_x, to_y = routes.waypoint(x, y)
         aim = math.atan2(to_y - y, to_x - x)
         pace = sum(self.PACE) / 2
@@ -91,7 +100,7 @@ class NoisyPlayer:
         heading_y = self.LAG * self._heading[1] + (1 - self.LAG) * math.sin(aim)
         self._heading = heading_x, heading_y
         scale = pace / math.hypot(heading_x, heading_y)
-        return np.array([min(max(scale * axis, -1.0), 1.0) for axis in self._heading], dtype=np.float32)
+        return min(max(scale * heading_x, -1.0), 1.0), min(max(scale * heading_y, -1.0), 1.0)
 
     def _is_stuck(self, cost: float) -> bool:
         """Whether to take the planner's move, given the cost still to go."""

@@ -8,16 +8,9 @@ import numpy as np
 
 from pidm_envs.contracts import PRIVILEGED, SCORE
 from pidm_envs.navigation.arena import BODY, DEAD_ZONE
-from pidm_envs.navigation.base import (
-    DISTRACTOR_STREAM,
-    PLACEMENT_STREAM,
-    NavigationBase,
-    read_numbers,
-    side_stream,
-)
+from pidm_envs.navigation.base import NavigationBase, read_numbers
 from pidm_envs.navigation.drawing import draw_frame
-from pidm_envs.navigation.options import check_choice
-from pidm_envs.window import Window
+from pidm_envs.navigation.streams import DISTRACTOR_STREAM, PLACEMENT_STREAM, side_stream
 
 
 class NavigationEnv(NavigationBase, gym.Env):
@@ -27,14 +20,9 @@ class NavigationEnv(NavigationBase, gym.Env):
     two normal values from `np_random` and nothing else draws from it, so recordings can be replayed.
     """
 
-    metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 30}  # noqa: RUF012
-
     def __init__(self, layout: str, size: int = 800, render_mode: str | None = None, **options: Any) -> None:
-        super().__init__(layout, size, options)
-        check_choice("render_mode", render_mode, [None, *self.metadata["render_modes"]])
-        self.render_mode = render_mode
+        super().__init__(layout, size, render_mode, options)
         self.observation_space, self.action_space = self._make_spaces()
-        self._window = Window(self.task, self.metadata["render_fps"]) if render_mode == "human" else None
         self._noise = float(self.options.noise)
         self._seed_side_streams(None)
         self._begin(self.arena.start, self.arena.goals, reached=0)
@@ -101,7 +89,8 @@ class NavigationEnv(NavigationBase, gym.Env):
         self._x, self._y = position.tolist()
         self._goals = goals.tolist()
         self._reached = reached
-        self._state = self._make_state(position, goals, reached)
+        self._state = self._make_states(goals[None], np.array([reached]))[0]
+        self._state[:2] = position
         self._distractors: np.ndarray | None = None
 
     def _observe(self) -> tuple[np.ndarray, dict[str, Any]]:

@@ -10,7 +10,7 @@ TILES_ACROSS = 160
 # A styled route pays this much extra to touch a wall, and less and less out to this many pixels from it.
 WALL_COST, WALL_RANGE = 2.0, 40.0
 # It also crosses random hills, this many pixels apart and with this standard deviation of log cost.
-HILL_SPACING, HILL_HEIGHT = 70, 0.22
+HILL_SPACING, HILL_HEIGHT = 70, 0.18
 # A waypoint lies 2 ** WAYPOINT_DOUBLINGS tiles along the route.
 WAYPOINT_DOUBLINGS = 3
 
