@@ -34,13 +34,12 @@ FORMATS = {
     "npy": Format((".npy",), _KEYS),
     "csv": Format((".csv", ".tsv", ".txt"), (*_KEYS, "step", "delimiter", "decimal", "encoding")),
     "hdf5": Format((".hdf5", ".h5"), (*_KEYS, "mask")),
-    "zarr": Format((".zarr",), _KEYS, (".zgroup", "zarr.json")),
-    "minari": Format((), (), ("data/metadata.json",)),
-    "lerobot": Format(
-        (".parquet",), ("observations", "actions", "rewards"), ("meta/info.json", "data/chunk-000")
-    ),
+    "zarr": Format((".zarr",), (*_KEYS, "sparse"), (".zgroup", "zarr.json", "meta/episode_ends")),
+    "minari": Format((), ("observations",), ("data/metadata.json",)),
+    "lerobot": Format((".parquet",), (*_KEYS, "step"), ("meta/info.json", "data/chunk-000")),
 }
-_COMMON = ("format", "shift_actions", "trim_idle", "end_at", "env_id", "max_gigabytes")
+_COMMON = ("format", "shift_actions", "trim_idle", "end_at", "flatten", "env_id", "max_gigabytes")
+_PICKLES = (".pkl", ".pickle", ".pt", ".pth")
 
 
 def load_demos(
@@ -50,6 +49,7 @@ def load_demos(
     shift_actions: int = 0,
     trim_idle: bool = False,
     end_at: Sequence[float] | None = None,
+    flatten: bool = False,
     env_id: str | None = None,
     max_gigabytes: float = MAX_GIGABYTES,
     **options: Any,
@@ -58,8 +58,8 @@ def load_demos(
 
     `format` is a key of `FORMATS`, for a name that does not tell. `options` name the columns or keys
     where they are not the usual ones: ``observations``, ``actions``, ``rewards``, ``episode``, ``done``
-    and those of the format. `shift_actions`, `end_at` (a column and a value) and `trim_idle` apply the
-    functions in `repair`, in that order. `env_id` says where the episodes were recorded.
+    and those of the format. `flatten`, `shift_actions`, `end_at` (a column and a value) and `trim_idle`
+    apply the functions in `repair`, in that order. `env_id` says where the episodes were recorded.
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(
@@ -67,9 +67,12 @@ def load_demos(
         )
     if format is not None and format not in FORMATS:
         raise ValueError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
-    if not isinstance(trim_idle, bool | int):
-        raise ValueError(f"trim_idle is true or false, not {trim_idle!r}")
+    for option, flag in {"trim_idle": trim_idle, "flatten": flatten}.items():
+        if flag not in (True, False):
+            raise ValueError(f"{option} is true or false, not {flag!r}")
     demos = _read(locate(path), format, Budget(max_gigabytes), options)
+    if flatten:
+        demos = repair.flatten(demos)
     if shift_actions:
         demos = repair.shift_actions(demos, shift_actions)
     if end_at is not None:
@@ -103,11 +106,9 @@ def locate(path: StrPath) -> Path:
 def format_of(path: Path) -> str | None:
     """The format that a file's suffix or a dataset's folder shows, if any."""
     for name, form in FORMATS.items():
-        if (
-            any((path / m).exists() for m in form.markers)
-            if path.is_dir()
-            else path.suffix.lower() in form.suffixes
-        ):
+        if path.is_dir() and any((path / marker).exists() for marker in form.markers):
+            return name
+        if not path.is_dir() and path.suffix.lower() in form.suffixes:
             return name
     return None
 
@@ -131,14 +132,16 @@ def _read_file(path: Path, format: str | None, budget: Budget, options: dict[str
         start = file.read(128)
     if not start:
         raise ValueError(f"{path} is empty; record or copy it again")
-    if start.startswith(b"\x80") or (
-        format is None and path.suffix.lower() in (".pkl", ".pickle", ".pt", ".pth")
-    ):
+    if start.startswith(b"\x80") or (format is None and path.suffix.lower() in _PICKLES):
         raise ValueError(f"{path} is a pickle; {PICKLE_ADVICE}")
     if start.startswith(b"version https://git-lfs"):
         raise ValueError(f"{path} is a Git LFS pointer, not the data; run `git lfs pull` in its repository")
     zipped_arrays = start.startswith(b"PK") and b".npy" in start  # `Demonstrations.save` takes any name
     name = format or ("npz" if zipped_arrays else format_of(path))
+    if name is None and path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise ValueError(f"{path} is a spreadsheet; save it as CSV")
+    if name is None and path.suffix.lower() in (".zip", ".gz", ".tar"):
+        raise ValueError(f"{path} is an archive; unpack it first")
     if name is None:
         raise ValueError(
             f"cannot tell the format of {path} from its name; give format= as one of {', '.join(FORMATS)}"

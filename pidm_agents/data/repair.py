@@ -8,7 +8,8 @@ from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 
 _HELD = 0.05  # of an action column's range
-_STILL = 0.25  # of a brisk step
+_STILL = 0.15  # of a brisk step
+_JITTER = 0.8  # the same, while a stick is centred
 
 
 def shift_actions(demos: Demonstrations, by: int = 1) -> Demonstrations:
@@ -43,6 +44,17 @@ def _part(episode: Episode, steps: int, first_observation: int = 0, first_action
     )
 
 
+def flatten(demos: Demonstrations) -> Demonstrations:
+    """Join the parts of each observation into one row, in the order in which they were named or stored."""
+
+    def joined(tree: trees.Tree) -> np.ndarray:
+        if isinstance(tree, np.ndarray):
+            return tree.reshape(len(tree), -1)
+        return np.hstack([joined(part) for part in (tree if isinstance(tree, tuple) else tree.values())])
+
+    return replace(demos, episodes=[replace(e, observations=joined(e.observations)) for e in demos])
+
+
 def _rows(tree: trees.Tree) -> np.ndarray:
     return np.hstack([leaf.reshape(len(leaf), -1) for _, leaf in trees.leaves(tree)], dtype=np.float32)
 
@@ -50,29 +62,38 @@ def _rows(tree: trees.Tree) -> np.ndarray:
 def idle_steps(episode: Episode) -> int:
     """How many steps pass before anything happens: the action is held and the observation stands still.
 
-    Stillness is measured against the episode's own brisk steps. Columns that only count time or only
-    carry noise are ignored. An episode in which nothing ever happens has no idle start.
+    Stillness is measured against the episode's own brisk steps, and allows more jitter while a stick
+    is centred. A slow but steady start is not idle, nor is an episode in which nothing ever happens.
     """
-    rows = _rows(episode.observations)
-    if len(rows) < 3:
+    moves = _moves(_rows(episode.observations))
+    speed = np.linalg.norm(moves, axis=1)
+    if not speed.any():
         return 0
+    brisk = np.quantile(speed[speed > 0], 0.9)
+    busy = speed > _STILL * brisk
+    if episode.actions is not None:
+        actions = _rows(episode.actions)[: len(moves)]
+        slack = _HELD * np.ptp(actions, axis=0)
+        if (actions < 0).any() and (np.abs(actions[0]) <= slack).all():
+            busy = speed > _JITTER * brisk
+        busy |= (np.abs(actions - actions[0]) > slack).any(axis=1)
+    idle = int(busy.argmax())
+    while idle and moves[idle - 1] @ moves[idle] > 0.9 * speed[idle - 1] * speed[idle]:
+        idle -= 1  # it was already on its way
+    return idle if idle > 1 else 0  # whatever starts from rest hardly moves in its first step
+
+
+def _moves(rows: np.ndarray) -> np.ndarray:
+    """Each step's change as a share of each column's range, less clocks, pure noise and rare flags."""
     moves = np.diff(rows, axis=0)
-    reach, usual = np.ptp(rows, axis=0), np.median(np.abs(moves), axis=0)
+    if not moves.any():
+        return moves
+    usual = np.median(np.abs(moves), axis=0)
     clock = (moves > 0).all(axis=0) & (np.ptp(moves, axis=0) < 0.5 * usual)
     noise = usual > 0.6 * rows.std(axis=0)  # about 0.95 for white noise
-    telling = (reach > 0) & ~clock & ~noise
-    if not telling.any():
-        return 0
-    scaled = (rows[:, telling] - rows[0, telling]) / reach[telling]
-    speed = np.linalg.norm(np.diff(scaled, axis=0), axis=1)
-    by_speed = np.sort(speed)
-    brisk = by_speed[np.searchsorted(np.cumsum(by_speed**2), (speed**2).sum() / 10)]
-    busy = np.linalg.norm(scaled[1:], axis=1) > _STILL * min(brisk, np.quantile(speed[speed > 0], 0.95))
-    if episode.actions is not None:
-        actions = _rows(episode.actions)[: len(busy)]
-        busy |= (np.abs(actions - actions[0]) > _HELD * np.ptp(actions, axis=0)).any(axis=1)
-    idle = int(busy.argmax())
-    return idle if idle > 1 else 0  # whatever starts from rest hardly moves in its first step
+    changes = np.where(clock | noise, 0, np.count_nonzero(moves, axis=0))
+    telling = changes > 0.1 * changes.max()
+    return moves[:, telling] / np.ptp(rows[:, telling], axis=0)
 
 
 def trim_idle(demos: Demonstrations) -> Demonstrations:

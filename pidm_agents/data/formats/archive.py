@@ -11,13 +11,22 @@ from typing import IO
 
 import numpy as np
 
+from pidm_agents.data.formats.flat import LazyArrays
 from pidm_agents.data.formats.limits import Budget
 
 PICKLE_ADVICE = (
     "pickles can run code, so they are never opened; if you trust the file, load it yourself and write "
     "Demonstrations.from_arrays(observations, actions).save('demos.npz')"
 )
-_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
+_ZIP_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    NotImplementedError,
+    RuntimeError,
+    OSError,
+    UnicodeError,
+)
 
 
 def read_array(file: IO[bytes], size: int, where: str, budget: Budget) -> np.ndarray:
@@ -39,36 +48,20 @@ def read_array(file: IO[bytes], size: int, where: str, budget: Budget) -> np.nda
     return np.lib.format.read_array(file, allow_pickle=False)
 
 
-class Archive(Mapping[str, np.ndarray]):
-    """The arrays of an npz file. Each is decoded when asked for, so an unused pickle does no harm."""
-
-    def __init__(self, file: zipfile.ZipFile, path: Path, budget: Budget) -> None:
-        self._file, self._path, self._budget = file, path, budget
-        self._members = {m.filename[:-4]: m for m in file.infolist() if m.filename.endswith(".npy")}
-
-    def __getitem__(self, key: str) -> np.ndarray:
-        member = self._members[key]
-        with self._file.open(member) as file:
-            return read_array(file, member.file_size, f"{self._path}, key {key!r},", self._budget)
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._members
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._members)
-
-    def __len__(self) -> int:
-        return len(self._members)
-
-
 @contextmanager
-def open_archive(path: Path, budget: Budget) -> Iterator[Archive]:
+def open_archive(path: Path, budget: Budget) -> Iterator[Mapping[str, np.ndarray]]:
     """Open an npz file. Damage, wherever it is met, becomes one `ValueError`."""
     with path.open("rb") as raw:
         try:
             with zipfile.ZipFile(raw) as file:
                 if any(name.endswith(".pkl") for name in file.namelist()):  # as torch.save writes
                     raise ValueError(f"{path} is a pickle; {PICKLE_ADVICE}")
-                yield Archive(file, path, budget)
-        except (*_ZIP_ERRORS, UnicodeDecodeError) as error:
+                members = {m.filename[:-4]: m for m in file.infolist() if m.filename.endswith(".npy")}
+
+                def read(key: str) -> np.ndarray:
+                    with file.open(members[key]) as member:
+                        return read_array(member, members[key].file_size, f"{path}, key {key!r},", budget)
+
+                yield LazyArrays(list(members), read)
+        except _ZIP_ERRORS as error:
             raise ValueError(f"{path} is cut off, or is not an npz file; copy or save it again") from error

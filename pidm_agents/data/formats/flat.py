@@ -4,7 +4,7 @@ Episodes are marked by ``episode_ends`` (Diffusion Policy), ``episode_starts`` (
 ``indices`` (imitation), an ``episode`` id, or end flags such as ``terminals`` and ``timeouts`` (D4RL).
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +13,40 @@ from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.formats import splitting
 from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.names import Choice, choose, choose_one, listed
+from pidm_agents.data.formats.names import (
+    END_FLAGS,
+    EPISODE,
+    REWARD,
+    TERMINATED,
+    Choice,
+    choose,
+    choose_one,
+    listed,
+)
 from pidm_agents.data.trees import Tree
 
-EPISODE = r"(episode|ep|trajectory|traj|demo)(_?(id|index|idx|number|no))?"
-REWARD = r"rews?|rewards?"
-TERMINATED = r"dones?|(is_)?terminals?|terminated|terminations"
-END_FLAGS = rf"{TERMINATED}|truncated|truncations|timeouts?|is_last"
 _OBSERVATIONS = r"obs|observations?|states?"
 _ACTIONS = r"acts?|actions?"
 _MARKS = r"episode_ends|episode_starts|indices"
+
+
+class LazyArrays(Mapping[str, np.ndarray]):
+    """A file's arrays by name. Each is decoded when asked for, so one that is not needed does no harm."""
+
+    def __init__(self, keys: list[str], read: Callable[[str], np.ndarray]) -> None:
+        self._keys, self._read = dict.fromkeys(keys), read
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        return self._read(key)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
 
 
 def read_flat(
@@ -61,6 +85,8 @@ def read_flat(
         array = arrays[key]
         if array.ndim == 0 or len(array) == 0:
             raise ValueError(f"{path}, key {key!r}, has no rows; it needs one row a step")
+        if array.dtype.kind not in "biuf" and key != id_key:
+            raise ValueError(f"{path}, key {key!r}, holds {array.dtype.name} values; it needs numbers")
         return array
 
     seen = {key: rows(key) for key in seen_keys}

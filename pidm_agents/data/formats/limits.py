@@ -19,14 +19,18 @@ class Budget:
         self._bytes = 0
         self._episodes = 0
 
-    def take_bytes(self, count: int, where: object) -> None:
-        """Count `count` bytes that `where` holds or claims to hold."""
-        self._bytes += count
-        if self._bytes > self._gigabytes * 1e9:
+    def check(self, count: int, where: object) -> None:
+        """Refuse `count` more bytes, which `where` holds or claims to hold, if they would not fit."""
+        if self._bytes + count > self._gigabytes * 1e9:
             raise ValueError(
-                f"{where} brings the data to {self._bytes / 1e9:.3g} GB, past the limit of "
+                f"{where} brings the data to {(self._bytes + count) / 10**9:.3g} GB, past the limit of "
                 f"{self._gigabytes:g} GB; read fewer episodes or keys, or raise max_gigabytes"
             )
+
+    def take_bytes(self, count: int, where: object) -> None:
+        """Check `count` bytes, and count them."""
+        self.check(count, where)
+        self._bytes += count
 
     def take_array(self, shape: Sequence[int], dtype: np.dtype, where: object) -> None:
         """Count an array from its header. An empty row still counts, as work is done for each."""

@@ -11,6 +11,12 @@ Names = str | int | Sequence[str | int]
 Choice = Names | bool | None
 """`None` takes the usual names, and `False` takes nothing."""
 
+# The usual names, as regexes of their plain forms.
+EPISODE = r"(episode|ep|trajectory|traj|demo)(_?(id|index|idx|number|num|no))?"
+REWARD = r"rews?|(next\.)?rewards?"
+TERMINATED = r"(next\.)?dones?|(is_)?terminals?|terminated|terminations"
+END_FLAGS = rf"{TERMINATED}|truncated|truncations|timeouts?|is_last"
+
 
 def natural_key(name: object) -> tuple[list[str | int], str]:
     """A sort key that puts ``obs_10`` after ``obs_9``."""
@@ -21,6 +27,16 @@ def natural_key(name: object) -> tuple[list[str | int], str]:
 def plain(name: object) -> str:
     """A name without the case and spacing that people vary."""
     return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
+
+
+def in_order(names: Sequence[str]) -> list[str]:
+    """Names that differ only in their numbers, sorted among their own places; the rest stay put."""
+    families: dict[str, list[str]] = {}
+    stems = [re.sub(r"\d+", "#", plain(name)) for name in names]
+    for stem, name in zip(stems, names, strict=True):
+        families.setdefault(stem, []).append(name)
+    queues = {stem: iter(sorted(f, key=lambda n: natural_key(plain(n)))) for stem, f in families.items()}
+    return [next(queues[stem]) for stem in stems]
 
 
 def listed(names: Iterable[str]) -> str:
@@ -37,20 +53,24 @@ def split_names(names: Names) -> list[str]:
     return [str(name) for name in names] if isinstance(names, Iterable) else [str(names)]
 
 
+def matching(available: Sequence[str], name: str) -> list[str]:
+    """What one name or pattern picks: itself, else what differs in case and spacing, else its matches."""
+    if name in available:
+        return [name]
+    wanted = plain(name)
+    same = [have for have in available if plain(have) == wanted]
+    return same or in_order([have for have in available if fnmatchcase(plain(have), wanted)])
+
+
 def select(available: Sequence[str], wanted: Names, option: str, where: object) -> list[str]:
-    """The names that `wanted` picks, in its order. A pattern's matches come in natural order."""
+    """The names that `wanted` picks, in its order."""
     chosen = []
     for name in [wanted] if isinstance(wanted, str) and wanted in available else split_names(wanted):
-        found = (
-            [have for have in available if have == name]
-            or [have for have in available if plain(have) == plain(name)]
-            or [have for have in available if fnmatchcase(plain(have), plain(name))]
-        )
-        if not found:
+        if not (found := matching(available, name)):
             near = difflib.get_close_matches(name, available, n=1)
             hint = f"did you mean {near[0]!r}?" if near else f"it has {listed(available)}"
             raise ValueError(f"{where} has no {name!r}, which {option}= names; {hint}")
-        chosen += sorted(found, key=natural_key)
+        chosen += found
     return chosen
 
 
@@ -59,8 +79,7 @@ def choose(available: Sequence[str], wanted: Choice, usual: str, option: str, wh
     if wanted is False:
         return []
     if wanted is None:
-        found = (name for name in available if re.fullmatch(usual, plain(name)))
-        return sorted(found, key=lambda name: natural_key(plain(name)))
+        return in_order([name for name in available if re.fullmatch(usual, plain(name))])
     return select(available, wanted, option, where)
 
 

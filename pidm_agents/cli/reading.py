@@ -1,0 +1,58 @@
+"""How commands name and read demonstrations."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pidm_agents.cli.options import parse_pairs
+
+if TYPE_CHECKING:
+    from pidm_agents.data.demonstrations import Demonstrations
+
+ReadOptions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--read",
+        metavar="KEY=VALUE",
+        help="An option of the reader, such as observations=x,y, actions=force, shift_actions=1 or "
+        "trim_idle=true.",
+    ),
+]
+
+
+def published_for(spec: str, task: str | None = None) -> str | None:
+    """The published set that `spec` names, or `None` for a path. ``./human`` is always a path."""
+    from pidm_agents.data.published import PUBLISHED, published_name
+
+    if Path(spec).is_file():
+        return None
+    if spec in ("human", "astar"):
+        return published_name(task, spec)
+    return spec if spec in PUBLISHED else None
+
+
+def read_demos(spec: str, read: list[str] | None = None, task: str | None = None) -> "Demonstrations":
+    """Read a path, a Minari id, a published set, or the ``human`` or ``astar`` set of `task`.
+
+    `task` is a task's name, such as ``Maze``, or an environment's id.
+    """
+    from difflib import get_close_matches
+
+    from pidm_agents.data.load import load_demos, locate
+    from pidm_agents.data.published import PUBLISHED, load_published
+
+    options = parse_pairs(read)
+    if reserved := {"path", "name"} & options.keys():
+        raise ValueError(f"the readers have no option {reserved.pop()!r}")
+    if name := published_for(spec, task):
+        return load_published(name, **options)
+    try:
+        path = locate(spec)
+    except FileNotFoundError as error:
+        if near := get_close_matches(spec, [*PUBLISHED, "human", "astar"], n=1, cutoff=0.8):
+            raise FileNotFoundError(
+                f"{spec} does not exist; did you mean the published set {near[0]}?"
+            ) from error
+        raise
+    return load_demos(path, **options)

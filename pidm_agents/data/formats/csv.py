@@ -1,0 +1,273 @@
+"""CSV and TSV files, as programs and spreadsheets save them."""
+
+import csv
+import io
+import re
+import warnings
+from collections import deque
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+import pandas as pd
+
+from pidm_agents.data import trees
+from pidm_agents.data.demonstrations import Demonstrations, Episode
+from pidm_agents.data.files import atomic_write
+from pidm_agents.data.formats import names
+from pidm_agents.data.formats.limits import Budget
+from pidm_agents.data.formats.table import (
+    ACTIONS,
+    OBSERVATIONS,
+    Columns,
+    Table,
+    assign_columns,
+    to_demonstrations,
+)
+
+MAX_COLUMNS = 100_000
+_DELIMITERS = (",", ";", "\t", "|")
+_SAMPLE = 2_000_000  # characters that decide the header, the delimiter and the decimal mark
+_TITLE_LINES = 100
+_CHUNK = 2_000_000  # cells parsed at a time
+_NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand or one
+_WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0", "": "nan"}
+
+
+@dataclass(frozen=True)
+class _Header:
+    line: int  # from 1
+    delimiter: str
+    cells: list[str]
+
+
+def read_csv(
+    path: Path,
+    budget: Budget,
+    *,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+    **options: Any,
+) -> Demonstrations:
+    """Read one row a step, as float64. `options` are those of `assign_columns`."""
+    delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(str(delimiter), delimiter)
+    if delimiter is not None and (not isinstance(delimiter, str) or len(delimiter) != 1):
+        raise ValueError(f"delimiter is one character, tab or space, not {delimiter!r}")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal is . or , and not {decimal!r}")
+    budget.check(path.stat().st_size, path)
+    try:
+        file = path.open(encoding=str(encoding))
+    except LookupError as error:
+        raise ValueError(f"there is no encoding {encoding!r}; try utf-8, utf-16 or cp1252") from error
+    try:
+        with file:
+            lines = list(islice(io.StringIO(file.read(_SAMPLE)), _TITLE_LINES + 1000))
+            header = _find_header(lines, delimiter, options, path)
+            columns = assign_columns(header.cells, path, **options)
+            decimal = decimal or _decimal_mark(lines, header, columns, path)
+            table = _parse(file, header, columns, decimal, path, budget)
+    except UnicodeError as error:
+        raise ValueError(
+            f"{path} is not {encoding.removesuffix('-sig')} text; save it as CSV UTF-8, "
+            "or name its encoding, as in encoding=utf-16 or encoding=cp1252"
+        ) from error
+    except csv.Error as error:
+        raise ValueError(f"{path} is not a CSV file: {error}") from error
+    return to_demonstrations(table, columns, budget)
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    cells = (
+        line.split()
+        if delimiter == " "
+        else next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    )
+    return [cell.strip() for cell in cells]
+
+
+def _find_header(lines: list[str], delimiter: str | None, options: dict[str, Any], path: Path) -> _Header:
+    """The line and delimiter that give the most of the wanted names. Titles and notes may stand above."""
+    if any("\0" in line for line in lines):
+        raise UnicodeError
+    given = filter(None, [options.get("observations"), options.get("actions")])
+    named = [name for value in given for name in names.split_names(value)]
+    usual = re.compile(f"{OBSERVATIONS}|{ACTIONS}|{names.EPISODE}")
+    best: tuple[tuple[int, ...], _Header] | None = None
+    numeric_lines = 0
+    for number, line in enumerate(lines[:_TITLE_LINES], start=1):
+        marks = [delimiter] if delimiter else [mark for mark in _DELIMITERS if mark in line] or [",", " "]
+        splits = {mark: _cells(line.lstrip("#"), mark) for mark in marks if line.strip()}
+        for mark, cells in splits.items():
+            if len(cells) > MAX_COLUMNS:
+                raise ValueError(f"{path} has over {MAX_COLUMNS:,} columns; keep images in npz or HDF5")
+            words = [cell for cell in cells if cell and not _NUMBER.fullmatch(cell)]
+            hits = sum(bool(usual.fullmatch(names.plain(word))) for word in words)
+            hits += sum(len(names.matching(cells, name)) for name in named)
+            below = next((row for other in lines[number:] if any(row := _cells(other, mark))), [])
+            score = (hits * any(map(_NUMBER.fullmatch, below)), hits, len(words))
+            if any(cells) and (best is None or score > best[0]):
+                best = score, _Header(number, mark, cells)
+            numeric_lines += bool(best and best[0][0] and mark == best[1].delimiter and not words)
+        if numeric_lines > 3:
+            break
+    if best is None:
+        raise ValueError(f"{path} has no header in its first {_TITLE_LINES} lines; it may be empty")
+    return best[1]
+
+
+def _decimal_mark(lines: list[str], header: _Header, columns: Columns, path: Path) -> str:
+    """The mark that the first rows use, unless it could as well be grouping thousands."""
+    wanted = set(columns.numeric)
+    numbers = [
+        (number, cell)
+        for number, line in enumerate(lines[header.line :], start=header.line + 1)
+        if header.delimiter != "," or '"' in line
+        for name, cell in zip(header.cells, _cells(line, header.delimiter), strict=False)
+        if name in wanted and _NUMBER.fullmatch(cell)
+    ]
+    mark = "," if any("," in cell for _, cell in numbers) else "."
+    marked = [(number, cell) for number, cell in numbers if mark in cell]
+    if marked and (mark == "," or header.delimiter == ";") and all(_GROUPED.fullmatch(c) for _, c in marked):
+        number, cell = marked[0]
+        raise ValueError(
+            f"{path}, line {number}: {cell!r} may have decimals or grouped thousands; "
+            f"pass decimal={mark} for decimals, or save it without thousands separators"
+        )
+    return mark
+
+
+def _parse(
+    file: TextIO, header: _Header, columns: Columns, decimal: str, path: Path, budget: Budget
+) -> Table:
+    width = len(header.cells)
+    position = {name: i for i, name in enumerate(header.cells)}
+    parts: dict[str, list[np.ndarray]] = {name: [np.empty(0)] for name in [*columns.numeric, *columns.ids]}
+    places = [np.empty(0, int)]
+    ends_blank = False
+    file.seek(0)
+    deque(islice(file, header.line), maxlen=0)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.ParserWarning)  # of long rows, which are checked below
+            for chunk in pd.read_csv(
+                file,
+                sep=r"\s+" if header.delimiter == " " else header.delimiter,
+                decimal=decimal,
+                names=range(width + 1),  # a spare column shows a row that is too long
+                index_col=False,
+                dtype={position[name]: object for name in columns.ids},
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                float_precision="round_trip",
+                low_memory=False,
+                chunksize=max(_CHUNK // width, 200),
+            ):
+                budget.take_bytes(8 * len(chunk) * len(parts), path)
+                chunk.index += header.line + 1
+                rows = chunk.dropna(how="all")
+                if (line := rows[width].first_valid_index()) is not None:
+                    raise _too_long(path, line, width)
+                for name in columns.numeric:
+                    parts[name].append(_numbers(rows[position[name]], name, decimal, path))
+                for name in set(columns.ids) - set(columns.numeric):
+                    parts[name].append(rows[position[name]].str.strip().to_numpy(object))
+                places.append(rows.index.to_numpy())
+                if len(rows):
+                    ends_blank = pd.isna(rows[width - 1].iloc[-1])
+    except pd.errors.ParserError as error:
+        if found := re.search(r"in line (\d+), saw", str(error)):
+            raise _too_long(path, int(found[1]) + header.line, width) from error
+        raise ValueError(f"{path} is cut off, or has a quotation mark that never closes") from error
+    table = Table(
+        path, {n: np.concatenate(parts.pop(n)) for n in list(parts)}, np.concatenate(places), "line"
+    )
+    if ends_blank:
+        _check_ending(file, header, table)
+    for name in columns.ids:
+        _check_no_summary(table, table.values[name])
+    return table
+
+
+def _too_long(path: Path, line: object, width: int) -> ValueError:
+    return ValueError(
+        f"{path}, line {line}, has more than the header's {width} columns; "
+        "correct the row, or separate columns with semicolons if numbers have decimal commas"
+    )
+
+
+def _numbers(column: pd.Series, name: str, decimal: str, path: Path) -> np.ndarray:
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(np.float64, copy=True)
+    numbers = np.full(len(column), np.nan)
+    for i, (line, cell) in enumerate(column.items()):
+        text = str(cell).strip().lower().replace("−", "-")
+        foreign = ("." if decimal == "," else ",") in text or "_" in text
+        try:
+            numbers[i] = float("?" if foreign else _WORDS.get(text, text).replace(",", "."))
+        except ValueError:
+            fix = "correct or remove the row, or name other columns"
+            if foreign:
+                fix = f"use the decimal mark {decimal!r} throughout, with no thousands separators"
+            raise ValueError(
+                f"{path}, line {line}: {str(cell)[:40]!r} in column {name!r} is not a number; {fix}"
+            ) from None
+    return numbers
+
+
+def _check_ending(file: TextIO, header: _Header, table: Table) -> None:
+    """A last line that stops short with no line break was cut, perhaps in the middle of a number."""
+    file.seek(0)
+    (last,) = deque(file, maxlen=1)
+    cells = _cells(last, header.delimiter)
+    if not last.endswith("\n") and any(cells) and any(header.cells[len(cells) :]):
+        raise ValueError(f"{table.path} is cut off in {table.at(-1)}; copy it again, or remove that line")
+
+
+def _check_no_summary(table: Table, ids: np.ndarray) -> None:
+    """A spreadsheet's row of totals would pass for an episode of one step."""
+    alone = len(ids) > 2 and isinstance(ids[-1], str) and ids[-1] != ids[-2] == ids[-3]
+    if alone and re.search(r"\d", str(ids[-2])) and not re.search(r"\d", ids[-1]):
+        raise ValueError(f"{table.path}, {table.at(-1)}: {ids[-1][:40]!r} is not an episode; remove the row")
+
+
+def write_csv(demos: Demonstrations, path: Path) -> list[str]:
+    """Write one row an observation. Returns notes on what a table cannot hold."""
+    if len({episode.actions is None for episode in demos}) > 1:
+        raise ValueError("a CSV file cannot mix episodes with and without actions; write npz instead")
+    first = demos[0].observations
+    width = sum(leaf[0].size for _, leaf in trees.leaves(first))
+    if width >= MAX_COLUMNS:
+        raise ValueError(f"observations of {width:,} numbers are too wide for a CSV file; write npz instead")
+    rewarded = any(episode.rewards is not None for episode in demos)
+    delimiter = "\t" if path.suffix.lower() == ".tsv" else ","
+    with atomic_write(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        for number, episode in enumerate(demos):
+            frame = _frame(episode, number, rewarded)
+            frame.to_csv(file, sep=delimiter, index=False, header=number == 0, lineterminator="\n")
+    notes = []
+    if not (isinstance(first, np.ndarray) and first.ndim <= 2):
+        parts = ", ".join(f"{key}{leaf.shape[1:]}" for key, leaf in trees.leaves(first))
+        notes.append(f"observations of the form {parts} became the columns obs_0 to obs_{width - 1}")
+    if origin := [part for part in (demos.env_id, demos.task, demos.source) if part]:
+        notes.append(f"a table does not record where it came from ({', '.join(origin)})")
+    return notes
+
+
+def _frame(episode: Episode, number: int, rewarded: bool) -> pd.DataFrame:
+    count = trees.length(episode.observations)
+    columns: dict[str, Any] = {"episode": number, "step": np.arange(count)}
+    seen = [column for _, leaf in trees.leaves(episode.observations) for column in leaf.reshape(count, -1).T]
+    columns |= {f"obs_{i}": column for i, column in enumerate(seen)}
+    if episode.actions is not None:
+        for i, column in enumerate(episode.actions.reshape(len(episode), -1).T):
+            # As text, or a blank in the last row would turn whole numbers into floats.
+            columns["action" if episode.actions.ndim == 1 else f"action_{i}"] = pd.Series(column.astype(str))
+    if rewarded:
+        columns["reward"] = pd.Series([] if episode.rewards is None else episode.rewards.ravel(), dtype=float)
+    columns["terminated"] = (np.arange(count) == count - 1) * int(episode.terminated)
+    return pd.DataFrame(columns, index=range(count))

@@ -1,0 +1,169 @@
+"""Minari datasets."""
+
+import json
+import re
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from pidm_agents.data import trees
+from pidm_agents.data.demonstrations import Demonstrations, Episode
+from pidm_agents.data.formats import hdf5, origin
+from pidm_agents.data.formats.limits import Budget
+from pidm_agents.data.formats.names import Choice, choose
+from pidm_agents.data.spaces import categories, check_ids, parts, row_width, to_rows
+from pidm_agents.data.trees import Tree
+from pidm_envs.extras import require
+
+DATASET_ID = re.compile(r"(\w[-\w]+/)*[-\w]+-v\d+")
+
+
+def read_minari(path: Path, budget: Budget, *, observations: Choice = None) -> Demonstrations:
+    """`observations` picks keys of a `Dict` space. The dataset's environment is never made."""
+    storages = require("minari.dataset.minari_storage", "minari", "reading Minari datasets")
+    data = path / "data" if (path / "data").is_dir() else path
+    damaged = f"{path} is cut off, or is not a Minari dataset; copy or save it again"
+    try:
+        metadata = json.loads((data / "metadata.json").read_bytes())
+        count, steps = int(metadata["total_episodes"]), int(metadata["total_steps"])
+        env_id = json.loads(metadata.get("env_spec") or "{}").get("id")
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ValueError(damaged) from error
+    if not {"observation_space", "action_space"} <= metadata.keys():
+        raise ValueError(
+            f"{path} does not store its spaces, so Minari would run code that it names; "
+            "if you trust it, save it again with a current Minari"
+        )
+    budget.take_episodes(count, path)
+    if metadata.get("data_format") == "hdf5":
+        with hdf5.open_hdf5(data / "main_data.hdf5") as file:
+            budget.check(sum(dataset.nbytes for dataset in hdf5.datasets(file).values()), path)
+    try:
+        storage = storages.MinariStorage.read(data)
+    except (ValueError, KeyError, TypeError, AssertionError, NotImplementedError) as error:
+        raise ValueError(damaged) from error
+
+    space, keys = storage.observation_space, None
+    if observations is not None:
+        available = list(space.spaces) if isinstance(space, spaces.Dict) else []
+        keys = choose(available, observations, "", "observations", path)
+        space = spaces.Tuple([space[key] for key in keys])
+    try:
+        row = sum(
+            part.dtype.itemsize * row_width(part) for s in (space, storage.action_space) for part in parts(s)
+        )
+    except TypeError as error:
+        raise ValueError(f"{path}: {error}; observations= picks keys of a Dict") from error
+    budget.take_bytes((steps + count) * row, path)
+
+    episodes = []
+    try:
+        for number, stored in enumerate(storage.get_episodes(range(count))):
+            seen, actions, name = stored["observations"], stored["actions"], f"{path}, episode {number}"
+            if keys is not None:
+                seen = {key: seen[key] for key in keys} if len(keys) > 1 else seen[keys[0]]
+            if isinstance(actions, Mapping | tuple):
+                actions = to_rows(storage.action_space, actions, f"{name}: its actions")
+            episodes.append(
+                Episode(seen, actions, stored["rewards"], np.any(stored["terminations"][-1:]), name)
+            )
+    except (OSError, KeyError, AssertionError) as error:
+        raise ValueError(damaged) from error
+    if not episodes:
+        raise ValueError(f"{path} has no episodes; record some first")
+    return origin.restore(Demonstrations(episodes, env_id), metadata.get(origin.KEY), path)
+
+
+def write_minari(demos: Demonstrations, folder: Path, dataset_id: str, env: gym.Env | None) -> list[str]:
+    """Write episodes that all have actions and a final observation. Returns notes on what was filled in."""
+    minari = require("minari", "minari", "writing Minari datasets")
+    storages = require("minari.dataset.minari_storage", "minari", "writing Minari datasets")
+    buffers = require("minari.data_collector.episode_buffer", "minari", "writing Minari datasets")
+    notes = []
+    if env is None:
+        firsts = [trees.take(observations, slice(1)) for observations in demos.observations]
+        seen_space = _space_of(trees.map_leaves(lambda *leaves: np.concatenate(leaves), *firsts))
+        action_space = _action_space_of(demos)
+        notes.append(
+            f"no environment was named, so the spaces come from the data; the actions are {action_space}"
+        )
+    else:
+        seen_space, action_space = env.observation_space, env.action_space
+    if any(episode.rewards is None for episode in demos):
+        notes.append("episodes without rewards got zeros, which pidm leaves out when it reads them")
+
+    def buffer(episode: Episode) -> Any:
+        last = np.arange(len(episode)) == len(episode) - 1
+        return buffers.EpisodeBuffer(
+            observations=_in_form(seen_space, episode.observations, f"{episode.name}: its observations"),
+            actions=_in_form(action_space, episode.actions, f"{episode.name}: its actions"),
+            rewards=np.zeros(len(episode)) if episode.rewards is None else episode.rewards[: len(episode)],
+            terminations=last & episode.terminated,
+            truncations=last & (not episode.terminated),
+            infos={},
+        )
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
+        new = Path(scratch, "new")
+        new.mkdir()
+        spec = None if env is None else env.spec
+        storage = storages.MinariStorage.new(
+            new / "data", seen_space, action_space, spec, jpeg_encoding=False
+        )
+        storage.update_metadata(
+            {
+                "dataset_id": dataset_id,
+                "minari_version": minari.__version__,
+                origin.KEY: origin.describe(demos),
+            }
+        )
+        storage.update_episodes(map(buffer, demos))
+        if folder.exists():
+            folder.rename(Path(scratch, "old"))
+        new.rename(folder)
+    return notes
+
+
+def _space_of(tree: Tree) -> spaces.Space:
+    """The widest space of a batch's form and dtypes."""
+    if isinstance(tree, Mapping):
+        return spaces.Dict({key: _space_of(child) for key, child in tree.items()})
+    if isinstance(tree, tuple):
+        return spaces.Tuple([_space_of(child) for child in tree])
+    if tree.dtype.kind == "f":
+        return spaces.Box(-np.inf, np.inf, tree.shape[1:], tree.dtype.type)
+    dtype = np.dtype(np.int8) if tree.dtype.kind == "b" else tree.dtype
+    return spaces.Box(np.iinfo(dtype).min, np.iinfo(dtype).max, tree.shape[1:], dtype.type)
+
+
+def _action_space_of(demos: Demonstrations) -> spaces.Space:
+    arrays = [actions for actions in demos.actions if actions is not None]
+    joined = np.concatenate([actions.reshape(-1, *arrays[0].shape[1:]) for actions in arrays])
+    if joined.ndim == 1 and joined.dtype.kind in "iu":
+        first = min(int(joined.min()), 0)
+        return spaces.Discrete(int(joined.max()) - first + 1, start=first)
+    return _space_of(joined)
+
+
+def _in_form(space: spaces.Space, batch: Tree, what: str) -> Tree:
+    """`batch` with the structure, shapes and dtypes of `space`. Floats keep their own precision."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        children = dict(space.spaces) if isinstance(space, spaces.Dict) else dict(enumerate(space.spaces))
+        if isinstance(batch, np.ndarray):  # rows, as a table gives them
+            to_rows(space, batch, what)
+            cuts = np.cumsum([row_width(child) for child in children.values()])[:-1]
+            batch = dict(zip(children, np.split(batch.reshape(len(batch), -1), cuts, axis=1), strict=True))
+        elif (keys := set(batch if isinstance(batch, Mapping) else range(len(batch)))) != set(children):
+            raise ValueError(f"{what} have the parts {sorted(keys)}, but the space has {sorted(children)}")
+        formed = {key: _in_form(child, batch[key], f"{what}[{key!r}]") for key, child in children.items()}
+        return formed if isinstance(space, spaces.Dict) else tuple(formed.values())
+    check_ids(to_rows(space, batch, what), *categories(space), what)
+    values = batch.reshape(len(batch), *(space.shape or ()))
+    cast = values.astype(space.dtype)
+    return cast if np.array_equal(cast, values) else values

@@ -1,0 +1,76 @@
+"""Zarr folders in Diffusion Policy's layout: ``data/<key>`` and ``meta/episode_ends``."""
+
+import json
+import math
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.formats.archive import PICKLE_ADVICE
+from pidm_agents.data.formats.flat import LazyArrays, read_flat
+from pidm_agents.data.formats.limits import Budget
+from pidm_agents.data.formats.names import END_FLAGS, EPISODE, REWARD
+from pidm_envs.extras import require
+
+_OFTEN_ZERO = re.compile(f"{REWARD}|{END_FLAGS}|{EPISODE}|episode_starts")
+
+
+def read_zarr(path: Path, budget: Budget, *, sparse: bool = False, **options: Any) -> Demonstrations:
+    """Zarr reads a missing chunk as zeros, which hides a broken copy; `sparse` accepts that."""
+    zarr = require("zarr", "zarr", "reading zarr folders")
+    if not path.is_dir():
+        raise ValueError(f"{path} is a file, but a zarr store is a folder; unpack it first")
+    found = _arrays(path)
+
+    def read(key: str) -> np.ndarray:
+        folder, metadata = found[key]
+        where = f"{path}, key {key!r},"
+        codecs = json.dumps([metadata.get(field) for field in ("filters", "compressor", "codecs")])
+        if "pickle" in codecs.lower():
+            raise ValueError(f"{where} holds pickled objects; {PICKLE_ADVICE}")
+        if metadata.get("zarr_format") == 3 and zarr.__version__.startswith("2."):
+            raise ValueError(f"{path} is in zarr's format 3; upgrade with: pip install 'zarr>=3'")
+        damaged = ValueError(f"{where} is cut off or damaged; copy or save it again")
+        try:
+            array = zarr.open_array(str(folder), mode="r")
+        except Exception as error:  # each version and codec has errors of its own
+            raise damaged from error
+        budget.take_array(array.shape, array.dtype, where)
+        block = getattr(array, "shards", None) or array.chunks
+        budget.check(math.prod(block) * array.dtype.itemsize, where)
+        needed = math.prod(-(-size // max(step, 1)) for size, step in zip(array.shape, block, strict=True))
+        stored = sum(bool(re.fullmatch(r"c|(c\.)?[\d.]+", f)) for *_, files in os.walk(folder) for f in files)
+        if stored < needed and not sparse and (needed > 1e5 or not _OFTEN_ZERO.fullmatch(key)):
+            raise ValueError(
+                f"{where} has only {stored:,} of its {needed:,} chunks; copy it again, "
+                "or pass sparse=true if the missing ones really are all zero"
+            )
+        try:
+            return np.asarray(array[...])
+        except Exception as error:
+            raise damaged from error
+
+    return read_flat(LazyArrays(list(found), read), path, budget, **options)
+
+
+def _arrays(path: Path) -> dict[str, tuple[Path, dict[str, Any]]]:
+    """Each array's folder and metadata, by its path less ``data/`` or ``meta/``. No codec is loaded."""
+    found = {}
+    for name, folders, files in os.walk(path):
+        folder = Path(name)
+        folders.sort()
+        for file in {".zarray", "zarr.json"}.intersection(files):
+            try:
+                metadata = dict(json.loads((folder / file).read_bytes()))
+            except (ValueError, TypeError) as error:
+                raise ValueError(f"{folder / file} is cut off or damaged; copy or save it again") from error
+            if metadata.get("node_type") != "group":
+                if len({".zarray", "zarr.json"}.intersection(files)) > 1:
+                    raise ValueError(f"{folder} has both .zarray and zarr.json; remove the stale one")
+                found[re.sub(r"^(data|meta)/", "", folder.relative_to(path).as_posix())] = folder, metadata
+                folders.clear()
+    return found
