@@ -20,6 +20,13 @@ class NavigationEnv(NavigationBase, gym.Env):
     two normal values from `np_random` and nothing else draws from it, so recordings can be replayed.
     """
 
+    _x: float
+    _y: float
+    _goals: list[list[float]]
+    _reached: int
+    _state: np.ndarray
+    _distractors: np.ndarray | None
+
     def __init__(self, layout: str, size: int = 800, render_mode: str | None = None, **options: Any) -> None:
         super().__init__(layout, size, render_mode, options)
         self.observation_space, self.action_space = self._make_spaces()
@@ -91,7 +98,7 @@ class NavigationEnv(NavigationBase, gym.Env):
         self._reached = reached
         self._state = self._make_states(goals[None], np.array([reached]))[0]
         self._state[:2] = position
-        self._distractors: np.ndarray | None = None
+        self._distractors = None
 
     def _observe(self) -> tuple[np.ndarray, dict[str, Any]]:
         """Advance the distractors and the window, and give the observation with its ``info``."""

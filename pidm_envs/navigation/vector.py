@@ -67,7 +67,7 @@ class NavigationVectorEnv(NavigationBase, VectorEnv):
         self._distractors = np.zeros((count, self.options.distractors))
         self._states = np.zeros((count, self._state_width), dtype=np.float32)
         if self._pixels:
-            self._scenes = np.zeros(self.observation_space.shape, dtype=np.uint8)
+            self._scenes = np.zeros((count, *self.single_observation_space.shape), dtype=np.uint8)
         self._finished = NO_SLOTS
         self._started = False
 
@@ -106,7 +106,7 @@ class NavigationVectorEnv(NavigationBase, VectorEnv):
     def render(self) -> tuple[np.ndarray, ...] | None:
         """Return a frame for each slot in ``rgb_array`` mode, or show the first slot in ``human`` mode."""
         frames = (
-            draw_frame(self.arena, self.arena.size, goals, reached, position)
+            draw_frame(self.arena, self.arena.size, goals, int(reached), position)
             for goals, reached, position in zip(self._goals, self._reached, self._positions.T, strict=True)
         )
         if self.render_mode == "rgb_array":
@@ -214,7 +214,7 @@ class NavigationVectorEnv(NavigationBase, VectorEnv):
         """The (num_envs, 2) positions asked for, if any, and the (num_envs,) goals to count as reached."""
         per_slot = {}
         for name, shared_dimensions in [("position", 1), ("goals_reached", 0)]:
-            if np.ndim(options.get(name)) > shared_dimensions:
+            if np.ndim(options.get(name, 0)) > shared_dimensions:
                 self._check_one_each(name, options[name])
                 per_slot[name] = options[name]
         slots = [
