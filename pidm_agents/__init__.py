@@ -1,0 +1,70 @@
+"""Agents that imitate from very few demonstrations. Importing this package registers the environments."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import pidm_envs  # noqa: F401
+
+if TYPE_CHECKING:
+    from pidm_agents.agent import Agent, load_agent
+    from pidm_agents.algorithms.nearest_neighbor import NearestNeighbor
+    from pidm_agents.algorithms.pidm import PIDM
+    from pidm_agents.baselines.bc import BC
+    from pidm_agents.data.demonstrations import Demonstrations, Episode
+    from pidm_agents.data.load import load_demos
+    from pidm_agents.data.published import load_published
+    from pidm_agents.evaluation import Evaluation, evaluate
+    from pidm_agents.experts.builtin import collect, make_expert
+    from pidm_agents.registry import list_agents, make_agent, register_agent
+    from pidm_envs.contracts import Expert
+
+# Each name is imported when it is first used, so that reading a file does not wait for torch.
+_MODULE_OF = {
+    "Agent": ".agent",
+    "BC": ".baselines.bc",
+    "Demonstrations": ".data.demonstrations",
+    "Episode": ".data.demonstrations",
+    "Evaluation": ".evaluation",
+    "Expert": "pidm_envs.contracts",
+    "NearestNeighbor": ".algorithms.nearest_neighbor",
+    "PIDM": ".algorithms.pidm",
+    "collect": ".experts.builtin",
+    "evaluate": ".evaluation",
+    "list_agents": ".registry",
+    "load_agent": ".agent",
+    "load_demos": ".data.load",
+    "load_published": ".data.published",
+    "make_agent": ".registry",
+    "make_expert": ".experts.builtin",
+    "register_agent": ".registry",
+}
+
+__all__ = [
+    "BC",
+    "PIDM",
+    "Agent",
+    "Demonstrations",
+    "Episode",
+    "Evaluation",
+    "Expert",
+    "NearestNeighbor",
+    "collect",
+    "evaluate",
+    "list_agents",
+    "load_agent",
+    "load_demos",
+    "load_published",
+    "make_agent",
+    "make_expert",
+    "register_agent",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_MODULE_OF[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,7 +1,9 @@
 """Scoring a policy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,10 @@ from tqdm.auto import tqdm
 
 from pidm_agents.hints import unknown
 from pidm_agents.intervals import mean_interval
-from pidm_agents.rollout import Rollout, play
-from pidm_agents.tasks import Task, make_env
+from pidm_agents.rollout import Rollout, play, takes_batches
+from pidm_agents.tasks import Task, make_batch, make_env
 
+MAX_BATCH = 256  # slots of a natively batched environment
 MEASURES: dict[str, Callable[[Rollout], float]] = {
     "task": lambda rollout: sum(rollout.rewards) if rollout.score is None else rollout.score,
     "return": lambda rollout: sum(rollout.rewards),
@@ -61,30 +64,34 @@ def evaluate(
     *,
     deterministic: bool = True,
     measure: str = "task",
+    env_options: Mapping[str, Any] | None = None,
     progress_bar: bool = False,
 ) -> Evaluation:
     """Score `policy`: an agent or anything else with ``predict``, an `Expert`, or a function.
 
     Episode i has the same start for every policy. `env` is an environment or a vector of them. An id
-    or a function that makes one is faster, as up to 50 copies then share each ``predict`` call.
+    (with `env_options`) or a factory is faster, as many copies then share each ``predict`` call.
     `measure` is ``"task"`` (``info["score"]``, else the return), ``"return"`` or ``"best_reward"``.
     """
     if measure not in MEASURES:
         raise ValueError(unknown("measure", measure, MEASURES))
-    if isinstance(trained_on := getattr(policy, "task", None), Task):
-        _check_fits(trained_on, env)
-    played = play(policy, env, episodes, seed, "evaluate", deterministic=deterministic)
-    rows = [
-        (sum(rollout.rewards), MEASURES[measure](rollout), len(rollout.rewards))
-        for rollout in tqdm(played, total=episodes, unit="episode", disable=not progress_bar)
-    ]
+    if env_options and not isinstance(env, str):
+        raise ValueError("env_options go with an environment's id; this environment is already made")
+    with ExitStack() as stack:
+        source = partial(make_env, env, **env_options or {}) if isinstance(env, str) else env
+        _check_fits(policy, stack.enter_context(source()) if callable(source) else source)
+        if isinstance(env, str) and takes_batches(policy) and isinstance(episodes, int) and episodes > 1:
+            batch = make_batch(env, min(episodes, MAX_BATCH), **env_options or {})
+            source = source if batch is None else stack.enter_context(closing(batch))
+        played = play(policy, source, episodes, seed, "evaluate", deterministic=deterministic)
+        rows = [
+            (sum(rollout.rewards), MEASURES[measure](rollout), len(rollout.rewards))
+            for rollout in tqdm(played, total=episodes, unit="episode", disable=not progress_bar)
+        ]
     return Evaluation(*map(np.array, zip(*rows, strict=True)))
 
 
-def _check_fits(trained_on: Task, env: Any) -> None:
-    if isinstance(env, str) or callable(env):
-        with make_env(env) if isinstance(env, str) else env() as made:
-            return _check_fits(trained_on, made)
-    if difference := Task.of(env).differs_from(trained_on.name, trained_on.env_id):
+def _check_fits(policy: Any, env: Any) -> None:
+    learned = getattr(policy, "task", None)
+    if isinstance(learned, Task) and (difference := Task.of(env).differs_from(learned.name, learned.env_id)):
         raise ValueError(f"this agent learned {difference}; evaluate it there, or train one for this task")
-    return None

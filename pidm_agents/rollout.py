@@ -48,6 +48,11 @@ def is_vector(env: Any) -> bool:
     return isinstance(env, gym.vector.VectorEnv) or hasattr(env, "step_wait")
 
 
+def takes_batches(policy: Any) -> bool:
+    """Whether `policy` acts through ``predict``, and so for many episodes at once."""
+    return not isinstance(policy, Expert) and hasattr(policy, "predict")
+
+
 def play(
     policy: Any,
     env: Any,
@@ -66,7 +71,7 @@ def play(
     """
     if isinstance(episodes, bool) or not isinstance(episodes, int | np.integer) or episodes < 1:
         raise ValueError(f"episodes must be a whole number, 1 or more, not {episodes!r}")
-    batched = not isinstance(policy, Expert) and hasattr(policy, "predict")
+    batched = takes_batches(policy)
     if not (batched or isinstance(policy, Expert) or callable(policy)):
         raise TypeError(
             f"a policy is an Expert, a function, or an object with predict(), not a {type(policy).__name__}"
@@ -177,9 +182,12 @@ def _play_vector(policy: Any, env: Any, seeds: Sequence[int], deterministic: boo
             observations, rewards, terminated, infos = env.step(predict(observations))
             truncated = terminated
         for i, rollout in enumerate(rollouts):
-            if not rollout.done:
+            if rollout.done:
+                continue
+            score = None
+            if terminated[i] or truncated[i]:
                 score = _vector_score(infos, i) if gymnasium else infos[i].get(SCORE)
-                rollout.add(rewards[i], terminated[i], truncated[i], score)
+            rollout.add(rewards[i], terminated[i], truncated[i], score)
     return rollouts
 
 

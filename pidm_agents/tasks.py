@@ -32,6 +32,18 @@ def make_env(env_id: str, **options: Any) -> gym.Env:
         raise ValueError(f"cannot make {env_id!r} with the options {sorted(options)}: {cause}") from error
 
 
+def make_batch(env_id: str, count: int, **options: Any) -> gym.vector.VectorEnv | None:
+    """`count` copies as one natively batched environment, for those of ours that have that form.
+
+    Slot i of such a batch plays exactly as a single environment does from the same seed.
+    """
+    spec = gym.registry.get(env_id)
+    if spec is None or not str(spec.vector_entry_point).startswith("pidm_envs."):
+        return None
+    mode = "custom" if gym.__version__.startswith("0.") else "vector_entry_point"
+    return gym.make_vec(env_id, count, vectorization_mode=mode, **options)
+
+
 def task_of(env: Any) -> str | None:
     """The name that `env` gives its task, if it gives one."""
     task = getattr(_base(env), "task", None)

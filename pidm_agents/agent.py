@@ -1,0 +1,361 @@
+"""`Agent`: the Stable-Baselines3 interface, input checks and checkpoints around an algorithm."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from typing import Any, ClassVar, Generic, TypeVar, cast
+
+import gymnasium as gym
+import numpy as np
+import torch
+from torch import Tensor
+
+from pidm_agents import registry
+from pidm_agents.checkpoint import read_checkpoint, write_checkpoint
+from pidm_agents.data import trees
+from pidm_agents.data.columns import Columns, noise_columns
+from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.files import StrPath
+from pidm_agents.data.spaces import categories, is_single, row_width, to_rows
+from pidm_agents.data.table import Table
+from pidm_agents.nn.actions import ActionHead
+from pidm_agents.nn.features import Features
+from pidm_agents.nn.fitted import Fitted
+from pidm_agents.nn.networks import size_for
+from pidm_agents.nn.training import Monitor, seeded
+from pidm_agents.seeding import derive
+from pidm_agents.settings import NetworkSettings, Settings, build
+from pidm_agents.tasks import Task, check_same_task, make_env
+
+S = TypeVar("S", bound=Settings)
+A = TypeVar("A", bound="Agent[Any]")
+
+
+class Policy(Fitted):
+    """Everything that an agent has learned. An algorithm's subclass adds its networks and `outputs`."""
+
+    timed = False  # whether `outputs` reads the step number
+
+    def __init__(self, features: Features, actions: ActionHead) -> None:
+        super().__init__()
+        self.features, self.actions = features, actions
+
+    def read(self, table: Table) -> tuple[Tensor, Tensor]:
+        """The features and the encoded actions of every row of `table`, on this policy's device."""
+        rows, actions = (
+            torch.from_numpy(a).to(self.features.scale.device) for a in (table.observations, table.actions)
+        )
+        return torch.cat([self.features(part) for part in rows.split(2**16)]), self.actions.encode(actions)
+
+    def outputs(self, rows: Tensor, steps: Tensor) -> Tensor:
+        """(N, observation width) rows, `steps` (N,) into their episodes, to the action head's input."""
+        raise NotImplementedError
+
+    def forward(self, rows: Tensor, steps: Tensor) -> Tensor:
+        """The best action rows."""
+        return self.actions(self.outputs(rows, steps))
+
+
+class Agent(ABC, Generic[S]):
+    """A learner from demonstrations. A subclass gives its settings, `build_policy` and `fit`.
+
+    `env` is an environment, an id, or `None` together with the two spaces. An offline agent reads the
+    environment's spaces and never steps it. `settings` override the defaults and the `preset`.
+    """
+
+    settings_class: ClassVar[type[Settings]] = Settings
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    settings: S
+
+    def __init__(
+        self,
+        env: Any,
+        demos: Demonstrations,
+        *,
+        seed: int = 0,
+        device: str | torch.device = "cpu",
+        preset: str | None = None,
+        observation_space: gym.Space | None = None,
+        action_space: gym.Space | None = None,
+        **settings: Any,
+    ) -> None:
+        self.settings = self.configure(preset, **settings)
+        self.check_installed()
+        check_demonstrations(demos)
+        if isinstance(env, str):
+            with make_env(env) as made:
+                task = _task(made, demos, observation_space, action_space)
+        else:
+            task = _task(env, demos, observation_space, action_space)
+        self._start(task, seed, device)
+        self.env = env
+        self.table: Table | None = self.tabulate(demos)
+        self.prepare(self.table)
+
+    def _start(self, task: Task, seed: int, device: str | torch.device) -> None:
+        """What a new agent and a loaded one share."""
+        self.task, self.observation_space, self.action_space = task, task.observation_space, task.action_space
+        self._rng = np.random.default_rng(derive(seed, "sample"))
+        self.seed, self.device = int(seed), _device(device)
+        self.num_timesteps = 0
+        self.logger: Any = None  # Stable-Baselines3's, while its callbacks or TensorBoard need one
+        self._learned = False
+
+    @classmethod
+    def configure(cls, preset: str | None = None, **settings: Any) -> S:
+        """The checked settings that these arguments stand for."""
+        return cast(S, build(cls.settings_class, cls.presets, preset, settings))
+
+    @classmethod
+    def check_installed(cls) -> None:
+        """Raise `ImportError` if training this agent needs an extra that is missing."""
+
+    def tabulate(self, demos: Demonstrations) -> Table:
+        """`demos` as flat arrays, checked against this agent's spaces."""
+        return Table.of(demos, self.observation_space, self.action_space, self.settings.clip_actions)
+
+    def prepare(self, table: Table) -> None:
+        """Fit the scaling, settle every ``"auto"`` setting, and build the untrained policy."""
+        if not table.acted.any():
+            raise ValueError("these demonstrations have no actions; at least one episode needs them")
+        settings, width = self.settings, row_width(self.observation_space)
+        actions = ActionHead(self.action_space, getattr(settings, "squash", False)).fit(table)
+        columns = Columns.of(table, categories(self.observation_space)[1] > 0)
+        match_on = self.task.match_on if settings.match_on == "auto" else settings.match_on
+        if (ignore := settings.ignore) == "auto":
+            noise = noise_columns(table, columns, actions.encode(torch.from_numpy(table.actions)).numpy())
+            ignore = tuple(column for column in np.flatnonzero(noise).tolist() if column not in match_on)
+        for name, chosen in (("match_on", match_on), ("ignore", ignore)):
+            if chosen and max(chosen) >= width:
+                raise ValueError(f"{name} names column {max(chosen)}, but the columns are 0 to {width - 1}")
+        features = Features.fit(
+            table,
+            self.observation_space,
+            columns,
+            standardize=settings.standardize,
+            ignore=ignore,
+            match_on=match_on,
+        )
+        self.settings = replace(settings, match_on=match_on, ignore=ignore)
+        self.settings = self.choose_settings(table, features, actions)
+        with seeded(derive(self.seed, "initialise"), self.device):
+            self.policy = self.build_policy(features, actions).to(self.device).eval()
+
+    def choose_settings(self, table: Table, features: Features, actions: ActionHead) -> S:
+        """The settings with this algorithm's ``"auto"`` values filled in."""
+        return (
+            size_for(self.settings, features) if isinstance(self.settings, NetworkSettings) else self.settings
+        )
+
+    @abstractmethod
+    def build_policy(self, features: Features, actions: ActionHead) -> Policy:
+        """The untrained policy. It may depend on the settings but not on the data, as `load` calls it too."""
+
+    @abstractmethod
+    def fit(self, table: Table, monitor: Monitor) -> None:
+        """Train `self.policy` for `monitor.updates` updates, calling `monitor.update` after each."""
+
+    def learn(
+        self: A, total_timesteps: int | None = None, callback: Any = None, progress_bar: bool = False
+    ) -> A:
+        """Train for `total_timesteps` gradient updates (by default the setting `updates`) and return the agent.
+
+        A second call goes on from the current weights, with a fresh schedule. `callback` is a
+        Stable-Baselines3 callback, a function of the agent, or a list of them; returning False stops.
+        """
+        if self.table is None:
+            raise ValueError(
+                "a checkpoint holds no demonstrations to learn from; build a new agent to train again"
+            )
+        if total_timesteps is not None and not (total_timesteps >= 1 and float(total_timesteps).is_integer()):
+            raise ValueError(f"total_timesteps must be a whole number, 1 or more, not {total_timesteps!r}")
+        updates = int(total_timesteps or self.settings.updates) if hasattr(self.settings, "updates") else 0
+        with (
+            seeded(derive(self.seed, "train", self.num_timesteps), self.device),
+            torch.enable_grad(),
+            Monitor(self, updates, callback, progress_bar) as monitor,
+        ):
+            self._learned = True  # so that a callback may predict
+            self.policy.train()
+            try:
+                self.fit(self.table, monitor)
+            finally:
+                self.policy.eval()
+        return self
+
+    def predict(
+        self,
+        observation: Any,
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = True,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        """The action for one observation or a batch, and the `state` to pass to the next call.
+
+        `state` is `None` unless the policy counts steps; `episode_start` marks the rows that start anew.
+        With ``deterministic=False``, discrete actions are sampled.
+        """
+        rows, single = self.read(observation)
+        steps = np.zeros(len(rows), dtype=np.int64)
+        if self.policy.timed and state is not None:
+            if len(state[0]) != len(rows):
+                raise ValueError(
+                    f"state is of {len(state[0])} episodes, but there are {len(rows)} observations"
+                )
+            steps = np.where(False if episode_start is None else episode_start, steps, state[0])
+        with self.inference():
+            outputs = self.policy.outputs(rows, torch.from_numpy(steps).to(self.device))
+            head = self.policy.actions
+            chosen = head(outputs) if deterministic else head.sample(outputs, self._rng)
+        return self.as_actions(chosen, single), ((steps + 1,) if self.policy.timed else None)
+
+    def as_actions(self, rows: Tensor, single: bool) -> np.ndarray:
+        """Action rows in the shape and dtype of the action space."""
+        space = self.action_space
+        actions = rows.cpu().numpy().astype(space.dtype).reshape(len(rows), *space.shape or ())
+        if isinstance(space, gym.spaces.Box) and space.dtype != np.float32:
+            actions = np.clip(actions, space.low, space.high)  # float32 may round a bound outwards
+        return actions[0, ...] if single else actions
+
+    def read(self, observation: Any) -> tuple[Tensor, bool]:
+        """One observation or a batch as checked rows, and whether it was one."""
+        self.check_learned("predict")
+        space = self.observation_space
+        pair = isinstance(observation, tuple) and len(observation) == 2
+        if pair and isinstance(observation[1], dict) and not isinstance(space, gym.spaces.Tuple):
+            raise ValueError("got (observation, info), as reset() returns it; pass the observation alone")
+        if single := is_single(space, observation):
+            nested = isinstance(space, gym.spaces.Dict | gym.spaces.Tuple)
+            observation = trees.stack([observation]) if nested else np.asarray(observation)[None]
+        return torch.tensor(to_rows(space, observation, "the observations"), device=self.device), single
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        """A block without gradients or batch-norm updates, even in the middle of training."""
+        if training := self.policy.training:
+            self.policy.eval()
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            if training:
+                self.policy.train()
+
+    def check_learned(self, doing: str) -> None:
+        """Refuse to use an agent that has not learned."""
+        if not self._learned:
+            raise RuntimeError(
+                f"this {type(self).__name__} has not learned yet; call learn() before {doing}()"
+            )
+
+    def get_env(self) -> Any:
+        """The environment as a Stable-Baselines3 `VecEnv`, for that library's callbacks."""
+        from stable_baselines3.common.vec_env import DummyVecEnv
+
+        env = make_env(self.env) if isinstance(self.env, str) else self.env
+        return DummyVecEnv([lambda: env]) if isinstance(env, gym.Env) else env
+
+    def get_vec_normalize_env(self) -> None:
+        """Nothing, for Stable-Baselines3's callbacks: an agent's scaling is inside its policy."""
+
+    def save(self, path: StrPath) -> None:
+        """Write one checkpoint file. If that fails, a file already at `path` stays whole."""
+        self.check_learned("save")
+        header = {
+            "agent": registry.name_of(type(self)) or type(self).__name__,
+            "task": self.task.to_json(),
+            "settings": asdict(self.settings)
+            | ({"tensorboard_log": None} if isinstance(self.settings, NetworkSettings) else {}),
+            "seed": self.seed,
+            "updates": self.num_timesteps,
+            "own_parts": self.own_parts(),
+        }
+        write_checkpoint(path, header, self.policy.state_dict())
+
+    def own_parts(self) -> dict[str, str]:
+        """The user's objects that this agent needs, as argument and name. They are not saved."""
+        return {}
+
+    def attach(self, **parts: Any) -> None:
+        """Take back the objects of `own_parts` on loading."""
+
+    @classmethod
+    def load(cls: type[A], path: StrPath, *, device: str | torch.device = "cpu", **parts: Any) -> A:
+        """Read a checkpoint. It needs no environment. `parts` are a user's own, such as ``predictor=``."""
+        header, tensors = read_checkpoint(path)
+        name = header.get("agent")
+        if cls is Agent:
+            if name not in registry.list_agents():  # never import a module because a file names it
+                raise ValueError(
+                    f"{path} holds the agent {name!r}; install or register it, or use its own load()"
+                )
+            return cast(A, cast(Any, registry.agent_class(name)).load(path, device=device, **parts))
+        if name not in [registry.name_of(base) or base.__name__ for base in cls.__mro__] + [cls.__name__]:
+            raise ValueError(f"{path} holds a {name!r} agent, not a {cls.__name__}; use load_agent()")
+        needed = header.get("own_parts", {})
+        for argument in needed.keys() - parts.keys():
+            raise ValueError(
+                f"{path} was trained with your own {argument}, {needed[argument]}; pass it as {argument}="
+            )
+        for argument in parts.keys() - needed.keys():
+            raise ValueError(f"{path} needs no {argument}; leave that argument out")
+        agent = cls.__new__(cls)
+        device = _device(device)
+        try:
+            agent._start(Task.from_json(header["task"]), header["seed"], device)
+            agent.settings = cls.configure(**header["settings"])
+            agent.attach(**parts)
+            features, actions = (
+                Features(),
+                ActionHead(agent.action_space, header["settings"].get("squash", False)),
+            )
+            features.load_state_dict({key: tensors[f"features.{key}"] for key in features.state_dict()})
+            with seeded(0, agent.device):
+                agent.policy = agent.build_policy(features, actions)
+            agent.policy.load_state_dict(tensors)
+            agent.num_timesteps = header["updates"]
+        except (KeyError, TypeError, RuntimeError) as error:
+            raise ValueError(
+                f"{path} is damaged: its parts do not fit together; train and save anew"
+            ) from error
+        agent.policy.to(agent.device).eval()
+        agent.env, agent.table, agent._learned = None, None, True
+        return agent
+
+
+def load_agent(path: StrPath, *, device: str | torch.device = "cpu", **parts: Any) -> Agent[Any]:
+    """Read the checkpoint of any registered agent."""
+    return Agent.load(path, device=device, **parts)
+
+
+def check_demonstrations(demos: Any, argument: str = "demos") -> None:
+    """Refuse anything but `Demonstrations`, with the way to get them."""
+    if not isinstance(demos, Demonstrations):
+        raise TypeError(
+            f"{argument} must be Demonstrations, not {type(demos).__name__}; get them from load_demos(path), "
+            "collect(env), Demonstrations.from_arrays(...), or a slice such as demos[:1]"
+        )
+
+
+def _task(env: Any, demos: Demonstrations, observation_space: Any, action_space: Any) -> Task:
+    if env is None:
+        if observation_space is None or action_space is None:
+            raise ValueError("without an environment, pass both observation_space= and action_space=")
+        return Task(observation_space, action_space)
+    if observation_space is not None or action_space is not None:
+        raise ValueError("pass either an environment or the two spaces, not both")
+    check_same_task(env, demos)
+    return Task.of(env)
+
+
+def _device(name: str | torch.device) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0][:120]
+        raise ValueError(f"device {str(name)!r} is not available ({cause}); use 'cpu' or 'auto'") from error
+    return device

@@ -1,0 +1,50 @@
+"""The simplest imitator: copy the action of the nearest demonstrated state."""
+
+from dataclasses import dataclass
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from pidm_agents.agent import Agent, Policy
+from pidm_agents.data.table import Table
+from pidm_agents.nn.actions import ActionHead
+from pidm_agents.nn.features import Features
+from pidm_agents.nn.neighbours import Neighbours
+from pidm_agents.nn.training import Monitor
+from pidm_agents.settings import Settings, positive
+
+
+@dataclass(frozen=True)
+class NearestNeighborSettings(Settings):
+    neighbors: int = positive(1)
+    """How many nearest states to average, or to take a vote among."""
+
+
+class CopyingPolicy(Policy):
+    targets: Tensor  # (N, head width): the action at each remembered state
+
+    def __init__(self, features: Features, actions: ActionHead, count: int) -> None:
+        super().__init__(features, actions)
+        self.register_buffer("targets", torch.empty(0))
+        self.neighbours, self.count = Neighbours(), count
+
+    def outputs(self, rows: Tensor, steps: Tensor) -> Tensor:
+        mean = self.targets[self.neighbours(self.features(rows), self.count)].mean(dim=1)
+        return mean.log() if self.actions.discrete else mean
+
+
+class NearestNeighbor(Agent[NearestNeighborSettings]):
+    """Copies the action of the nearest demonstrated state. It makes no gradient updates."""
+
+    settings_class = NearestNeighborSettings
+
+    def build_policy(self, features: Features, actions: ActionHead) -> Policy:
+        return CopyingPolicy(features, actions, self.settings.neighbors)
+
+    def fit(self, table: Table, monitor: Monitor) -> None:
+        policy = cast(CopyingPolicy, self.policy)
+        states, targets = policy.read(table)
+        acted = torch.from_numpy(table.acted)
+        policy.neighbours.fit(states[acted], policy.features.matched)
+        policy.keep(targets=targets[acted])

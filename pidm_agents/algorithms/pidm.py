@@ -1,0 +1,265 @@
+"""The predictive inverse dynamics model of Schäfer et al. (2026).
+
+A state predictor says where the demonstrator would be k steps from now (k = 1 is the next state), and
+an inverse dynamics model (IDM) gives the action that leads there. Below, in order: the settings, the
+sampling, the loss, and the choice of action.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pidm_agents.agent import Agent, Policy, check_demonstrations
+from pidm_agents.algorithms import predictors
+from pidm_agents.algorithms.control import controlled_directions
+from pidm_agents.algorithms.pidm_defaults import choose_design
+from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.table import Table, spread_out
+from pidm_agents.nn.actions import ActionHead
+from pidm_agents.nn.features import Features
+from pidm_agents.nn.networks import PAPER_NETWORK, StateEncoder, head, size_for
+from pidm_agents.nn.training import Monitor, follow_schedule
+from pidm_agents.settings import NetworkSettings, positive
+
+
+@dataclass(frozen=True)
+class PIDMSettings(NetworkSettings):
+    predictor: Literal["auto", "nearest", "average", "time", "learned", "own"] = "auto"
+    """Where futures come from. For ``"own"``, pass your `StatePredictor` or function in its place."""
+    neighbors: int = positive(4)
+    """How many nearest states the ``"average"`` predictor averages."""
+    k: tuple[int, ...] = positive((1,))
+    """Steps ahead. With several, the IDM learns all, told apart by a one-hot, and acts on the first."""
+    steering: Literal["auto", "full", "controllable", "none"] = "auto"
+    """How much of the gap to the demonstration the future closes: all, what an action can, or none."""
+    limit_future: bool = True
+    """Shorten a predicted displacement that is longer than those the IDM has learned from."""
+    idm_input: Literal["auto", "displacement", "state+displacement", "state+future"] = "auto"
+    """What the IDM reads. The displacement is the future minus the state."""
+    scale_displacement: bool = True
+    """Divide the displacement by its own spread, which is far below the state's."""
+    train_on: Literal["auto", "true", "predicted", "both"] = "auto"
+    """The futures that the IDM learns from: recorded ones, the predictor's (equation 3), or half of each."""
+    joint: bool = False
+    """Let the IDM's loss train the learned predictor too."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.k or len(set(self.k)) < len(self.k):
+            raise ValueError(f"k must be one or more different numbers, not {self.k}")
+        if self.joint and (self.predictor not in ("auto", "learned") or self.train_on == "true"):
+            raise ValueError("joint needs predictor='learned', and train_on='predicted' or 'both'")
+
+
+class PIDM(Agent[PIDMSettings]):
+    """Predicts the demonstrator's future state, then the action that gets there.
+
+    Episodes without actions, in `demos` or in `predictor_demos`, teach the predictor alone. `idm_demos`
+    teach the IDM alone: other tasks in the same environment or, with k = 1, any play at all.
+    """
+
+    settings_class = PIDMSettings
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "paper": {
+            **PAPER_NETWORK,
+            "predictor": "nearest",
+            "steering": "full",
+            "limit_future": False,
+            "idm_input": "state+future",
+            "train_on": "true",
+            "learning_rate": 1e-5,
+            "final_learning_rate": 1e-5,
+        }
+    }
+
+    def __init__(
+        self,
+        env: Any,
+        demos: Demonstrations,
+        *,
+        predictor_demos: Demonstrations | None = None,
+        idm_demos: Demonstrations | None = None,
+        **arguments: Any,
+    ) -> None:
+        self.own_predictor = None
+        given = arguments.get("predictor")
+        if callable(given) or hasattr(given, "predict"):
+            self.own_predictor, arguments["predictor"] = given, "own"
+        elif given == "own":
+            raise ValueError("for a predictor of your own, pass the object or function itself as predictor=")
+        check_demonstrations(demos)
+        if predictor_demos is not None:
+            check_demonstrations(predictor_demos, "predictor_demos")
+            demos = demos + predictor_demos.without_actions()
+        if idm_demos is not None:
+            check_demonstrations(idm_demos, "idm_demos")
+        self.demos, self.idm_demos = demos, idm_demos
+        super().__init__(env, demos, **arguments)
+
+    def choose_settings(self, table: Table, features: Features, actions: ActionHead) -> PIDMSettings:
+        self.idm_table = table if self.idm_demos is None else table + self.tabulate(self.idm_demos)
+        if not (self.idm_table.acted & self.idm_table.has_future).any():
+            raise ValueError(
+                "no action here is followed by an observation, so there is no future to learn from; "
+                "record the final observation, or use BC"
+            )
+        return size_for(choose_design(self.settings, table, self.idm_table, features, actions), features)
+
+    def build_policy(self, features: Features, actions: ActionHead) -> Policy:
+        return PredictingPolicy(features, actions, self.settings, self.own_predictor)
+
+    def fit(self, table: Table, monitor: Monitor) -> None:
+        policy, settings, both = cast(PredictingPolicy, self.policy), self.settings, self.idm_table
+        states, targets = policy.read(both)  # the task's own rows come first
+        if hasattr(self.own_predictor, "fit"):
+            cast(Any, self.own_predictor).fit(self.demos)
+        policy.remember(table, both, states, targets)
+
+        observations, last = (torch.from_numpy(a).to(self.device) for a in (both.observations, both.last))
+        followed = torch.from_numpy(np.flatnonzero(table.has_future)).to(self.device)
+        acted = torch.from_numpy(np.flatnonzero(both.acted & both.has_future)).to(self.device)
+        size, horizons = settings.batch_size, policy.horizons
+
+        def sample(pool: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+            """Rows, their horizons, their states with training noise, and their true displacements."""
+            rows = pool[torch.randint(len(pool), (size,))]
+            horizon = torch.randint(horizons.count, (size,)).to(self.device)
+            future = states[torch.minimum(rows + horizons.k[horizon], last[rows])]
+            return rows, horizon, policy.features.jitter(states[rows], settings.jitter), future - states[rows]
+
+        share = {"true": 0, "both": size // 2, "predicted": size}[settings.train_on]
+        learned = isinstance(policy.predictor, predictors.LearnedPredictor)
+        optimizer = torch.optim.Adam(policy.parameters(), fused=True)
+        follow_schedule(optimizer, settings, monitor.updates)
+        for _ in range(monitor.updates):
+            losses = {}
+            rows, horizon, state, displacement = sample(acted)
+            if share:
+                # Rows of `idm_demos` are of other tasks, of which the predictor knows nothing.
+                i = (rows[:share] < len(table)).nonzero().flatten()
+                anchors = rows[i, None] if learned else policy.predictor.held_out_anchors(table, rows[i])
+                with torch.set_grad_enabled(settings.joint):
+                    anchor, step = policy.predictor(observations[rows[i]], state[i], anchors, horizon[i])
+                displacement[i] = step if learned else policy.steer(state[i], anchor, step, horizon[i])
+            outputs = policy.inverse(state, displacement, horizon)
+            losses["loss"] = policy.actions.loss(outputs, targets[rows], settings.loss)  # equation 3
+            if learned:
+                rows, horizon, state, displacement = sample(followed)
+                _, step = policy.predictor(observations[rows], state, rows[:, None], horizon)
+                losses["predictor_loss"] = (
+                    horizons.scale(step - displacement, horizon).square().mean()
+                )  # equation 2
+            optimizer.zero_grad()
+            cast(Tensor, sum(losses.values())).backward()
+            optimizer.step()
+            monitor.update(**{name: loss.detach() for name, loss in losses.items()})
+
+    def predict_future(self, observation: Any, step: int | np.ndarray = 0) -> np.ndarray:
+        """The future that the agent would aim for, as observation rows. `step` is for the time predictor."""
+        rows, single = self.read(observation)
+        policy = cast(PredictingPolicy, self.policy)
+        with self.inference():
+            state = policy.features(rows)
+            steps = torch.as_tensor(step, device=self.device).expand(len(rows))
+            futures = (
+                policy.features.restore(state + policy.displacement(rows, state, steps), rows).cpu().numpy()
+            )
+        return futures[0] if single else futures
+
+    def inverse_action(self, observation: Any, future: Any) -> np.ndarray:
+        """The IDM's action for getting from `observation` to `future` in k steps."""
+        (rows, single), (futures, _) = self.read(observation), self.read(future)
+        policy = cast(PredictingPolicy, self.policy)
+        with self.inference():
+            state, horizon = (
+                policy.features(rows),
+                torch.zeros(len(rows), dtype=torch.long, device=self.device),
+            )
+            return self.as_actions(
+                policy.actions(policy.inverse(state, policy.features(futures) - state, horizon)), single
+            )
+
+    def own_parts(self) -> dict[str, str]:
+        own = self.own_predictor
+        return {} if own is None else {"predictor": getattr(own, "__name__", type(own).__name__)}
+
+    def attach(self, **parts: Any) -> None:
+        self.own_predictor = parts.get("predictor")
+
+
+class PredictingPolicy(Policy):
+    """The predictor, the steering and the IDM."""
+
+    projector: Tensor  # (features, features): the part of the gap to the anchor that the future closes
+
+    def __init__(self, features: Features, actions: ActionHead, settings: PIDMSettings, own: Any) -> None:
+        super().__init__(features, actions)
+        self.register_buffer("projector", torch.empty(0))
+        self.settings, self.timed = settings, settings.predictor == "time"
+        self.horizons = predictors.Horizons(settings.k)
+        self.encoder = StateEncoder(features, settings)
+        width = {
+            "displacement": features.width,
+            "state+displacement": self.encoder.width + features.width,
+            "state+future": 2 * self.encoder.width,
+        }[settings.idm_input]
+        self.idm = head(width + self.horizons.width, actions.width, settings)
+        self.predictor: predictors.Predictor
+        match settings.predictor:
+            case "nearest" | "average":
+                count = settings.neighbors if settings.predictor == "average" else 1
+                self.predictor = predictors.NearestPredictor(self.horizons, count)
+            case "time":
+                self.predictor = predictors.TimePredictor(self.horizons)
+            case "learned":
+                self.predictor = predictors.LearnedPredictor(
+                    self.encoder, self.horizons, features.width, settings
+                )
+            case _:
+                self.predictor = predictors.OwnPredictor(own, features, self.horizons)
+
+    def remember(self, table: Table, both: Table, states: Tensor, targets: Tensor) -> None:
+        """Everything that is fitted without gradients. `both` is `table` and then the IDM's extra data."""
+        used = self.features.moving & ~self.features.matched
+        self.horizons.fit(both, states, used, self.settings.scale_displacement)
+        self.predictor.remember(table, states[: len(table)], self.features)
+        projector = np.eye(self.features.width) * (self.settings.steering == "full")
+        if self.settings.steering == "controllable":
+            rows = spread_out(np.flatnonzero(both.acted & both.has_future), 20_000)
+            moves = (states[rows + 1] - states[rows]) * (used & self.features.continuous)
+            projector = controlled_directions(
+                *(x.double().cpu().numpy() for x in (states[rows], targets[rows], moves))
+            )
+        self.keep(projector=projector)
+
+    def steer(self, state: Tensor, anchor: Tensor, step: Tensor, horizon: Tensor) -> Tensor:
+        """The displacement to ask of the IDM: the demonstrator's step, plus a way back to the anchor."""
+        displacement = step + (anchor - state) @ self.projector
+        if self.settings.limit_future:
+            length = self.horizons.scale(displacement, horizon).norm(dim=1).clamp_min(1e-12)
+            displacement = displacement * (self.horizons.reach[horizon] / length).clamp_max(1)[:, None]
+        return displacement
+
+    def displacement(self, rows: Tensor, state: Tensor, steps: Tensor) -> Tensor:
+        """The predicted future minus the state, at the first horizon."""
+        horizon = torch.zeros_like(steps)
+        anchor, step = self.predictor(rows, state, self.predictor.anchors(state, steps), horizon)
+        return self.steer(state, anchor, step, horizon)
+
+    def inverse(self, state: Tensor, displacement: Tensor, horizon: Tensor) -> Tensor:
+        """The IDM: the action head's input for moving by `displacement`."""
+        if self.settings.idm_input == "state+future":
+            inputs = torch.cat(self.encoder(torch.cat([state, state + displacement])).chunk(2), dim=1)
+        else:
+            inputs = self.horizons.scale(displacement, horizon)
+            if self.settings.idm_input == "state+displacement":
+                inputs = torch.cat([self.encoder(state), inputs], dim=1)
+        return self.idm(self.horizons.append(inputs, horizon))
+
+    def outputs(self, rows: Tensor, steps: Tensor) -> Tensor:
+        state = self.features(rows)
+        return self.inverse(state, self.displacement(rows, state, steps), torch.zeros_like(steps))

@@ -1,0 +1,1 @@
+"""Baselines that run on the `imitation` library. Nothing else imports it."""

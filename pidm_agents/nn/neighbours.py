@@ -1,0 +1,52 @@
+"""Finding the nearest demonstrated states."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.spatial import cKDTree
+from torch import Tensor
+
+from pidm_agents.nn.fitted import Fitted
+
+
+class Neighbours(Fitted):
+    """A Euclidean search among states that agree with the query on the matched features.
+
+    Matched features are stretched until any disagreement outweighs every other distance. So in a phase
+    that no demonstration reached, the search runs in the demonstrated phase that is most like it.
+    """
+
+    states: Tensor  # (N, features)
+    stretch: Tensor  # (features,)
+
+    def __init__(self) -> None:
+        super().__init__("states", "stretch")
+        self._tree: cKDTree | None = None
+
+    def fit(self, states: Tensor, matched: Tensor) -> None:
+        """Remember `states`. `matched` marks the features that must agree."""
+        stretch = torch.ones(states.shape[1])
+        extent = float((states.amax(dim=0) - states.amin(dim=0)).norm()) + 1
+        for feature in matched.nonzero().flatten().tolist():
+            gaps = states[:, feature].unique().diff()
+            stretch[feature] = 1000 * extent / float(gaps.min()) if len(gaps) else 1
+        self.keep(states=states, stretch=stretch)
+
+    def keep(self, **arrays: Any) -> None:
+        super().keep(**arrays)
+        self._tree = None
+
+    def forward(self, queries: Tensor, count: int = 1) -> Tensor:
+        """(N, features) to the (N, count) rows of the nearest states, nearest first."""
+        count = min(count, self.states.shape[0])
+        if torch.onnx.is_in_onnx_export():  # no tree there: compare with every state
+            gaps = (queries[:, None] - self.states) * self.stretch
+            return (gaps.double() ** 2).sum(dim=2).topk(count, dim=1, largest=False).indices
+        if self._tree is None:
+            self._tree = cKDTree(self._keys(self.states), balanced_tree=False)
+        _, rows = self._tree.query(self._keys(queries), count)
+        return torch.from_numpy(rows.reshape(len(queries), count)).to(queries.device)
+
+    def _keys(self, states: Tensor) -> np.ndarray:
+        return states.detach().cpu().numpy().astype(np.float64) * self.stretch.cpu().numpy()
