@@ -15,7 +15,7 @@ import numpy as np
 
 from pidm_agents.data import trees
 from pidm_agents.seeding import derive
-from pidm_agents.tasks import make_env
+from pidm_agents.tasks import is_vector, make_env
 from pidm_envs.contracts import SCORE, Expert
 
 MAX_COPIES = 50  # of an environment, in lockstep
@@ -41,11 +41,6 @@ class Rollout:
         self.terminated, self.done = bool(terminated), bool(terminated or truncated)
         if len(self.rewards) >= MAX_STEPS:
             raise ValueError(f"an episode ran for {MAX_STEPS} steps; make it with max_episode_steps")
-
-
-def is_vector(env: Any) -> bool:
-    """Whether `env` is one of Gymnasium's or Stable-Baselines3's vector environments."""
-    return isinstance(env, gym.vector.VectorEnv) or hasattr(env, "step_wait")
 
 
 def takes_batches(policy: Any) -> bool:
@@ -167,7 +162,7 @@ def _play_together(
 def _play_vector(policy: Any, env: Any, seeds: Sequence[int], deterministic: bool) -> list[Rollout]:
     """The first episode in each slot, and only that, so that short episodes are not favoured."""
     padded = [*seeds, *[seeds[-1]] * (env.num_envs - len(seeds))]
-    gymnasium = isinstance(env, gym.vector.VectorEnv)
+    gymnasium = hasattr(env, "single_action_space")
     if gymnasium:
         observations, _ = env.reset(seed=padded)
     else:

@@ -55,9 +55,14 @@ def id_of(env: Any) -> str | None:
     return getattr(getattr(_base(env), "spec", None), "id", None)
 
 
+def is_vector(env: Any) -> bool:
+    """Whether `env` is one of Gymnasium's or Stable-Baselines3's vector environments."""
+    return isinstance(env, gym.vector.VectorEnv) or (not isinstance(env, gym.Env) and hasattr(env, "num_envs"))
+
+
 def spaces_of(env: Any) -> tuple[gym.Space, gym.Space]:
     """The observation and action spaces of one copy of `env`, which may be vectorised."""
-    if isinstance(env, gym.vector.VectorEnv):
+    if is_vector(env) and hasattr(env, "single_action_space"):
         return env.single_observation_space, env.single_action_space
     if not hasattr(env, "observation_space"):
         raise TypeError(f"expected an environment or its id, not a {type(env).__name__}")
