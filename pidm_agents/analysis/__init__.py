@@ -1,0 +1,1 @@
+"""Measurements of demonstrations and of the agents that learn from them."""
