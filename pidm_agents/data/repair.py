@@ -78,7 +78,8 @@ def idle_steps(episode: Episode) -> int:
             busy = speed > _JITTER * brisk
         busy |= (np.abs(actions - actions[0]) > slack).any(axis=1)
     idle = int(busy.argmax())
-    while idle and moves[idle - 1] @ moves[idle] > 0.9 * speed[idle - 1] * speed[idle]:
+    steady = (moves[:-1] * moves[1:]).sum(axis=1) > 0.9 * speed[:-1] * speed[1:]
+    while idle > 1 and steady[idle - 2 : idle].any():
         idle -= 1  # it was already on its way
     return idle if idle > 1 else 0  # whatever starts from rest hardly moves in its first step
 

@@ -163,7 +163,6 @@ def _parse(
                 dtype={position[name]: object for name in columns.ids},
                 skip_blank_lines=False,
                 skipinitialspace=True,
-                float_precision="round_trip",
                 low_memory=False,
                 chunksize=max(_CHUNK // width, 200),
             ):

@@ -4,6 +4,7 @@ Episodes are marked by ``episode_ends`` (Diffusion Policy), ``episode_starts`` (
 ``indices`` (imitation), an ``episode`` id, or end flags such as ``terminals`` and ``timeouts`` (D4RL).
 """
 
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -71,6 +72,13 @@ def read_flat(
     if actions is None:
         actions = choose_one(keys, None, _ACTIONS, "actions", path)
     action_keys = choose(keys, actions, _ACTIONS, "actions", path)
+    read = functools.cache(arrays.__getitem__)
+    # A file of one episode may hold its number, return or outcome, which say nothing of its rows.
+    defaults = [
+        usual for usual, given in [(REWARD, rewards), (END_FLAGS, done), (EPISODE, episode)] if given is None
+    ]
+    summaries = {key for key in choose(keys, None, "|".join(defaults), "", path) if read(key).ndim == 0}
+    keys = [key for key in keys if key not in summaries]
     reward_key = choose_one(keys, rewards, REWARD, "rewards", path)
     flag_keys = choose(keys, done, END_FLAGS, "done", path)
     id_key = choose_one(keys, episode, EPISODE, "episode", path)
@@ -82,7 +90,7 @@ def read_flat(
         )
 
     def rows(key: str) -> np.ndarray:
-        array = arrays[key]
+        array = read(key)
         if array.ndim == 0 or len(array) == 0:
             raise ValueError(f"{path}, key {key!r}, has no rows; it needs one row a step")
         if array.dtype.kind not in "biuf" and key != id_key:

@@ -1,0 +1,221 @@
+"""`record`: a person plays episodes, and each is saved as it ends."""
+
+import copy
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from pidm_agents.data import trees
+from pidm_agents.data.demonstrations import Demonstrations, Episode
+from pidm_agents.data.files import StrPath
+from pidm_agents.data.fitting import check_fits
+from pidm_agents.data.formats import native
+from pidm_agents.data.formats.archive import open_archive
+from pidm_agents.data.formats.limits import Budget
+from pidm_agents.data.spaces import row_width
+from pidm_agents.recording.controls import Controls, Inputs, make_controls
+from pidm_agents.recording.screen import Screen
+from pidm_agents.seeding import derive
+from pidm_agents.tasks import check_same_task, id_of, task_of
+
+COMMANDS = (
+    "Space: start, pause, next     Enter: end here and save     Backspace: discard",
+    "- and +: slower, faster     Esc: quit     Gamepad: Start is Space, Back is Backspace",
+)
+_MENU_FPS = 30
+
+
+@dataclass
+class Recording:
+    """What one sitting did. `total` counts the file's episodes, earlier ones too."""
+
+    path: Path
+    total: int
+    saved: int = 0
+    discarded: int = 0
+
+
+def record(
+    env: gym.Env,
+    path: StrPath,
+    *,
+    episodes: int | None = None,
+    seed: int = 0,
+    fps: float | None = None,
+    keys: str | None = None,
+    mouse: bool | None = None,
+    invert: Sequence[int] = (),
+    rest: int | None = None,
+) -> Recording:
+    """Play `env`, which renders ``rgb_array``, until Esc or until `episodes` are added to the npz at `path`.
+
+    `fps` is steps a second, by default the environment's own. `keys` replaces the default keys: one an
+    action, as in ``"left,right"``, or a pair a dimension, as in ``"a/d,w/s"``. `mouse` has the pointer
+    set two continuous actions, `invert` reverses some dimensions, and `rest` is the discrete action
+    that is taken while no key is down.
+    """
+    if env.render_mode != "rgb_array":
+        raise ValueError("recording shows the environment's pictures; make it with render_mode='rgb_array'")
+    if episodes is not None and episodes < 1:
+        raise ValueError(f"episodes must be 1 or more, not {episodes}")
+    fps = (env.metadata.get("render_fps") or 30) if fps is None else fps
+    if not 1 <= fps <= 1000:
+        raise ValueError(f"fps must be from 1 to 1000, not {fps}")
+    row_width(env.observation_space)  # refuses a space that a file cannot hold
+    controls = make_controls(env.action_space, keys=keys, mouse=mouse, invert=invert, rest=rest)
+    recorder = Recorder(env, Path(path).expanduser(), controls, episodes, seed, fps)
+    title = f"pidm record: {id_of(env) or type(env.unwrapped).__name__}"
+    with closing(Screen(title, recorder.frame.shape, controls.help, COMMANDS)) as screen:
+        while recorder.update(screen.poll()):
+            playing = recorder.phase is Phase.PLAYING
+            screen.show(recorder.frame, recorder.status, recorder.fps if playing else _MENU_FPS)
+    return recorder.result
+
+
+class Phase(Enum):
+    """Where the player is. Nothing is recorded before the first touch, so there is no idle start."""
+
+    READY = auto()
+    PLAYING = auto()
+    PAUSED = auto()
+    SAVED = auto()
+
+
+class Recorder:
+    """The rules of a sitting, one frame at a time, apart from any window."""
+
+    def __init__(
+        self, env: gym.Env, path: Path, controls: Controls, episodes: int | None, seed: int, fps: float
+    ) -> None:
+        self._env, self._controls, self._wanted, self._seed = env, controls, episodes, seed
+        self._demos = _earlier(env, path)
+        self._first_source = None if self._demos is None else self._demos.source
+        self.fps = fps
+        self.result = Recording(path, 0 if self._demos is None else len(self._demos))
+        self._begin()
+
+    @property
+    def status(self) -> str:
+        """A line for the player."""
+        so_far = f"{len(self._rewards)} steps, return {sum(self._rewards):.4g}"
+        number = f"Episode {self.result.total + 1}"
+        match self.phase:
+            case Phase.READY:
+                return f"{self._news}{number}: play or press Space to start. {self.fps:.3g} steps a second."
+            case Phase.PLAYING:
+                return f"Recording {number.lower()}: {so_far}."
+            case Phase.PAUSED:
+                return f"Paused after {so_far}. {self.fps:.3g} steps a second."
+        onward = "finishes" if self.result.saved == self._wanted else "goes on"
+        return f"Saved episode {self.result.total}: {so_far}. Space {onward}, Backspace discards."
+
+    def update(self, inputs: Inputs) -> bool:
+        """Act on one frame's inputs. Returns whether to go on."""
+        pressed, under_way = inputs.pressed, self.phase in (Phase.PLAYING, Phase.PAUSED)
+        if "+" in pressed or "-" in pressed:
+            self.fps = float(np.clip(self.fps * (1.25 if "+" in pressed else 0.8), 1, 1000))
+        if "backspace" in pressed and self.phase is not Phase.READY:
+            self._discard()
+        elif "return" in pressed and under_way and self._actions:
+            self._save(terminated=False)
+        elif "escape" in pressed:
+            self.result.discarded += under_way and bool(self._actions)
+        elif self.phase is Phase.SAVED:
+            if "space" in pressed:
+                if self.result.saved == self._wanted:
+                    return False
+                self._begin()
+        else:
+            if "space" in pressed:
+                self.phase = Phase.PAUSED if self.phase is Phase.PLAYING else Phase.PLAYING
+            elif self.phase is Phase.READY:
+                touched = self._controls.touched(inputs)  # a key still down from before does not count
+                self.phase = Phase.PLAYING if touched and (self._let_go or pressed) else Phase.READY
+                self._let_go |= not touched
+            if self.phase is Phase.PLAYING and (action := self._controls.action(inputs)) is not None:
+                self._step(action)
+        return "escape" not in pressed
+
+    def _begin(self, news: str = "") -> None:
+        """The file's episode i always has the same start, so a discarded one is played again."""
+        observation, _ = self._env.reset(seed=derive(self._seed, "record", self.result.total))
+        self._observations = [copy.deepcopy(observation)]
+        self._actions: list[Any] = []
+        self._rewards: list[float] = []
+        self._controls.reset()
+        self.phase, self._news, self._let_go = Phase.READY, news, False
+        self._render()
+
+    def _render(self) -> None:
+        frame = np.asarray(self._env.render())
+        if frame.ndim != 3 or frame.shape[2] not in (3, 4) or frame.dtype.kind not in "iu":
+            raise ValueError(
+                f"render() gave {frame.dtype} of shape {frame.shape}, not (height, width, 3) uint8"
+            )
+        self.frame = frame[..., :3].astype(np.uint8)
+
+    def _step(self, action: Any) -> None:
+        self._actions.append(np.array(action))
+        observation, reward, terminated, truncated, _ = self._env.step(action)
+        self._observations.append(copy.deepcopy(observation))
+        self._rewards.append(float(reward))
+        if terminated or truncated:
+            self._save(bool(terminated))
+        self._render()
+
+    def _save(self, terminated: bool) -> None:
+        name = f"episode {self.result.total}"
+        observations = trees.stack(self._observations)
+        episode = Episode(observations, np.array(self._actions), np.array(self._rewards), terminated, name)
+        new = Demonstrations([episode], id_of(self._env), task_of(self._env), "human")
+        self._demos = new if self._demos is None else self._demos + new
+        self._demos.save(self.result.path)
+        self.result.saved += 1
+        self.result.total += 1
+        self.phase = Phase.SAVED
+
+    def _discard(self) -> None:
+        """Drop the episode under way, or the one that was just saved."""
+        if self.phase is Phase.SAVED and self._demos is not None:
+            self.result.saved -= 1
+            self.result.total -= 1
+            if self.result.total:
+                source = self._demos.source if self.result.saved else self._first_source
+                self._demos = replace(self._demos[:-1], source=source)
+                self._demos.save(self.result.path)
+            else:
+                self._demos = None
+                self.result.path.unlink()
+        self.result.discarded += 1
+        self._begin("Discarded. ")
+
+
+def _earlier(env: gym.Env, path: Path) -> Demonstrations | None:
+    """What `path` already holds. Whatever would stop the first save is raised before anyone plays."""
+    if path.is_dir() or (not path.exists() and path.suffix.lower() != ".npz"):
+        raise ValueError(f"{path} is not the name of an npz file; record to one, then use `pidm convert`")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=path.parent).close()
+    if not path.exists():
+        return None
+    budget = Budget()
+    with open_archive(path, budget) as arrays:
+        if native.HEADER not in arrays:
+            raise ValueError(
+                f"{path} was not written by pidm; record to a new file, or `pidm convert` it first"
+            )
+        demos = native.read_native(arrays, path, budget)
+    try:
+        check_same_task(env, demos)
+        check_fits(env, demos)
+        demos + Demonstrations([Episode(trees.stack([env.observation_space.sample()]), name="this task")])
+    except ValueError as error:
+        raise ValueError(f"cannot add to {path}: {str(error).split(';')[0]}; record to a new file") from error
+    return demos

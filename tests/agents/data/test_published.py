@@ -1,0 +1,159 @@
+"""The catalogue, and `fetch` against a server on the loopback address."""
+
+import hashlib
+import http.server
+import json
+import socket
+import threading
+from types import SimpleNamespace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from pidm_agents.cli.data import app
+from pidm_agents.cli.reading import read_demos
+from pidm_agents.data import published
+from pidm_agents.data.fetch import FetchError, fetch
+from pidm_agents.data.load import load_demos
+from pidm_agents.data.published import (
+    PUBLISHED,
+    DataNotFoundError,
+    find_published,
+    load_published,
+    published_name,
+)
+from pidm_agents.data.repair import idle_steps
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_each_set_has_its_checksums_and_loads(data_dir, name):
+    entry = PUBLISHED[name]
+    assert entry.checksums
+    for file, digest in entry.checksums.items():
+        assert hashlib.sha256((data_dir / file).read_bytes()).hexdigest() == digest
+    demos = load_published(name)
+    assert (len(demos), demos.env_id, demos.source) == (entry.episodes, entry.env_id, entry.source)
+    assert sum(idle_steps(episode) > 0 for episode in demos) == (name == "multiroom_human")
+
+
+@pytest.mark.parametrize(
+    ("name", "mean"),
+    [("imitation_cartpole", 473), ("imitation_pendulum", -189), ("stable_baselines_pendulum", -150)],
+)
+def test_published_returns(data_dir, name, mean):
+    assert round(np.mean([episode.rewards.sum() for episode in load_published(name)])) == mean
+
+
+def test_mountaincar_replays_and_ends_at_the_flag(data_dir):
+    env = gym.make("MountainCar-v0").unwrapped
+    for episode in load_published("mountaincar_human"):
+        env.state = episode.observations[0]
+        steps = [env.step(int(action[0])) for action in episode.actions]
+        assert np.allclose([step[0] for step in steps], episode.observations[1:], atol=1e-6)
+        assert [step[2] for step in steps] == [False] * (len(episode) - 1) + [True]
+
+
+def test_names(data_dir, tmp_path, monkeypatch):
+    assert published_name("FourRoom", "astar") == "four_room_astar"
+    assert published_name("gym_pusht/PushT-v0", "human") == "pusht"
+    with pytest.raises(ValueError, match="no published human demonstrations of Tour, only of FourRoom"):
+        published_name("Tour", "human")
+    with pytest.raises(ValueError, match="maze_human"):
+        load_published("maze_humans")
+    assert read_demos("human", None, "Zigzag").digest() == read_demos("zigzag_human", None).digest()
+    assert read_demos("mountaincar_human", ["end_at=null"]).steps == 20 * 129
+    with pytest.raises(FileNotFoundError, match="published set maze_human"):
+        read_demos("maze-human", None)
+
+
+@pytest.fixture
+def cache(data_dir, tmp_path, monkeypatch):
+    """An empty cache, and no other place to look."""
+    monkeypatch.delenv("PIDM_DATA_DIR")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("pooch.os_cache", lambda project: tmp_path / project)
+    return published.cache_dir()
+
+
+@pytest.fixture
+def server(data_dir):
+    """Serves the published files at their pinned addresses. `replaced` changes or removes some."""
+    files = {
+        f"/{e.repository}/{e.commit}/{e.remote_path}{file.removeprefix(e.path)}": data_dir / file
+        for e in PUBLISHED.values()
+        for file in e.checksums
+    }
+    state = SimpleNamespace(requests=[], replaced={})
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            state.requests.append(self.path)
+            body = state.replaced.get(files[self.path].name, files[self.path].read_bytes())
+            self.send_response(404 if body is None else 200)
+            self.end_headers()
+            self.wfile.write(body or b"")
+
+        def log_message(self, *args):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        state.url = f"http://127.0.0.1:{running.server_port}"
+        yield state
+        running.shutdown()
+
+
+def test_fetch_resumes_and_mends(cache, server, capsys):
+    with pytest.raises(DataNotFoundError, match=r"`pidm data fetch zigzag_human`.*by hand.*PIDM_DATA_DIR"):
+        find_published("zigzag_human")
+    last = "zigzag_human_49_trajectory_data.npz"
+    server.replaced[last] = None
+    with pytest.raises(FetchError, match="answered 404; run it again to resume"):
+        fetch("zigzag_human", host=server.url)
+    with pytest.raises(DataNotFoundError, match="incomplete"):
+        find_published("zigzag_human")
+    server.replaced.clear()
+    server.requests.clear()
+    folder = fetch("zigzag_human", host=server.url)
+    assert len(server.requests) == 1 and "50/50" in capsys.readouterr().err
+    assert folder == find_published("zigzag_human") and folder.is_relative_to(cache)
+    (folder / last).write_bytes(b"damaged")
+    fetch("zigzag_human", host=server.url)
+    assert len(server.requests) == 2 and len(load_published("zigzag_human")) == 50
+
+
+def test_wrong_bytes_are_not_kept(cache, server):
+    server.replaced["imitation_cartpole.npz"] = b"something else"
+    with pytest.raises(FetchError, match="checksum"):
+        fetch("imitation_cartpole", host=server.url)
+    assert not [path for path in cache.rglob("*") if path.is_file()]
+
+
+def test_no_network_says_how_to_get_it_by_hand(cache):
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        with pytest.raises(
+            FetchError, match=r"no connection.*e5ef188.*final\.npz by hand to DIR/public/imit"
+        ):
+            fetch("imitation_cartpole", host=f"http://127.0.0.1:{unanswered.getsockname()[1]}")
+
+
+def test_the_fetched_pusht_has_the_episodes_of_the_repack(cache, server, data_dir):
+    pytest.importorskip("zarr")
+    fetch("pusht", host=server.url)
+    assert find_published("pusht").suffix == ".zarr"
+    assert load_published("pusht").digest() == load_demos(data_dir / "public/pusht.npz").digest()
+
+
+def test_commands(cache, server, data_dir, monkeypatch):
+    def run(*words):
+        return CliRunner().invoke(app, words, catch_exceptions=False).stdout
+
+    fetched = json.loads(run("fetch", "mountaincar_human", "--mirror", server.url, "--json"))["paths"]
+    listed = json.loads(run("list", "--json"))["sets"]
+    assert {entry["name"]: entry["path"] for entry in listed if entry["path"]} == fetched
+    assert [line.split()[0] for line in run("list").splitlines() if line.endswith("yes")] == [*fetched]
+    monkeypatch.setenv("PIDM_DATA_DIR", str(data_dir))
+    assert find_published("mountaincar_human").is_relative_to(data_dir)
