@@ -236,7 +236,7 @@ class Agent(ABC, Generic[S]):
         if training := self.policy.training:
             self.policy.eval()
         try:
-            with torch.no_grad():
+            with torch.inference_mode():
                 yield
         finally:
             if training:

@@ -32,6 +32,10 @@ def train(
     epochs: Annotated[int, typer.Option(help="Passes over each round's data.")] = 6,
     noise: Annotated[float, typer.Option(help="Standard deviation of a new run's exploration.")] = 0.5,
     entropy: Annotated[float, typer.Option(help="Weight of the entropy bonus.")] = 0.005,
+    tilt_cost: Annotated[float, typer.Option(help="Cost of a squared radian of pitch, in training.")] = 0.0,
+    targets: Annotated[
+        tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="Practise only these targets.")
+    ] = None,
     seed: Seed = 0,
     as_json: JsonFlag = False,
 ) -> None:
@@ -44,9 +48,13 @@ def train(
     for pair in env_arg or []:
         words += ["--env-arg", pair]
     words += ["--out", out.name]
-    settings = TrainingSettings(steps, learning_rate, decay, epochs, noise, entropy, seed)
+    settings = TrainingSettings(steps, learning_rate, decay, epochs, noise, entropy, tilt_cost, targets, seed)
     for name, value in asdict(settings).items():
-        words += [f"--{name.replace('_', '-')}", str(value)]
+        if value is not None:
+            words += [
+                f"--{name.replace('_', '-')}",
+                *map(str, value if isinstance(value, tuple) else [value]),
+            ]
     with threadpool_limits(1):  # The networks are too small to gain from threads.
         expert = train_expert(
             env, out, settings, env_options=parse_pairs(env_arg), command=shlex.join(words), progress_bar=True

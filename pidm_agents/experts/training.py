@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch
 from stable_baselines3 import PPO
@@ -23,6 +24,7 @@ from pidm_agents.experts.trained import TrainedExpert
 from pidm_agents.tasks import make_env
 from pidm_envs.contracts import PRIVILEGED
 from pidm_envs.locomotion.env import ContextualLocomotion
+from pidm_envs.locomotion.simulator import PITCH_COLUMN
 
 ENVIRONMENTS = 24
 ROLLOUT_STEPS = 128
@@ -49,6 +51,10 @@ class TrainingSettings:
     noise: float = 0.5
     #: The weight of PPO's entropy bonus, which holds that noise up.
     entropy: float = 0.005
+    #: Charged each step for every squared radian of pitch. It steers a robot away from lunging gaits.
+    tilt_cost: float = 0.0
+    #: The lowest and highest target to practise, if not the task's whole range.
+    targets: tuple[float, float] | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -58,6 +64,8 @@ class TrainingSettings:
         for name in ("decay", "entropy"):
             if not 0 <= getattr(self, name) <= 1:
                 raise ValueError(f"{name} must be from 0 to 1, not {getattr(self, name)}.")
+        if not 0 <= self.tilt_cost < math.inf:
+            raise ValueError(f"tilt_cost must be 0 or more, not {self.tilt_cost}.")
         if not 0 <= self.seed < 2**32:
             raise ValueError(f"seed must be from 0 to {2**32 - 1}, not {self.seed}.")
 
@@ -66,15 +74,15 @@ class TrainingSettings:
         return self.learning_rate * (1.0 if 1 - done >= self.decay else (1 - done) / self.decay)
 
 
-def shaped_reward(reward: float, info: Mapping[str, Any]) -> float:
-    """The reward that training sees. It discourages stumbling, and a fall ends the episode.
+def shaped_reward(reward: float, pitch: float, info: Mapping[str, Any], tilt_cost: float) -> float:
+    """The reward that training sees. It discourages stumbling and tilting, and a fall ends the episode.
 
-    A fall costs what lying still and stumbling for ever would, so it is never a way out of a hard target.
+    A fall costs what lying still like that for ever would, so it is never a way out of a hard target.
     The offset of 0.5 and the scale keep the values that the critic must learn near zero.
     """
-    shaped = reward - info["stumbled"] - 0.5
+    shaped = reward - info["stumbled"] - tilt_cost * pitch**2 - 0.5
     if info["fallen"]:
-        shaped -= (info[PRIVILEGED] + 0.5) / (1 - GAMMA)
+        shaped -= (info[PRIVILEGED] + tilt_cost + 0.5) / (1 - GAMMA)
     return 0.05 * shaped
 
 
@@ -106,7 +114,7 @@ def train_expert(
             raise ValueError(f"{out} exists and has no checkpoint to resume from: choose another path.")
         if run.steps < settings.steps and command not in run.commands[-1:]:
             run.commands.append(command)
-        run.start_episodes(settings.seed)
+        run.start_episodes()
         run.save(out)  # A path that cannot be written fails now, not after the first rounds.
         total = max(run.steps, math.ceil(settings.steps / ROUND_STEPS) * ROUND_STEPS)
         with tqdm(total=total, initial=run.steps, unit="step", disable=not progress_bar) as bar:
@@ -133,7 +141,11 @@ class _Run:
     """A PPO model, and its translation to and from plain tensors."""
 
     def __init__(self, envs: DummyVecEnv, settings: TrainingSettings) -> None:
+        self.settings = settings
         self.robots = envs.envs
+        most = self.robots[0].get_wrapper_attr("max_target")
+        if settings.targets and not 0 <= settings.targets[0] <= settings.targets[1] <= most:
+            raise ValueError(f"targets must be a low and a high from 0 to {most:g}, not {settings.targets}.")
         self.task: str = self.robots[0].get_wrapper_attr("task")
         self.commands: list[str] = []
         self.moments = RunningMeanStd(shape=envs.observation_space.shape or ())
@@ -160,13 +172,17 @@ class _Run:
     def steps(self) -> int:
         return self.model.num_timesteps
 
-    def start_episodes(self, seed: int) -> None:
+    def start_episodes(self) -> None:
         """Seed the run, differently at each resumption, and reset the robots."""
-        self.rng = np.random.default_rng([seed, self.steps])
+        self.rng = np.random.default_rng([self.settings.seed, self.steps])
         self.model.set_random_seed(int(self.rng.integers(2**31)))
-        self.latest = [robot.reset(seed=int(self.rng.integers(2**31)))[0] for robot in self.robots]
+        self.latest = [self._reset(robot, int(self.rng.integers(2**31))) for robot in self.robots]
         # First episodes of unequal lengths keep the robots out of step with each other.
         self.steps_left = self.rng.integers(1, EPISODE_STEPS + 1, ENVIRONMENTS).tolist()
+
+    def _reset(self, robot: gym.Env, seed: int | None = None) -> np.ndarray:
+        targets = self.settings.targets
+        return robot.reset(seed=seed, options={"context": self.rng.uniform(*targets) if targets else None})[0]
 
     def train_round(self, learning_rate: float) -> float:
         """Collect one round and learn from it. Returns its mean reward."""
@@ -200,13 +216,14 @@ class _Run:
                 action += expert.forward(expert.standardise(observation))
                 observation, reward, _, _, info = robot.step(action)
                 total_reward += float(reward)
-                buffer.rewards[t, i] = shaped_reward(float(reward), info)
+                pitch = float(observation[PITCH_COLUMN])
+                buffer.rewards[t, i] = shaped_reward(float(reward), pitch, info, self.settings.tilt_cost)
                 self.steps_left[i] -= 1
                 if info["fallen"] or not self.steps_left[i]:
                     if not info["fallen"]:
                         buffer.rewards[t, i] += GAMMA * values([observation]).item()
                     ended[t, i], self.steps_left[i] = True, EPISODE_STEPS
-                    observation, _ = robot.reset()
+                    observation = self._reset(robot)
             self.latest[i] = observation
 
         buffer.observations[:] = expert.standardise(seen)

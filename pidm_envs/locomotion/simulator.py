@@ -15,6 +15,7 @@ from pidm_envs.extras import require
 
 STEP_SECONDS = 0.0165
 OBSERVATION_LIMIT = 5.0
+PITCH_COLUMN = 7
 FRAME_WIDTH, FRAME_HEIGHT = 320, 240
 # The heading is measured against a point this far along x.
 _BEACON_X = 1000.0

@@ -33,6 +33,7 @@ def out(tmp_path):
 
 def test_the_stored_command_makes_the_same_expert(tmp_path, out, monkeypatch):
     words = ["train", "--env", ANT, "--env-arg", "velocity=x", "--out", str(out), "--steps", "100", "--json"]
+    words += ["--targets", "0.5", "1", "--tilt-cost", "2"]
     result = json.loads(CliRunner().invoke(app, words, catch_exceptions=False).stdout)
     expert = TrainedExpert.load(result["path"])
     assert (expert.task, expert.steps) == (result["task"], result["steps"]) == ("ant-x-0.5", 2 * ROUND)
@@ -77,8 +78,8 @@ def test_an_interrupted_run_resumes_with_its_networks_optimiser_and_scaling(out,
 
 
 def test_a_round_is_what_ppo_expects_and_the_expert_is_its_policys_mean():
-    run = training._Run(training._make_robots(CHEETAH, {}), TrainingSettings(noise=0.3))
-    run.start_episodes(0)
+    run = training._Run(training._make_robots(CHEETAH, {}), TrainingSettings(noise=0.3, targets=(1.0, 1.2)))
+    run.start_episodes()
     run.train_round(1e-2)
     expert, policy, buffer = run.expert(), run.model.policy, run.model.rollout_buffer
     run._fill_buffer()
@@ -93,15 +94,18 @@ def test_a_round_is_what_ppo_expects_and_the_expert_is_its_policys_mean():
     # The context is the last input, and changes exactly where an episode starts.
     new_context = np.diff(buffer.observations[:, :, -1], axis=0) != 0
     assert new_context.any()
+    contexts = buffer.observations[:, :, -1] * expert.scale[-1] + expert.mean[-1]
+    assert 1.0 <= contexts.min() < contexts.max() <= 1.2
     np.testing.assert_array_equal(buffer.episode_starts[1:], new_context)
 
 
 @pytest.mark.parametrize("target", [0.0, 3.0])
 def test_falling_is_worse_than_standing_still_for_ever(target):
     info = {"privileged": target, "stumbled": False, "fallen": False}
-    standing = shaped_reward(1 - target, info)
-    assert shaped_reward(1 - target, {**info, "stumbled": True}) < standing
-    assert shaped_reward(1 - target, {**info, "fallen": True}) < standing / (1 - training.GAMMA)
+    standing = shaped_reward(1 - target, 0.0, info, 2.0)
+    assert shaped_reward(1 - target, -0.5, info, 2.0) < standing == shaped_reward(1 - target, -0.5, info, 0.0)
+    assert shaped_reward(1 - target, 0.0, {**info, "stumbled": True}, 2.0) < standing
+    assert shaped_reward(1 - target, 0.0, {**info, "fallen": True}, 2.0) < standing / (1 - training.GAMMA)
 
 
 def test_the_rate_is_constant_and_then_falls():
@@ -132,6 +136,7 @@ def test_files_of_other_runs_are_left_alone(out):
         (["--env", CHEETAH, "--steps", "0"], "steps must be"),
         (["--env", CHEETAH, "--noise", "nan"], "noise must be"),
         (["--env", CHEETAH, "--decay", "60"], "decay must be"),
+        (["--env", ANT, "--targets", "1", "2"], "targets must be"),
     ],
 )
 def test_mistakes_are_refused_before_anything_is_written(words, message, out):
