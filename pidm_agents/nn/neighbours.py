@@ -41,12 +41,25 @@ class Neighbours(Fitted):
         """(N, features) to the (N, count) rows of the nearest states, nearest first."""
         count = min(count, self.states.shape[0])
         if torch.onnx.is_in_onnx_export():  # no tree there: compare with every state
-            gaps = (queries[:, None] - self.states) * self.stretch
-            return (gaps.double() ** 2).sum(dim=2).topk(count, dim=1, largest=False).indices
+            asked, known = (x.double() * self.stretch.double() for x in (queries, self.states))
+            distances = torch.tensor(self._handicaps() ** 2)[None]
+            for i in range(len(self.stretch)):
+                # The zero makes each feature wait for the last, or a runtime holds all their gaps at once.
+                gaps = asked[:, i : i + 1] + 0 * distances[:, :1] - known[:, i]
+                distances = distances + gaps * gaps
+            return distances.topk(count, dim=1, largest=False).indices
         if self._tree is None:
-            self._tree = cKDTree(self._keys(self.states), balanced_tree=False)
-        _, rows = self._tree.query(self._keys(queries), count)
+            self._tree = cKDTree(self._keys(self.states, self._handicaps()), balanced_tree=False)
+        _, rows = self._tree.query(self._keys(queries, 0), count)
         return torch.from_numpy(rows.reshape(len(queries), count)).to(queries.device)
 
-    def _keys(self, states: Tensor) -> np.ndarray:
-        return states.detach().cpu().numpy().astype(np.float64) * self.stretch.cpu().numpy()
+    def _handicaps(self) -> np.ndarray:
+        """A tiny further coordinate, so that of equally near states the latest wins, in any search."""
+        extent = float((self.states.amax(dim=0) - self.states.amin(dim=0)).norm()) + 1
+        return 1e-5 * extent * np.sqrt(np.linspace(1, 0, len(self.states)))
+
+    def _keys(self, states: Tensor, handicaps: np.ndarray | float) -> np.ndarray:
+        keys = np.empty((len(states), states.shape[1] + 1))
+        keys[:, :-1], keys[:, -1] = states.detach().cpu().numpy(), handicaps
+        keys[:, :-1] *= self.stretch.cpu().numpy()
+        return keys
