@@ -19,9 +19,9 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import DummyVecEnv
 from tqdm import tqdm
 
-from pidm_agents.experts.tensor_file import read_tensors, write_tensors
 from pidm_agents.experts.trained import TrainedExpert
 from pidm_agents.tasks import make_env
+from pidm_agents.tensor_file import TensorFormat
 from pidm_envs.contracts import PRIVILEGED
 from pidm_envs.locomotion.env import ContextualLocomotion
 from pidm_envs.locomotion.simulator import PITCH_COLUMN
@@ -33,7 +33,7 @@ ROUND_STEPS = ENVIRONMENTS * ROLLOUT_STEPS
 EPISODE_STEPS = 400
 GAMMA = 0.97
 SAVE_EVERY_ROUNDS = 10
-_CHECKPOINT = "expert checkpoint"
+_CHECKPOINT = TensorFormat("expert checkpoint", 1, "`pidm expert train`")
 
 
 @dataclass(frozen=True)
@@ -271,12 +271,12 @@ class _Run:
             "steps": self.steps,
             "count": self.moments.count,
         }
-        write_tensors(checkpoint_path(out), _CHECKPOINT, tensors, header)
+        _CHECKPOINT.write(checkpoint_path(out), header, tensors)
         self.expert().save(out)
 
     def restore(self, path: Path) -> None:
         """Continue from a checkpoint that `save` wrote."""
-        tensors, header = read_tensors(path, _CHECKPOINT)
+        header, tensors = _CHECKPOINT.read(path)
         if header["task"] != self.task:
             raise ValueError(
                 f"{path} is from a run on {header['task']}, not {self.task}: choose another path."
