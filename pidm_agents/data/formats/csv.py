@@ -2,7 +2,9 @@
 
 import csv
 import io
+import math
 import re
+import unicodedata
 import warnings
 from collections import deque
 from dataclasses import dataclass
@@ -34,6 +36,7 @@ _TITLE_LINES = 100
 _CHUNK = 2_000_000  # cells parsed at a time
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand or one
+_SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average)\b", re.IGNORECASE)
 _WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0", "": "nan"}
 
 
@@ -187,8 +190,10 @@ def _parse(
     )
     if ends_blank:
         _check_ending(file, header, table)
-    for name in columns.ids:
+    for name in set(columns.ids) - set(columns.numeric):
         _check_no_summary(table, table.values[name])
+        _check_spelling(table, table.values[name])
+    _check_no_sums(table, [*columns.observations, *columns.actions])
     return table
 
 
@@ -229,9 +234,31 @@ def _check_ending(file: TextIO, header: _Header, table: Table) -> None:
 
 def _check_no_summary(table: Table, ids: np.ndarray) -> None:
     """A spreadsheet's row of totals would pass for an episode of one step."""
-    alone = len(ids) > 2 and isinstance(ids[-1], str) and ids[-1] != ids[-2] == ids[-3]
-    if alone and re.search(r"\d", str(ids[-2])) and not re.search(r"\d", ids[-1]):
+    if len(ids) < 3 or not isinstance(ids[-1], str) or ids[-1] == ids[-2]:
+        return
+    unnumbered = ids[-2] == ids[-3] and re.search(r"\d", str(ids[-2])) and not re.search(r"\d", ids[-1])
+    if unnumbered or _SUMMARY.match(ids[-1]):
         raise ValueError(f"{table.path}, {table.at(-1)}: {ids[-1][:40]!r} is not an episode; remove the row")
+
+
+def _check_no_sums(table: Table, wanted: list[str]) -> None:
+    """Without an episode column, only its numbers tell a row of totals from a step."""
+    columns = [table.values[name] for name in wanted]
+    varied = sum(len(np.unique(column[:100])) > 4 and abs(column[-1]) > 1e-6 for column in columns)
+    if varied > 1 and all(math.isclose(c[-1], np.nansum(c[:-1]), abs_tol=1e-9) for c in columns):
+        raise ValueError(f"{table.path}, {table.at(-1)}, holds the totals of the rows above; remove it")
+
+
+def _check_spelling(table: Table, ids: np.ndarray) -> None:
+    """An id typed in two ways would cut an episode in two, but ``a`` and ``A`` may be two episodes."""
+    first: dict[str, str] = {}
+    for label in pd.Series(ids).dropna().unique():
+        key = re.sub(r"\s+|\.0*$|^0+(?=\d)", "", unicodedata.normalize("NFKC", label).casefold())
+        if (other := first.setdefault(key, label)) != label:
+            raise ValueError(
+                f"{table.path}, {table.at((ids == label).argmax())}: episode {label!a} is nearly the earlier "
+                f"{other!a}; spell them alike if they are one episode, or rename one"
+            )
 
 
 def write_csv(demos: Demonstrations, path: Path) -> list[str]:

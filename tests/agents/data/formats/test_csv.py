@@ -109,6 +109,14 @@ def test_a_step_column_orders_interleaved_rows(read):
         read(text + "9,0,5,0\n")
 
 
+@pytest.mark.parametrize("retyped", ["Café", "café.", "cafe\u0301", "ｃａｆé"])
+def test_an_id_typed_in_two_ways_does_not_cut_its_episode(read, retyped):
+    text = "episode,obs_0,action\ncafé,1,0\n{},2,0\n1.1,3,0\n1.10,4,0\n"
+    assert [len(e) for e in read(text.format("café"))] == [2, 1, 1]
+    with pytest.raises(ValueError, match=r"line 3: episode .* is nearly the earlier"):
+        read(text.format(retyped))
+
+
 def test_rewards_logged_with_their_outcome(read):
     assert read("episode,obs_0,action,reward\n0,1,0,\n0,2,0,5\n0,3,,6\n")[0].rewards.tolist() == [5, 6]
 
@@ -147,6 +155,8 @@ def test_other_encodings_take_an_option(read, encoding):
         (CLEAN[: CLEAN.index("5.5") + 2], "cut off in line 6"),
         (CLEAN + '2,"1', "cut off"),
         (CLEAN + "Total,5.5,15,7,1.5\n", "line 7: 'Total' is not an episode"),
+        ("episode,obs_0,action\nleft,1,1\nright,2,1\nGrand total,3,2\n", "'Grand total' is not an episode"),
+        ("t,obs_0,action\n1,1,2\n2,2,3\n3,3,4\n4,4,5\nSumme,10,14\n", "line 6, holds the totals"),
         (CLEAN + CLEAN, "line 7: 'obs_0' in column 'obs_0'"),
         (CLEAN.replace("\n1,1.5", "\n,1.5"), "line 3, has no episode"),
         (CLEAN.replace("obs_1", "Obs 0"), "more than one column"),
