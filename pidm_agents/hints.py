@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+MAX_SHOWN = 40  # a table may have thousands of columns
+
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """An error line for a `name` that is not among `known`, with the closest one if any is close."""
@@ -10,4 +12,5 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     lowered = {option.lower(): option for option in names}
     if close := get_close_matches(str(name).lower(), lowered, n=1):
         return f"unknown {kind} {name!r}; did you mean {lowered[close[0]]!r}?"
-    return f"unknown {kind} {name!r}; choose from: {', '.join(names) or '(there are none)'}"
+    shown = [*names[:MAX_SHOWN], f"and {len(names) - MAX_SHOWN} more"] if len(names) > MAX_SHOWN else names
+    return f"unknown {kind} {name!r}; choose from: {', '.join(shown) or '(there are none)'}"

@@ -57,7 +57,7 @@ def noise_columns(table: Table, columns: Columns, actions: np.ndarray) -> np.nda
     known = previous[:, ~suspect]
     base = _residual_variance(known, reaction) + 1e-12
     error = _NeighbourError(table, rows, now, actions[rows], ~suspect)
-    for j in np.flatnonzero(suspect):
+    for j in np.flatnonzero(suspect).tolist():
         gain = 1 - _residual_variance(np.column_stack([known, previous[:, j]]), reaction) / base
         reacts = (len(rows) * gain[reaction.any(axis=0)] > 25).any()  # five standard errors
         noise[used[j]] = not (reacts or error.falls_with([j]))

@@ -1,6 +1,5 @@
 """`load_demos`: a file or folder in any supported format."""
 
-import difflib
 import importlib
 import os
 import warnings
@@ -17,6 +16,7 @@ from pidm_agents.data.formats.limits import MAX_GIGABYTES, Budget
 from pidm_agents.data.formats.names import listed, natural_key
 from pidm_agents.data.formats.navigation import without_companions
 from pidm_agents.data.formats.splitting import OneEpisodeWarning
+from pidm_agents.hints import unknown
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def load_demos(
             f"load_demos takes a path, not a {type(path).__name__}; see Demonstrations.from_arrays"
         )
     if format is not None and format not in FORMATS:
-        raise ValueError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
+        raise ValueError(unknown("format", format, FORMATS))
     for option, flag in {"trim_idle": trim_idle, "flatten": flatten}.items():
         if flag not in (True, False):
             raise ValueError(f"{option} is true or false, not {flag!r}")
@@ -153,9 +153,7 @@ def _reader(name: str, options: dict[str, Any]) -> Callable[..., Demonstrations]
     known = (*FORMATS[name].options, *_COMMON)
     for option in options:
         if option not in known:
-            near = difflib.get_close_matches(option, known, n=1)
-            hint = f"did you mean {near[0]}?" if near else f"its options are {', '.join(known)}"
-            raise ValueError(f"the {name} reader has no option {option!r}; {hint}")
+            raise ValueError(unknown(f"{name} option", option, known))
     return getattr(importlib.import_module(f"pidm_agents.data.formats.{name}"), f"read_{name}")
 
 

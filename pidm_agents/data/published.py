@@ -1,6 +1,5 @@
 """The published demonstration sets: where they come from, where they lie, and how to read them."""
 
-import difflib
 import functools
 import os
 from collections.abc import Mapping
@@ -12,6 +11,7 @@ from typing import Any
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats import navigation
 from pidm_agents.data.load import load_demos
+from pidm_agents.hints import unknown
 
 
 class DataNotFoundError(FileNotFoundError):
@@ -132,9 +132,7 @@ PUBLISHED: Mapping[str, PublishedSet] = {entry.name: entry for entry in _SETS}
 def published_set(name: str) -> PublishedSet:
     """The catalogue's entry for `name`."""
     if name not in PUBLISHED:
-        near = difflib.get_close_matches(name, PUBLISHED, n=1)
-        hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(PUBLISHED)}"
-        raise ValueError(f"there is no published set {name!r}; {hint}")
+        raise ValueError(unknown("published set", name, PUBLISHED))
     return PUBLISHED[name]
 
 

@@ -55,7 +55,8 @@ class Table:
                 rows = to_rows(action_space, episode.actions, what)
                 check_ids(rows, *action_ids, what)
                 actions[-1][: len(rows)] = rows
-        table = cls(*map(np.concatenate, (observations, actions, acted)), *_ends(list(map(len, acted))))
+        first, last = _ends(list(map(len, acted)))
+        table = cls(np.concatenate(observations), np.concatenate(actions), np.concatenate(acted), first, last)
         if isinstance(action_space, spaces.Box):
             if clip_actions:
                 np.clip(table.actions, *bounds(action_space), out=table.actions)

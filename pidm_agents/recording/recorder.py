@@ -91,6 +91,9 @@ class Phase(Enum):
 class Recorder:
     """The rules of a sitting, one frame at a time, apart from any window."""
 
+    phase: Phase
+    _let_go: bool  # whether every control has been released since the episode was set up
+
     def __init__(
         self, env: gym.Env, path: Path, controls: Controls, episodes: int | None, seed: int, fps: float
     ) -> None:

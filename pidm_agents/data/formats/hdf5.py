@@ -33,7 +33,7 @@ def open_hdf5(path: Path) -> Iterator[Any]:
 
 def datasets(group: Any, prefix: str = "") -> dict[str, Any]:
     """Every dataset below `group`, by its path. Nothing is read."""
-    found = {}
+    found: dict[str, Any] = {}
     for key, node in group.items():
         if isinstance(node, Mapping):
             found |= datasets(node, f"{prefix}{key}/")

@@ -69,9 +69,8 @@ def read_minari(path: Path, budget: Budget, *, observations: Choice = None) -> D
                 seen = {key: seen[key] for key in keys} if len(keys) > 1 else seen[keys[0]]
             if isinstance(actions, Mapping | tuple):
                 actions = to_rows(storage.action_space, actions, f"{name}: its actions")
-            episodes.append(
-                Episode(seen, actions, stored["rewards"], np.any(stored["terminations"][-1:]), name)
-            )
+            terminated = bool(np.any(stored["terminations"][-1:]))
+            episodes.append(Episode(seen, actions, stored["rewards"], terminated, name))
     except (OSError, KeyError, AssertionError) as error:
         raise ValueError(damaged) from error
     if not episodes:

@@ -1,9 +1,10 @@
 """Choosing a file's columns or keys by name."""
 
-import difflib
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+
+from pidm_agents.hints import unknown
 
 Names = str | int | Sequence[str | int]
 """A name, a pattern such as ``"joint_*"``, several joined by commas, or a list of them."""
@@ -67,9 +68,7 @@ def select(available: Sequence[str], wanted: Names, option: str, where: object) 
     chosen = []
     for name in [wanted] if isinstance(wanted, str) and wanted in available else split_names(wanted):
         if not (found := matching(available, name)):
-            near = difflib.get_close_matches(name, available, n=1)
-            hint = f"did you mean {near[0]!r}?" if near else f"it has {listed(available)}"
-            raise ValueError(f"{where} has no {name!r}, which {option}= names; {hint}")
+            raise ValueError(f"{where}, {option}=: {unknown('name', name, available)}")
         chosen += found
     return chosen
 

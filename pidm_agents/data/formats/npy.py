@@ -47,7 +47,7 @@ def read_npy(
     if episode_length is not None:
         ends = splitting.ends_from_length(len(rows), episode_length, path)
     elif table.ndim == 3 or ids or flags:
-        last = rows[:, flags].any(axis=1)
+        last = np.count_nonzero(rows[:, flags], axis=1) > 0
         if ids:
             last |= splitting.changes(rows[:, ids[0]])
         last[table.shape[-2] - 1 :: table.shape[-2]] = True
@@ -64,7 +64,7 @@ def read_npy(
                 rows[span, seen],
                 rows[span, taken] if taken else None,
                 rows[span, paid[0]] if paid else None,
-                rows[span.stop - 1, flags].any(),
+                bool(rows[span.stop - 1, flags].any()),
                 f"{path}, episode {i}",
             )
             for i, span in enumerate(splitting.spans(ends))

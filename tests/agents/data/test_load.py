@@ -57,8 +57,8 @@ def test_a_clone_of_the_navigation_repository(data_dir, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"shift_action": 1}, "did you mean shift_actions"),
-        ({"delimiter": ";"}, "npz reader has no option 'delimiter'"),
+        ({"shift_action": 1}, "did you mean 'shift_actions'"),
+        ({"delimiter": ";"}, "unknown npz option 'delimiter'"),
         ({"format": "json"}, "unknown format"),
         ({"actions": "u"}, "describes itself"),
         ({"trim_idle": "no"}, "true or false"),
