@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import select
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,26 @@ from pidm_agents.recording.screen import Screen
 
 pygame = pytest.importorskip("pygame")
 COMMAND = "import typer; from pidm_agents.cli.record import record; typer.run(record)"
+PATIENCE = 120  # seconds for any one wait; it only ends a run that has already failed
+WINDOW = {
+    "SDL_VIDEODRIVER": "x11",
+    "SDL_VIDEO_X11_WMCLASS": "recorder",
+    "SDL_FRAMEBUFFER_ACCELERATION": "0",  # or SDL replaces its first window with an OpenGL one
+    "SDL_MOUSE_FOCUS_CLICKTHROUGH": "1",  # or it drops a click that is read together with the focus
+}
+
+
+@contextmanager
+def running(words, **options):
+    with subprocess.Popen(words, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            try:
+                process.wait(10)
+            except subprocess.TimeoutExpired:
+                process.kill()
 
 
 @pytest.fixture
@@ -25,49 +46,46 @@ def display():
     if not (shutil.which("Xvfb") and shutil.which("xdotool")):
         pytest.skip("needs Xvfb and xdotool: apt-get install xvfb xdotool")
     words = ["Xvfb", "-displayfd", "1", "-screen", "0", "1280x1024x24", "-nolisten", "tcp", "-noreset"]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
-        try:
-            window = {"SDL_VIDEODRIVER": "x11", "SDL_VIDEO_X11_WMCLASS": "recorder"}
-            yield {**os.environ, **window, "DISPLAY": f":{int(server.stdout.readline())}"}
-        finally:
-            server.terminate()
+    with running(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        assert select.select([server.stdout], [], [], PATIENCE)[0], "Xvfb did not start"
+        yield {**os.environ, **WINDOW, "DISPLAY": f":{int(server.stdout.readline())}"}
 
 
 class Player:
     def __init__(self, process, environment):
         self.process, self.environment = process, environment
-        self.window = self.wait(lambda: self.do("search", "--onlyvisible", "--class", "recorder"))
-        self.do("windowfocus", "--sync", self.window)
+        self.window = self.wait(self.focus)
+
+    def focus(self):
+        """The window's id, once it has the keyboard. With no window manager, nothing else hands that over."""
+        if window := self.do("search", "--limit", 1, "--onlyvisible", "--class", "recorder"):
+            return self.do("windowfocus", window, "getwindowfocus", "-f") == window and window
+        return None
 
     def do(self, *words):
-        options = {"env": self.environment, "capture_output": True, "text": True, "timeout": 120}
+        options = {"env": self.environment, "capture_output": True, "text": True, "timeout": PATIENCE}
         return subprocess.run(["xdotool", *map(str, words)], **options).stdout.strip()
 
     def wait(self, condition):
-        deadline = time.monotonic() + 25
+        deadline = time.monotonic() + PATIENCE
         while not (result := condition()):
-            assert self.process.poll() is None, self.process.stderr.read()
-            assert time.monotonic() < deadline
+            assert self.process.poll() is None, "the recorder stopped early"
+            assert time.monotonic() < deadline, "the recorder did not respond"
             time.sleep(0.2)
         return result
 
     def finish(self, key):
         self.do("key", key)
-        output, errors = self.process.communicate(timeout=120)
-        assert self.process.returncode == 0, errors
+        output, _ = self.process.communicate(timeout=PATIENCE)
+        assert self.process.returncode == 0
         return json.loads(output)
 
 
 @contextmanager
 def playing(display, *words):
     command = [sys.executable, "-c", COMMAND, *map(str, words), "--json"]
-    with subprocess.Popen(
-        command, env=display, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as process:
-        try:
-            yield Player(process, display)
-        finally:
-            process.kill()
+    with running(command, env=display, stdout=subprocess.PIPE) as process:
+        yield Player(process, display)
 
 
 def test_keyboard_saves_and_discards(display, tmp_path):
@@ -94,7 +112,7 @@ def test_mouse_plays_push_t(display, tmp_path):
     out = tmp_path / "pusht.npz"
     words = ["--env", "gym_pusht/PushT-v0", "--env-arg", "max_episode_steps=8", "--episodes", 1, "--out", out]
     with playing(display, *words) as player:
-        player.do("mousemove", "--window", player.window, 160, 480, "sleep", 0.3, "click", 1)
+        player.do("mousemove", "--window", player.window, 160, 480, "click", 1)
         player.wait(out.exists)
         assert player.finish("space")["total"] == 1
     (episode,) = load_demos(out)
