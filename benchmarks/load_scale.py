@@ -1,10 +1,11 @@
-"""Time and memory of `load_demos` at a tenth of a million transitions and at a million, for each format.
+"""Time and memory of loading each format, and of training, at 100,000 transitions and at a million.
 
     python benchmarks/load_scale.py
 
-Each load runs in its own process. Time is CPU time, without imports. Memory is the peak resident size
-of that process (Linux or macOS). The run fails if a load takes 2 GB, or if ten times the data takes
-more than fifteen times the time.
+Each measurement runs in its own process. Time is CPU time, without imports. Memory is the peak resident
+size of that process (Linux or macOS), imports included. The row "train" loads the npz file and trains a
+default PIDM for 50 updates, as further updates need no more memory. The run fails if a row takes 2 GB,
+or if ten times the data takes more than fifteen times the time or the memory.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.load import load_demos
@@ -31,14 +33,19 @@ FILES = {
     "zarr": ("a.zarr", "zarr"),
     "lerobot": ("a.parquet", "pyarrow"),
     "minari": ("a-v0", "minari"),
+    "train": ("a.npz", "torch"),
 }
 
 
 def write(path: Path, steps: int) -> None:
-    """Random float32 steps in the format that `path` names."""
+    """A simulated linear system under a noisy controller, as float32, in the format that `path` names."""
     rng, count = np.random.default_rng(0), steps // EPISODE
     seen = rng.standard_normal((count, EPISODE + 1, OBSERVATIONS), np.float32)
     taken = rng.standard_normal((count, EPISODE, ACTIONS), np.float32)
+    gain, effect = rng.normal(0, 0.2, (OBSERVATIONS, ACTIONS)), rng.normal(0, 0.1, (ACTIONS, OBSERVATIONS))
+    for t in range(EPISODE):
+        taken[:, t] = np.tanh(seen[:, t] @ gain + 0.3 * taken[:, t])
+        seen[:, t + 1] = 0.9 * seen[:, t] + taken[:, t] @ effect + 0.02 * seen[:, t + 1]
     flat = {"state": seen[:, :-1].reshape(steps, -1), "action": taken.reshape(steps, -1)}
     if path.suffix == ".zarr":
         import zarr
@@ -62,11 +69,22 @@ def write(path: Path, steps: int) -> None:
         save_demos(Demonstrations.from_arrays(seen, taken), path)
 
 
-def measure(path: Path, steps: int, small: Path) -> tuple[float, float]:
-    """CPU seconds and peak gigabytes of loading `path`, after `small` has done the imports."""
-    load_demos(small)
+def train(path: Path) -> Demonstrations:
+    """Load `path`, train on it, and act once, which builds the index of neighbours."""
+    from pidm_agents import PIDM
+
+    demos = load_demos(path)
+    seen, taken = Box(-np.inf, np.inf, (OBSERVATIONS,)), Box(-1, 1, (ACTIONS,))
+    agent = PIDM(None, demos, observation_space=seen, action_space=taken, updates=50).learn()
+    agent.predict(demos[0].observations[0])
+    return demos
+
+
+def measure(work: Any, path: Path, steps: int, small: Path) -> tuple[float, float]:
+    """CPU seconds and peak gigabytes of `work` on `path`, after `small` has done the imports."""
+    work(small)
     start = time.process_time()
-    assert load_demos(path).steps == steps
+    assert work(path).steps == steps
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return time.process_time() - start, peak / 1e9
 
@@ -80,14 +98,13 @@ def apart(function: Any, *arguments: Any) -> Any:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--steps", type=int, default=1_000_000, help="the larger size; a multiple of 5,000")
-    parser.add_argument("--formats", nargs="+", choices=FILES, default=list(FILES))
+    parser.add_argument("--rows", nargs="+", choices=FILES, default=list(FILES))
     options = parser.parse_args()
     sizes = [EPISODE, options.steps // 10, options.steps]
-    print(
-        f"| Format | Seconds, {sizes[1]:,} | Seconds, {sizes[2]:,} | Ratio | Peak GB |\n|---|---|---|---|---|"
-    )
+    columns = [f"{unit}, {size:,}" for unit in ("Seconds", "Peak GB") for size in sizes[1:]]
+    print(f"| | {' | '.join(columns)} |\n|---|---|---|---|---|")
     missed = []
-    for name in options.formats:
+    for name in options.rows:
         file, library = FILES[name]
         if importlib.util.find_spec(library) is None:
             print(f"| {name} | needs {library} | | | |")
@@ -97,9 +114,10 @@ def main() -> None:
             for path, steps in zip(paths, sizes, strict=True):
                 path.parent.mkdir(exist_ok=True)
                 apart(write, path, steps)
-            (short, _), (long, peak) = (apart(measure, paths[i], sizes[i], paths[0]) for i in (1, 2))
-        print(f"| {name} | {short:.2f} | {long:.2f} | {long / short:.1f} | {peak:.2f} |", flush=True)
-        if peak >= 2 or long > 15 * short:
+            work = train if name == "train" else load_demos
+            (short, low), (long, peak) = (apart(measure, work, paths[i], sizes[i], paths[0]) for i in (1, 2))
+        print(f"| {name} | {short:.2f} | {long:.2f} | {low:.2f} | {peak:.2f} |", flush=True)
+        if peak >= 2 or long > 15 * short or peak > 15 * low:
             missed.append(name)
     if missed:
         sys.exit(f"missed the target: {', '.join(missed)}")
