@@ -1,0 +1,127 @@
+"""Any demonstrations as (state, action, future) triples of plain numbers, for statistics."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium import spaces
+
+from pidm_agents.data.columns import Columns, noise_columns
+from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.repair import flatten
+from pidm_agents.data.spaces import categories
+from pidm_agents.data.table import Table, spread_out
+
+MAX_TRIPLES = 50_000  # of more, a fixed random sample is used
+MAX_VALUES = 5_000_000  # the same, for triples times columns
+MAX_FEATURES = 48  # a wider state is reduced to its principal components
+MAX_IDS = 32  # without a space, an integer action with a wider range is a quantity
+
+
+class TooLittleDataError(ValueError):
+    """The demonstrations cannot support this statistic."""
+
+
+@dataclass(frozen=True, eq=False)
+class Transitions:
+    """N triples. States are standardised, with ids one-hot, less constant, noise and matched columns."""
+
+    table: Table
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    match_on: tuple[int, ...]
+    k: int
+    rows: np.ndarray  # (N,) where each state is in `table`
+    states: np.ndarray  # (N, features)
+    futures: np.ndarray  # (N, features) the states k steps later
+    phases: np.ndarray  # (N,) equal where the `match_on` columns are
+
+    @classmethod
+    def of(
+        cls,
+        demos: Demonstrations,
+        observation_space: spaces.Space | None = None,
+        action_space: spaces.Space | None = None,
+        match_on: Sequence[int] = (),
+        k: int = 1,
+        keep_noise: bool = False,
+    ) -> "Transitions":
+        """Take the triples of `demos`. A space that is not given is guessed; see `tabulate`."""
+        if not (isinstance(k, int | np.integer) and k >= 1):
+            raise ValueError(f"k must be a whole number, 1 or more, not {k!r}")
+        table, observation_space, action_space = tabulate(demos, observation_space, action_space)
+        width, matched = table.observations.shape[1], list(match_on)
+        if outside := [column for column in matched if not 0 <= column < width]:
+            raise ValueError(f"match_on names column {outside[0]}, but the columns are 0 to {width - 1}")
+        rows = np.flatnonzero(table.acted & table.has_future)
+        if not len(rows):
+            raise TooLittleDataError(
+                "no action here is followed by an observation; record actions and what they lead to"
+            )
+        rows = spread_out(rows, min(MAX_TRIPLES, MAX_VALUES // width))
+
+        is_id = categories(observation_space)[1] > 0
+        columns = Columns.of(table, is_id)
+        used = ~columns.constant
+        if not keep_noise:
+            used &= ~noise_columns(table, columns, one_hot(table.actions, categories(action_space)[1] > 0))
+        used[matched] = False
+        raw = table.observations[np.concatenate([rows, table.ahead(rows, k)])][:, used].astype(float)
+        # A rare flag has a tiny standard deviation, so flags go by their range.
+        spread = np.where(columns.continuous[used], raw.std(axis=0), np.ptp(raw, axis=0) / 2)
+        both = one_hot(raw / np.where(spread > 0, spread, 1), is_id[used])
+        both -= both.mean(axis=0)
+        if both.shape[1] > MAX_FEATURES:
+            sample = both[spread_out(np.arange(len(both)), 1000)]
+            both = both @ np.linalg.svd(sample, full_matrices=False)[2][:MAX_FEATURES].T
+        states, futures = np.split(both, 2)
+        phases = np.unique(table.observations[rows][:, matched], axis=0, return_inverse=True)[1].ravel()
+        return cls(table, observation_space, action_space, tuple(matched), k, rows, states, futures, phases)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def observations(self) -> np.ndarray:
+        """(N, observation width) the states as they were recorded."""
+        return self.table.observations[self.rows]
+
+    @property
+    def actions(self) -> np.ndarray:
+        """(N, action features) in their own units, with ids one-hot."""
+        return self.encode(self.table.actions[self.rows])
+
+    def encode(self, actions: np.ndarray) -> np.ndarray:
+        """Action rows with their ids one-hot, so that a variance does not depend on how ids are numbered."""
+        return one_hot(actions.astype(float), categories(self.action_space)[1] > 0)
+
+
+def tabulate(
+    demos: Demonstrations, observation_space: spaces.Space | None, action_space: spaces.Space | None
+) -> tuple[Table, spaces.Space, spaces.Space]:
+    """`demos` as a table, and its two spaces.
+
+    Without a space, observations are unbounded numbers, and actions are ids if stored as a few integers.
+    """
+    if observation_space is None:
+        if not isinstance(demos[0].observations, np.ndarray):
+            demos = flatten(demos)
+        observation_space = spaces.Box(-np.inf, np.inf, demos[0].observations.shape[1:] or (1,))
+    if action_space is None:
+        recorded = [a.reshape(len(a), -1) for a in demos.actions if a is not None]
+        actions = np.concatenate(recorded) if recorded else np.zeros((1, 1))
+        low, high = actions.min(axis=0).astype(float), actions.max(axis=0).astype(float)
+        if actions.dtype.kind in "biu" and (high - low < MAX_IDS).all():
+            action_space = spaces.MultiDiscrete((high - low + 1).astype(int), start=low.astype(int))
+        else:
+            action_space = spaces.Box(-np.inf, np.inf, low.shape)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* outside the bounds")  # that warning is about training
+        return Table.of(demos, observation_space, action_space), observation_space, action_space
+
+
+def one_hot(rows: np.ndarray, is_id: np.ndarray) -> np.ndarray:
+    """`rows` with each id column replaced by one column for each id that occurs in it."""
+    ids = [column[:, None] == np.unique(column) for column in rows[:, is_id].T]
+    return np.hstack([rows[:, ~is_id], *ids], dtype=rows.dtype)
