@@ -1,0 +1,93 @@
+"""Is PIDM likely to pay over BC? The condition of Schäfer et al.'s equation 14, from demonstrations alone.
+
+PIDM needs fewer samples while the squared bias that its predictor causes stays below Δ. An IDM that has
+learned from recorded futures answers rightly for any future that an action leads to, foretold or not.
+Its bias comes from futures that no action reaches. So the predictor is charged for the part of its
+held-out error that lies outside the directions in which actions move the state. To compare the two, Δ is
+taken as a share of the action's variance and the error as a share of the squared step, which assumes that
+the IDM is about as sensitive in those directions as in the others.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium import spaces
+from scipy.spatial import cKDTree
+
+from pidm_agents.algorithms.control import controlled_directions
+from pidm_agents.analysis.action_variance import action_variance
+from pidm_agents.analysis.transitions import TooLittleDataError, Transitions
+from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.table import spread_out
+
+NEGLIGIBLE = 0.01  # of the action's variance: a smaller margin is within the noise of the estimates
+FOLDS = 5
+STRETCH = 10  # steps held out at a time, where there is one episode
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The two sides of the trade-off."""
+
+    delta: float  # Δ, as a share of the action's variance
+    predictor_error: float  # the nearest-state predictor's held-out squared error, in squared steps
+    bias: float  # the part of that error which no action can make good
+
+    @property
+    def pays(self) -> bool:
+        """Whether PIDM is likely to need fewer demonstrations than BC."""
+        return self.delta - self.bias > NEGLIGIBLE
+
+    def __str__(self) -> str:
+        if self.pays:
+            verdict = "PIDM is likely to pay over BC: Δ outweighs the predictor's bias."
+        elif self.delta <= NEGLIGIBLE:
+            verdict = "PIDM is unlikely to pay over BC: the future says little more about the action."
+        else:
+            verdict = "PIDM is unlikely to pay over BC: the predictor's bias cancels Δ."
+        return (
+            f"{verdict}\n  Δ is {self.delta:.3f} of the action's variance. The predictor's held-out error is "
+            f"{self.predictor_error:.3f} squared steps, of which no action can make good {self.bias:.3f}."
+        )
+
+
+def forecast(
+    demos: Demonstrations,
+    observation_space: spaces.Space | None = None,
+    action_space: spaces.Space | None = None,
+    match_on: Sequence[int] = (),
+) -> Forecast:
+    """Forecast from `demos`, of which one episode is enough. No network is trained."""
+    data = Transitions.of(demos, observation_space, action_space, match_on)
+    delta = action_variance(data, clusters=min(200, len(data) // 8 + 1)).share
+    moves = data.futures - data.states
+    steps = np.sqrt(np.square(moves).mean(axis=0))
+    moving = steps > 1e-9
+    if not moving.any():
+        return Forecast(delta, 0.0, 0.0)
+    # Each feature in units of its own step, as the IDM reads it. One that never moves takes the mean step.
+    steps[~moving] = steps[moving].mean()
+    errors = _held_out_errors(data) / steps
+    actions = data.actions
+    actions /= np.maximum(actions.std(axis=0), 1e-9)
+    unreachable = errors - errors @ controlled_directions(data.states, actions, moves / steps)
+    total, bias = (float(np.square(e).sum(axis=1).mean() / moving.sum()) for e in (errors, unreachable))
+    return Forecast(delta, total, bias)
+
+
+def _held_out_errors(data: Transitions) -> np.ndarray:
+    """Predicted minus true futures. Whole episodes are held out in turn, or stretches of the only one."""
+    groups = np.unique(data.table.first[data.rows], return_inverse=True)[1]
+    if not groups.any():
+        groups = data.rows // STRETCH
+    folds = groups % FOLDS
+    if (folds == folds[0]).all():
+        raise TooLittleDataError(f"{len(data)} steps are too few to hold any out; record more")
+    keys = np.column_stack([data.states, 1e6 * data.phases])
+    errors = []
+    for fold in np.unique(folds):
+        known, asked = np.flatnonzero(folds != fold), spread_out(np.flatnonzero(folds == fold), 400)
+        nearest = known[cKDTree(keys[known], balanced_tree=False).query(keys[asked])[1]]
+        errors.append(data.futures[nearest] - data.futures[asked])
+    return np.concatenate(errors)

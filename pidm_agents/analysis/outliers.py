@@ -1,0 +1,64 @@
+"""Episodes that are unlike the rest."""
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from pidm_agents.analysis.action_timing import unexplained_actions
+from pidm_agents.analysis.transitions import Transitions
+from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.table import spread_out
+
+FEWEST = 8  # episodes, below which there is no telling what is usual
+FOLDS = 5
+
+
+def outlying_episodes(demos: Demonstrations, data: Transitions | None) -> dict[str, list[int]]:
+    """For each way of being unusual, the numbers of the episodes that are. `data` holds their triples.
+
+    An episode must lie three interquartile ranges outside the quartiles, and also far from the median in
+    absolute terms, so that a very regular demonstrator is not blamed for small differences.
+    """
+    lengths = np.log([max(len(episode), 1) for episode in demos])
+    returns = np.array([np.nan if e.rewards is None else e.rewards.sum(dtype=float) for e in demos])
+    found = {
+        "far longer than the others": _above(lengths, np.log(2)),
+        "far shorter than the others": _above(-lengths, np.log(2)),
+        "a far lower return than the others": _above(-returns, 0.25 * np.abs(returns)),
+    }
+    if data is not None:
+        episodes = np.unique(data.table.first).searchsorted(data.table.first[data.rows])
+        distances = _medians(*_distances_to_others(data, episodes), len(demos))
+        found["states far from those of the others"] = _above(np.log(distances + 0.1), np.log(4))
+        errors = _medians(episodes, unexplained_actions(data), len(demos))
+        found["actions with another effect than in the others"] = _above(np.log(errors + 0.1), np.log(4))
+    return {reason: numbers for reason, numbers in found.items() if numbers}
+
+
+def _above(values: np.ndarray, margin: float | np.ndarray) -> list[int]:
+    """Where `values` pass Tukey's outer fence, and the median by `margin`. NaN stands for unknown."""
+    if np.isfinite(values).sum() < FEWEST:
+        return []
+    low, middle, high = np.nanquantile(values, [0.25, 0.5, 0.75])
+    return np.flatnonzero((values > high + 3 * (high - low)) & (values > middle + margin)).tolist()
+
+
+def _distances_to_others(data: Transitions, episodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For a sample of states, their episodes and their distances to the nearest state of other episodes."""
+    asked = spread_out(np.arange(len(data)), 5000)
+    distances = np.zeros(len(asked))
+    for fold in range(FOLDS):
+        known, own = (
+            spread_out(np.flatnonzero(episodes % FOLDS != fold), 10_000),
+            episodes[asked] % FOLDS == fold,
+        )
+        if len(known) and data.states.shape[1]:
+            distances[own] = cKDTree(data.states[known], balanced_tree=False).query(data.states[asked[own]])[
+                0
+            ]
+    return episodes[asked], distances
+
+
+def _medians(episodes: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """(count,) each episode's median value, or NaN where it has fewer than ten."""
+    groups = np.split(values, episodes.searchsorted(np.arange(1, count)))
+    return np.array([np.median(group) if len(group) >= 10 else np.nan for group in groups])
