@@ -1,0 +1,32 @@
+"""``pidm check``: what is wrong with demonstrations, and whether PIDM is likely to pay."""
+
+from dataclasses import asdict
+
+from pidm_agents.cli.options import EnvArgs, JsonFlag, emit
+from pidm_agents.cli.reading import ReadOptions
+from pidm_agents.cli.studying import DemosArgument, MatchOn, OptionalEnv, read_study
+
+
+def check(
+    source: DemosArgument,
+    env_id: OptionalEnv = None,
+    env_args: EnvArgs = None,
+    read: ReadOptions = None,
+    match_on: MatchOn = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find faults in demonstrations, and forecast whether PIDM will pay over BC."""
+    from pidm_agents.analysis.faults import check_demos
+
+    study = read_study(source, read, env_id, env_args, match_on)
+    demos = study.demos
+    checkup = check_demos(demos, study.observation_space, study.action_space, study.match_on)
+    result = {"episodes": len(demos), "steps": demos.steps, **asdict(checkup)}
+    lines = [
+        f"Episodes: {len(demos):,}. Steps: {demos.steps:,}. Faults found: {len(checkup.faults) or 'none'}."
+    ]
+    lines += [f"- {fault.problem}\n  {fault.fix}" for fault in checkup.faults]
+    if checkup.forecast is not None:
+        result["forecast"]["pays"] = checkup.forecast.pays
+        lines.append(str(checkup.forecast))
+    emit(result, "\n".join([*lines, *(f"Note: {note}" for note in checkup.notes)]), as_json)

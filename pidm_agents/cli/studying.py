@@ -1,0 +1,69 @@
+"""Demonstrations with what an optional environment says of them, for the commands that measure data."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pidm_agents.cli.options import parse_pairs
+from pidm_agents.cli.reading import read_demos
+
+if TYPE_CHECKING:
+    import numpy as np
+    from gymnasium import Space
+
+    from pidm_agents.data.demonstrations import Demonstrations
+
+DemosArgument = Annotated[
+    str, typer.Argument(metavar="DEMOS", help="A file, folder, Minari id or published set.")
+]
+OptionalEnv = Annotated[
+    str | None,
+    typer.Option("--env", help="A Gymnasium id, or module:Id. Without it, the spaces are guessed."),
+]
+MatchOn = Annotated[
+    list[int] | None,
+    typer.Option(
+        metavar="COLUMN", help="A column on which neighbours must agree. Default: the environment's."
+    ),
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """All but `demos` and `match_on` are `None` without an environment."""
+
+    demos: "Demonstrations"
+    match_on: tuple[int, ...]
+    observation_space: "Space | None" = None
+    action_space: "Space | None" = None
+    position_columns: tuple[int, int] | None = None
+    picture: "np.ndarray | None" = None
+
+
+def read_study(
+    source: str,
+    read: list[str] | None,
+    env_id: str | None,
+    env_args: list[str] | None,
+    match_on: list[int] | None,
+) -> Study:
+    """Read `source`, and refuse it if it is of another task than the environment's."""
+    from pidm_agents.tasks import Task, check_same_task, make_env
+
+    if env_id is None:
+        if env_args:
+            raise ValueError("--env-arg needs --env")
+        return Study(read_demos(source, read), tuple(match_on or ()))
+    with make_env(env_id, **parse_pairs(env_args)) as env:
+        task, base = Task.of(env), env.unwrapped
+        demos = read_demos(source, read, task.name or env_id)
+        check_same_task(env, demos)
+        return Study(
+            demos,
+            tuple(match_on or task.match_on),
+            task.observation_space,
+            task.action_space,
+            getattr(base, "position_columns", None),
+            base.draw_map() if hasattr(base, "draw_map") else None,
+        )
