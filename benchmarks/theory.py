@@ -11,6 +11,7 @@ IDM s' + cs to learn from. With g = 1 / (1 + σ²):
     Δ = g                                    the IDM's squared bias is b² = (gc)²
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -179,15 +180,15 @@ def estimator(problem: Problem, repeats: int = 5) -> Rows:
         ours.append(variance.delta)
         plain.append(between / len(data))
     return {
-        "Δ by action_variance": (problem.delta, np.mean(ours)),
-        "Δ by the variance between 4 groups of futures": (problem.delta, np.mean(plain)),
+        "Δ by action_variance": (problem.delta, sum(ours) / repeats),
+        "Δ by the variance between 4 groups of futures": (problem.delta, sum(plain) / repeats),
     }
 
 
 def main() -> None:
     clear, noisy, blind = problems = Problem(0.5), Problem(2), Problem(20)
     runs = {problem: Simulation(problem) for problem in problems}
-    checks = [
+    checks: list[tuple[str, Problem, Callable[..., Rows], dict[str, float]]] = [
         ("Theorem 1", clear, theorem_1, {}),
         ("Theorem 1", noisy, theorem_1, {}),
         ("Corollary 1", clear, corollary_1, {"n": 20, "c": 0.5}),
@@ -207,7 +208,7 @@ def main() -> None:
     for name, problem, given, rows in tables:
         case = ", ".join(f"{symbols.get(k, k)} = {v:g}" for k, v in {"σ": problem.noise, **given}.items())
         for quantity, (exact, measured) in rows.items():
-            print(f"| {name} | {case} | {quantity} | {exact:.3f} | {measured:.3f} |")
+            print(f"| {name} | {case} | {quantity} | {exact:.3f} | {round(measured, 3) + 0:.3f} |")
 
 
 if __name__ == "__main__":

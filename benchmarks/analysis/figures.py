@@ -24,6 +24,7 @@ def main() -> None:
     folder, panels, rows = Path(__file__).parent, [], []
     for task, count in FANS.items():
         study = read_study("human", None, f"PIDM-{task}-v0", None, None)
+        assert study.position_columns is not None
         data = Transitions.of(study.demos, study.observation_space, study.action_space, study.match_on)
         for seed in SEEDS:
             variance = action_variance(data, 500, seed)

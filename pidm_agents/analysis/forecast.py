@@ -45,7 +45,7 @@ class Forecast:
         elif self.delta <= NEGLIGIBLE:
             verdict = "PIDM is unlikely to pay over BC: the future says little more about the action."
         else:
-            verdict = "PIDM is unlikely to pay over BC: the predictor's bias cancels Δ."
+            verdict = "PIDM is unlikely to pay over BC: the predictor's bias cancels Δ, or nearly."
         return (
             f"{verdict}\n  Δ is {self.delta:.3f} of the action's variance. The predictor's held-out error is "
             f"{self.predictor_error:.3f} squared steps, of which no action can make good {self.bias:.3f}."
