@@ -10,25 +10,32 @@ if TYPE_CHECKING:
     from pidm_agents.algorithms.nearest_neighbor import NearestNeighbor
     from pidm_agents.algorithms.pidm import PIDM
     from pidm_agents.baselines.bc import BC
+    from pidm_agents.baselines.dagger import DAgger
+    from pidm_agents.baselines.gail import GAIL
     from pidm_agents.data.demonstrations import Demonstrations, Episode
     from pidm_agents.data.load import load_demos
     from pidm_agents.data.published import load_published
     from pidm_agents.evaluation import Evaluation, evaluate
+    from pidm_agents.experiments.comparison import compare
     from pidm_agents.experts.builtin import collect, make_expert
     from pidm_agents.registry import list_agents, make_agent, register_agent
+    from pidm_agents.reports.bench import run_suite
     from pidm_envs.contracts import Expert
 
 # Each name is imported when it is first used, so that reading a file does not wait for torch.
 _MODULE_OF = {
     "Agent": ".agent",
     "BC": ".baselines.bc",
+    "DAgger": ".baselines.dagger",
     "Demonstrations": ".data.demonstrations",
     "Episode": ".data.demonstrations",
     "Evaluation": ".evaluation",
     "Expert": "pidm_envs.contracts",
+    "GAIL": ".baselines.gail",
     "NearestNeighbor": ".algorithms.nearest_neighbor",
     "PIDM": ".algorithms.pidm",
     "collect": ".experts.builtin",
+    "compare": ".experiments.comparison",
     "evaluate": ".evaluation",
     "list_agents": ".registry",
     "load_agent": ".agent",
@@ -37,18 +44,22 @@ _MODULE_OF = {
     "make_agent": ".registry",
     "make_expert": ".experts.builtin",
     "register_agent": ".registry",
+    "run_suite": ".reports.bench",
 }
 
 __all__ = [
     "BC",
+    "GAIL",
     "PIDM",
     "Agent",
+    "DAgger",
     "Demonstrations",
     "Episode",
     "Evaluation",
     "Expert",
     "NearestNeighbor",
     "collect",
+    "compare",
     "evaluate",
     "list_agents",
     "load_agent",
@@ -57,6 +68,7 @@ __all__ = [
     "make_agent",
     "make_expert",
     "register_agent",
+    "run_suite",
 ]
 
 

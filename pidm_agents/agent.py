@@ -19,6 +19,7 @@ from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.spaces import categories, is_single, row_width, to_rows
 from pidm_agents.data.table import Table
+from pidm_agents.history import History
 from pidm_agents.nn.actions import ActionHead
 from pidm_agents.nn.features import Features
 from pidm_agents.nn.fitted import Fitted
@@ -26,7 +27,7 @@ from pidm_agents.nn.networks import size_for
 from pidm_agents.nn.training import Monitor, seeded
 from pidm_agents.seeding import derive
 from pidm_agents.settings import NetworkSettings, Settings, build
-from pidm_agents.tasks import Task, check_same_task, make_env
+from pidm_agents.tasks import Task, check_same_task, make_env, opened
 
 S = TypeVar("S", bound=Settings)
 A = TypeVar("A", bound="Agent[Any]")
@@ -36,10 +37,11 @@ class Policy(Fitted):
     """Everything that an agent has learned. An algorithm's subclass adds its networks and `outputs`."""
 
     timed = False  # whether `outputs` reads the step number
+    history: History | None
 
     def __init__(self, features: Features, actions: ActionHead) -> None:
         super().__init__()
-        self.features, self.actions = features, actions
+        self.features, self.actions, self.history = features, actions, None
 
     def read(self, table: Table) -> tuple[Tensor, Tensor]:
         """The features and the encoded actions of every row of `table`, on this policy's device."""
@@ -49,23 +51,30 @@ class Policy(Fitted):
         return torch.cat([self.features(part) for part in rows.split(2**16)]), self.actions.encode(actions)
 
     def outputs(self, rows: Tensor, steps: Tensor) -> Tensor:
-        """(N, observation width) rows, `steps` (N,) into their episodes, to the action head's input."""
+        """Observation rows with any history's columns, `steps` into their episodes, to the head's input."""
         raise NotImplementedError
 
     def forward(self, rows: Tensor, steps: Tensor) -> Tensor:
         """The best action rows."""
         return self.actions(self.outputs(rows, steps))
 
+    def recall(self, rows: Tensor, steps: Tensor, memory: Tensor, executed: Tensor) -> tuple[Tensor, Tensor]:
+        """`rows` with the history's columns, and the new memory. The action rows `executed` led to them."""
+        history = cast(History, self.history)
+        memory = history.advance(memory, self.features.present(rows), self.actions.encode(executed), steps)
+        return torch.cat([rows, history.columns(memory, steps)], dim=1), memory
+
 
 class Agent(ABC, Generic[S]):
     """A learner from demonstrations. A subclass gives its settings, `build_policy` and `fit`.
 
-    `env` is an environment, an id, or `None` together with the two spaces. An offline agent reads the
-    environment's spaces and never steps it. `settings` override the defaults and the `preset`.
+    `env` is an environment, an id, a function that makes one, or `None` together with the two spaces. An
+    offline agent reads its spaces and never steps it. `settings` override the defaults and the `preset`.
     """
 
     settings_class: ClassVar[type[Settings]] = Settings
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    interactive: ClassVar[bool] = False  # whether `learn` steps the environment
     settings: S
 
     def __init__(
@@ -83,15 +92,13 @@ class Agent(ABC, Generic[S]):
         self.settings = self.configure(preset, **settings)
         self.check_installed()
         check_demonstrations(demos)
-        if isinstance(env, str):
-            with make_env(env) as made:
-                task = _task(made, demos, observation_space, action_space)
-        else:
-            task = _task(env, demos, observation_space, action_space)
+        with opened(env) as made:
+            task = _task(made, demos, observation_space, action_space)
+        if self.interactive and env is None:
+            raise ValueError(f"{type(self).__name__} learns by acting, so it needs an environment")
         self._start(task, seed, device)
         self.env = env
-        self.table: Table | None = self.tabulate(demos)
-        self.prepare(self.table)
+        self.table: Table | None = self.prepare(self.tabulate(demos))
 
     def _start(self, task: Task, seed: int, device: str | torch.device) -> None:
         """What a new agent and a loaded one share."""
@@ -115,8 +122,8 @@ class Agent(ABC, Generic[S]):
         """`demos` as flat arrays, checked against this agent's spaces."""
         return Table.of(demos, self.observation_space, self.action_space, self.settings.clip_actions)
 
-    def prepare(self, table: Table) -> None:
-        """Fit the scaling, settle every ``"auto"`` setting, and build the untrained policy."""
+    def prepare(self, table: Table) -> Table:
+        """Fit the scaling, settle each ``"auto"``, build the untrained policy, and return the training table."""
         if not table.acted.any():
             raise ValueError("these demonstrations have no actions; at least one episode needs them")
         settings, width = self.settings, row_width(self.observation_space)
@@ -138,9 +145,23 @@ class Agent(ABC, Generic[S]):
             match_on=match_on,
         )
         self.settings = replace(settings, match_on=match_on, ignore=ignore)
+        history = _history(features, actions, settings)
+        if history is not None:
+            table = history.extend(table, features, actions)
+            features.add_history(table.observations[:, width:])
         self.settings = self.choose_settings(table, features, actions)
         with seeded(derive(self.seed, "initialise"), self.device):
-            self.policy = self.build_policy(features, actions).to(self.device).eval()
+            self.policy = self.build_policy(features, actions)
+        self.policy.history = history
+        self.policy.to(self.device).eval()
+        return table
+
+    def with_history(self, table: Table) -> Table:
+        """Further data from `tabulate`, in the form of the training table."""
+        policy = self.policy
+        return (
+            table if policy.history is None else policy.history.extend(table, policy.features, policy.actions)
+        )
 
     def choose_settings(self, table: Table, features: Features, actions: ActionHead) -> S:
         """The settings with this algorithm's ``"auto"`` values filled in."""
@@ -154,15 +175,20 @@ class Agent(ABC, Generic[S]):
 
     @abstractmethod
     def fit(self, table: Table, monitor: Monitor) -> None:
-        """Train `self.policy` for `monitor.updates` updates, calling `monitor.update` after each."""
+        """Train `self.policy` for `monitor.updates` timesteps, calling `monitor.update` after each."""
+
+    def default_timesteps(self) -> int:
+        """What `learn` takes for `total_timesteps` by default; 0 if the agent has no such number."""
+        return getattr(self.settings, "updates", 0)
 
     def learn(
         self: A, total_timesteps: int | None = None, callback: Any = None, progress_bar: bool = False
     ) -> A:
-        """Train for `total_timesteps` gradient updates (by default the setting `updates`) and return the agent.
+        """Train, and return the agent.
 
-        A second call goes on from the current weights, with a fresh schedule. `callback` is a
-        Stable-Baselines3 callback, a function of the agent, or a list of them; returning False stops.
+        `total_timesteps` counts gradient updates or, for an interactive agent, environment steps. A second
+        call goes on from the current weights, with a fresh schedule. `callback` is a Stable-Baselines3
+        callback, a function of the agent, or a list of them; returning False stops.
         """
         if self.table is None:
             raise ValueError(
@@ -170,7 +196,7 @@ class Agent(ABC, Generic[S]):
             )
         if total_timesteps is not None and not (total_timesteps >= 1 and float(total_timesteps).is_integer()):
             raise ValueError(f"total_timesteps must be a whole number, 1 or more, not {total_timesteps!r}")
-        updates = int(total_timesteps or self.settings.updates) if hasattr(self.settings, "updates") else 0
+        updates = int(total_timesteps or self.default_timesteps())
         with (
             seeded(derive(self.seed, "train", self.num_timesteps), self.device),
             torch.enable_grad(),
@@ -193,22 +219,43 @@ class Agent(ABC, Generic[S]):
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
         """The action for one observation or a batch, and the `state` to pass to the next call.
 
-        `state` is `None` unless the policy counts steps; `episode_start` marks the rows that start anew.
+        `episode_start` marks the rows that start anew. `state` is `None` for a policy without memory.
+        With a history its last array is the chosen actions: if you execute others, put those there.
         With ``deterministic=False``, discrete actions are sampled.
         """
         rows, single = self.read(observation)
-        steps = np.zeros(len(rows), dtype=np.int64)
-        if self.policy.timed and state is not None:
-            if len(state[0]) != len(rows):
-                raise ValueError(
-                    f"state is of {len(state[0])} episodes, but there are {len(rows)} observations"
-                )
-            steps = np.where(False if episode_start is None else episode_start, steps, state[0])
         with self.inference():
-            outputs = self.policy.outputs(rows, torch.from_numpy(steps).to(self.device))
-            head = self.policy.actions
+            rows, steps, kept = self.recall(rows, state, episode_start)
+            outputs, head = self.policy.outputs(rows, steps), self.policy.actions
             chosen = head(outputs) if deterministic else head.sample(outputs, self._rng)
-        return self.as_actions(chosen, single), ((steps + 1,) if self.policy.timed else None)
+        if self.policy.history is not None:
+            kept += (self.as_actions(chosen, single=False),)
+        return self.as_actions(chosen, single), kept or None
+
+    def recall(
+        self, rows: Tensor, state: tuple[np.ndarray, ...] | None, episode_start: np.ndarray | None
+    ) -> tuple[Tensor, Tensor, tuple[np.ndarray, ...]]:
+        """`rows` with any history's columns, their step numbers, and the next state without its actions."""
+        policy, count = self.policy, len(rows)
+        steps = np.zeros(count, dtype=np.int64)
+        if not policy.timed and policy.history is None:
+            return rows, torch.from_numpy(steps).to(self.device), ()
+        if state is not None:
+            if len(state[0]) != count:
+                raise ValueError(f"state is of {len(state[0])} episodes, but there are {count} observations")
+            steps = np.where(False if episode_start is None else episode_start, steps, state[0])
+        numbers = torch.from_numpy(steps).to(self.device)
+        if policy.history is None:
+            return rows, numbers, (steps + 1,)
+        if state is None:
+            state = (
+                steps,
+                np.zeros((count, *policy.history.shape)),
+                np.zeros((count, len(policy.actions.first))),
+            )
+        memory, executed = (torch.tensor(part, dtype=torch.float32, device=self.device) for part in state[1:])
+        rows, memory = policy.recall(rows, numbers, memory, executed.reshape(count, -1))
+        return rows, numbers, (steps + 1, memory.cpu().numpy())
 
     def as_actions(self, rows: Tensor, single: bool) -> np.ndarray:
         """Action rows in the shape and dtype of the action space."""
@@ -253,7 +300,13 @@ class Agent(ABC, Generic[S]):
         """The environment as a Stable-Baselines3 `VecEnv`, for that library's callbacks."""
         from stable_baselines3.common.vec_env import DummyVecEnv
 
-        env = make_env(self.env) if isinstance(self.env, str) else self.env
+        env = (
+            make_env(self.env)
+            if isinstance(self.env, str)
+            else self.env()
+            if callable(self.env)
+            else self.env
+        )
         return DummyVecEnv([lambda: env]) if isinstance(env, gym.Env) else env
 
     def get_vec_normalize_env(self) -> None:
@@ -265,8 +318,9 @@ class Agent(ABC, Generic[S]):
         header = {
             "agent": registry.name_of(type(self)) or type(self).__name__,
             "task": self.task.to_json(),
-            "settings": asdict(self.settings)
-            | ({"tensorboard_log": None} if isinstance(self.settings, NetworkSettings) else {}),
+            "settings": {
+                key: value for key, value in asdict(self.settings).items() if key != "tensorboard_log"
+            },
             "seed": self.seed,
             "updates": self.num_timesteps,
             "own_parts": self.own_parts(),
@@ -313,6 +367,7 @@ class Agent(ABC, Generic[S]):
             features.load_state_dict({key: tensors[f"features.{key}"] for key in features.state_dict()})
             with seeded(0, agent.device):
                 agent.policy = agent.build_policy(features, actions)
+            agent.policy.history = _history(features, actions, agent.settings)
             agent.policy.load_state_dict(tensors)
             agent.num_timesteps = header["updates"]
         except (KeyError, TypeError, RuntimeError) as error:
@@ -336,6 +391,10 @@ def check_demonstrations(demos: Any, argument: str = "demos") -> None:
             f"{argument} must be Demonstrations, not {type(demos).__name__}; get them from load_demos(path), "
             "collect(env), Demonstrations.from_arrays(...), or a slice such as demos[:1]"
         )
+
+
+def _history(features: Features, actions: ActionHead, settings: Settings) -> History | None:
+    return None if settings.history == 1 else History(len(features.source), actions.width, settings)
 
 
 def _task(env: Any, demos: Demonstrations, observation_space: Any, action_space: Any) -> Task:

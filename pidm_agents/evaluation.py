@@ -12,13 +12,14 @@ from tqdm.auto import tqdm
 from pidm_agents.hints import unknown
 from pidm_agents.intervals import mean_interval
 from pidm_agents.rollout import Rollout, play, takes_batches
-from pidm_agents.tasks import Task, make_batch, make_env
+from pidm_agents.tasks import Task, make_batch, make_env, opened
 
-MAX_BATCH = 256  # slots of a natively batched environment
+MAX_BATCH = 1024  # slots of a natively batched environment
 MEASURES: dict[str, Callable[[Rollout], float]] = {
     "task": lambda rollout: sum(rollout.rewards) if rollout.score is None else rollout.score,
     "return": lambda rollout: sum(rollout.rewards),
     "best_reward": lambda rollout: max(rollout.rewards),
+    "last_reward": lambda rollout: rollout.rewards[-1],
 }
 
 
@@ -29,6 +30,7 @@ class Evaluation:
     returns: np.ndarray
     scores: np.ndarray
     lengths: np.ndarray
+    mean_rewards: np.ndarray  # one entry a step; an episode that has ended counts as 0
 
     @property
     def mean(self) -> float:
@@ -71,7 +73,8 @@ def evaluate(
 
     Episode i has the same start for every policy. `env` is an environment or a vector of them. An id
     (with `env_options`) or a factory is faster, as many copies then share each ``predict`` call.
-    `measure` is ``"task"`` (``info["score"]``, else the return), ``"return"`` or ``"best_reward"``.
+    `measure` is ``"task"`` (``info["score"]``, else the return), ``"return"``, ``"best_reward"`` or
+    ``"last_reward"``.
     """
     if measure not in MEASURES:
         raise ValueError(unknown("measure", measure, MEASURES))
@@ -79,16 +82,20 @@ def evaluate(
         raise ValueError("env_options go with an environment's id; this environment is already made")
     with ExitStack() as stack:
         source = partial(make_env, env, **env_options or {}) if isinstance(env, str) else env
-        _check_fits(policy, stack.enter_context(source()) if callable(source) else source)
+        with opened(source) as made:
+            _check_fits(policy, made)
         if isinstance(env, str) and takes_batches(policy) and isinstance(episodes, int) and episodes > 1:
             batch = make_batch(env, min(episodes, MAX_BATCH), **env_options or {})
             source = source if batch is None else stack.enter_context(closing(batch))
         played = play(policy, source, episodes, seed, "evaluate", deterministic=deterministic)
-        rows = [
-            (sum(rollout.rewards), MEASURES[measure](rollout), len(rollout.rewards))
-            for rollout in tqdm(played, total=episodes, unit="episode", disable=not progress_bar)
-        ]
-    return Evaluation(*map(np.array, zip(*rows, strict=True)))
+        rows, totals = [], np.zeros(0)
+        for rollout in tqdm(played, total=episodes, unit="episode", disable=not progress_bar):
+            length = len(rollout.rewards)
+            rows.append((sum(rollout.rewards), MEASURES[measure](rollout), length))
+            totals = np.pad(totals, (0, length - len(totals))) if length > len(totals) else totals
+            totals[:length] += rollout.rewards
+    returns, scores, lengths = map(np.array, zip(*rows, strict=True))
+    return Evaluation(returns, scores, lengths, totals / episodes)
 
 
 def _check_fits(policy: Any, env: Any) -> None:

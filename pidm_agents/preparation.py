@@ -3,6 +3,7 @@
 A suite names a preparation with ``prepare = "module:Name"``, and every agent then gets the same features.
 """
 
+import pkgutil
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -20,6 +21,14 @@ class Preparation(Protocol):
 
     def convert(self, demos: Demonstrations) -> Demonstrations:
         """Recordings of the plain environment, as the wrapped one would have given them."""
+
+
+def load_preparation(name: str) -> Preparation:
+    """The preparation that ``module:Name`` names."""
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(f"cannot find the preparation {name!r} ({error}); name it as module:Name") from error
 
 
 class PushT:

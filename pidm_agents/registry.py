@@ -15,7 +15,11 @@ GROUP = "pidm.agents"
 BUILT_IN = {
     "pidm": "pidm_agents.algorithms.pidm:PIDM",
     "bc": "pidm_agents.baselines.bc:BC",
+    "dagger": "pidm_agents.baselines.dagger:DAgger",
+    "gail": "pidm_agents.baselines.gail:GAIL",
     "nearest": "pidm_agents.algorithms.nearest_neighbor:NearestNeighbor",
+    "bayes-on-policy": "pidm_agents.algorithms.bayes_filter:OnPolicyFilter",
+    "bayes-off-policy": "pidm_agents.algorithms.bayes_filter:OffPolicyFilter",
 }
 
 _registered: dict[str, Any] = {}
@@ -28,7 +32,7 @@ class PluginError(ImportError):
 def register_agent(name: str, agent: Any = None) -> Any:
     """Make the class `agent` known as `name`. With only a name, this is a class decorator.
 
-    The class is called as ``agent(env, demos, seed=..., **settings)`` and needs ``learn()`` and ``predict()``.
+    It is called as ``agent(env, demos, seed=..., **settings)``, and needs ``learn`` and ``predict``.
     """
     if agent is None:
         return lambda decorated: register_agent(name, decorated)
@@ -60,6 +64,11 @@ def agent_class(name: str) -> Callable[..., Any]:
         raise PluginError(
             f"the agent {name!r} ({entry.value}) failed to import: {type(error).__name__}: {error}"
         ) from error
+
+
+def registered_here(name: str) -> Any:
+    """The class that `register_agent` was given as `name`, if any. No other process knows of it."""
+    return _registered.get(name)
 
 
 def name_of(agent: type) -> str | None:

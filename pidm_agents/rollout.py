@@ -6,7 +6,6 @@ meets the same starts. A policy sees observations alone; only an `Expert` is als
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +14,7 @@ import numpy as np
 
 from pidm_agents.data import trees
 from pidm_agents.seeding import derive
-from pidm_agents.tasks import is_vector, make_env
+from pidm_agents.tasks import is_vector, opened_copies
 from pidm_envs.contracts import SCORE, Expert
 
 MAX_COPIES = 50  # of an environment, in lockstep
@@ -24,12 +23,13 @@ MAX_STEPS = 1_000_000  # in one episode: an environment that gets this far has n
 
 @dataclass
 class Rollout:
-    """One played episode. Observations (T + 1), actions and frames are kept only on request."""
+    """One played episode. Observations and infos (T + 1), actions and frames are kept on request."""
 
     rewards: list[float] = field(default_factory=list)
     observations: list[Any] = field(default_factory=list)
+    infos: list[dict[str, Any]] = field(default_factory=list)
     actions: list[Any] = field(default_factory=list)
-    frames: list[np.ndarray] = field(default_factory=list)
+    frames: list[Any] = field(default_factory=list)
     score: float | None = None  # the environment's own, if it gives one
     terminated: bool = False
     done: bool = False
@@ -39,8 +39,18 @@ class Rollout:
         self.rewards.append(float(reward))
         self.score = None if score is None else float(score)
         self.terminated, self.done = bool(terminated), bool(terminated or truncated)
-        if len(self.rewards) >= MAX_STEPS:
-            raise ValueError(f"an episode ran for {MAX_STEPS} steps; make it with max_episode_steps")
+        check_length(len(self.rewards))
+
+
+def for_env(env: gym.Env, action: Any) -> Any:
+    """`action` as `env` takes it: some index a table with a `Discrete` one, which an array cannot do."""
+    return np.asarray(action).item() if isinstance(env.action_space, gym.spaces.Discrete) else action
+
+
+def check_length(steps: int) -> None:
+    """Refuse to go on with an episode that has no end."""
+    if steps >= MAX_STEPS:
+        raise ValueError(f"an episode ran for {MAX_STEPS} steps; make it with max_episode_steps")
 
 
 def takes_batches(policy: Any) -> bool:
@@ -57,7 +67,7 @@ def play(
     *,
     deterministic: bool = True,
     record: bool = False,
-    draw: Callable[[gym.Env], np.ndarray] | None = None,
+    draw: Callable[[gym.Env], Any] | None = None,
 ) -> Iterator[Rollout]:
     """Play `episodes` episodes and yield them in order.
 
@@ -78,16 +88,7 @@ def play(
         for first in range(0, episodes, env.num_envs):
             yield from _play_vector(policy, env, seeds[first : first + env.num_envs], deterministic)
         return
-    with ExitStack() as made:
-        if isinstance(env, gym.Env):
-            envs = [env]
-        elif isinstance(env, str) or callable(env):
-            copies = min(episodes, MAX_COPIES) if batched else 1
-            envs = [
-                made.enter_context(make_env(env) if isinstance(env, str) else env()) for _ in range(copies)
-            ]
-        else:
-            raise TypeError(f"expected an environment, its id or a factory, not a {type(env).__name__}")
+    with opened_copies(env, min(episodes, MAX_COPIES) if batched else 1) as envs:
         for first in range(0, episodes, len(envs)):
             wave = seeds[first : first + len(envs)]
             choose = _chooser(policy, wave, deterministic, single=len(envs) == 1)
@@ -127,17 +128,17 @@ def _play_together(
     envs: Sequence[gym.Env],
     seeds: Sequence[int],
     record: bool,
-    draw: Callable[[gym.Env], np.ndarray] | None,
+    draw: Callable[[gym.Env], Any] | None,
 ) -> list[Rollout]:
     """One episode on each environment. A finished one keeps its row in the batch and is not stepped."""
     rollouts = [Rollout() for _ in envs]
     starts = [env.reset(seed=seed) for env, seed in zip(envs, seeds, strict=True)]
     observations, infos = [start[0] for start in starts], [start[1] for start in starts]
-    discrete = isinstance(envs[0].action_space, gym.spaces.Discrete)
 
     def keep(i: int) -> None:
         if record:
             rollouts[i].observations.append(copy.deepcopy(observations[i]))
+            rollouts[i].infos.append(dict(infos[i]))
         if draw:
             rollouts[i].frames.append(draw(envs[i]))
 
@@ -149,7 +150,7 @@ def _play_together(
         if len(actions) != len(envs):
             raise ValueError(f"predict() gave {len(actions)} actions for a batch of {len(envs)} observations")
         for i in running:
-            action = np.asarray(actions[i]).item() if discrete else actions[i]
+            action = for_env(envs[i], actions[i])
             if record:
                 rollouts[i].actions.append(np.array(action))
             observations[i], reward, terminated, truncated, infos[i] = envs[i].step(action)
@@ -168,21 +169,24 @@ def _play_vector(policy: Any, env: Any, seeds: Sequence[int], deterministic: boo
     else:
         env.unwrapped._seeds = padded  # VecEnv.seed() can only give consecutive seeds
         observations = env.reset()
-    rollouts = [Rollout() for _ in seeds]
+    rollouts, lengths = [Rollout() for _ in seeds], [0] * len(seeds)
     predict = _with_memory(policy, env.num_envs, deterministic)
-    while not all(rollout.done for rollout in rollouts):
+    running, earned = np.arange(env.num_envs) < len(seeds), []
+    while running.any():
         if gymnasium:
             observations, rewards, terminated, truncated, infos = env.step(predict(observations))
         else:
             observations, rewards, terminated, infos = env.step(predict(observations))
             truncated = terminated
-        for i, rollout in enumerate(rollouts):
-            if rollout.done:
-                continue
-            score = None
-            if terminated[i] or truncated[i]:
-                score = _vector_score(infos, i) if gymnasium else infos[i].get(SCORE)
-            rollout.add(rewards[i], terminated[i], truncated[i], score)
+        earned.append(np.array(rewards, dtype=float))
+        check_length(len(earned))
+        for i in np.flatnonzero(running & (terminated | truncated)).tolist():
+            score = _vector_score(infos, i) if gymnasium else infos[i].get(SCORE)
+            rollouts[i].score = None if score is None else float(score)
+            rollouts[i].terminated, rollouts[i].done, running[i] = bool(terminated[i]), True, False
+            lengths[i] = len(earned)
+    for rollout, length, own in zip(rollouts, lengths, np.array(earned).T, strict=False):
+        rollout.rewards = own[:length].tolist()
     return rollouts
 
 

@@ -4,15 +4,21 @@ import math
 import os
 import types
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from functools import cache
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from pidm_agents.hints import unknown
 
+MAX_WINDOW = 1000
+
 Auto = Literal["auto"]
-S = TypeVar("S", bound="Settings")
+S = TypeVar("S", bound="Checked")
+
+
+_hints = cache(get_type_hints)
 
 
 def positive(default: Any) -> Any:
@@ -21,7 +27,31 @@ def positive(default: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Settings:
+class Checked:
+    """A dataclass that holds its values to their annotations, and its numbers to 0 or more."""
+
+    def __post_init__(self) -> None:
+        hints = _hints(type(self))
+        for setting in fields(self):
+            given = getattr(self, setting.name)
+            try:
+                value = _convert(given, hints[setting.name])
+            except TypeError:
+                raise ValueError(
+                    f"{setting.name} must be {_describe(hints[setting.name])}, not {given!r}"
+                ) from None
+            strict = setting.metadata.get("positive", False)
+            numbers = () if "signed" in setting.metadata else value if isinstance(value, tuple) else (value,)
+            for number in numbers:
+                if type(number) in (int, float) and not (0 <= number < math.inf and (number or not strict)):
+                    raise ValueError(
+                        f"{setting.name} must be {'above 0' if strict else '0 or more'}, not {given!r}"
+                    )
+            object.__setattr__(self, setting.name, value)
+
+
+@dataclass(frozen=True)
+class Settings(Checked):
     """How every agent reads its data. A value of ``"auto"`` is chosen from the data and the spaces."""
 
     standardize: bool = True
@@ -32,24 +62,17 @@ class Settings:
     """Observation columns on which neighbours must agree. ``"auto"``: those the environment names."""
     clip_actions: bool = False
     """Clip recorded actions to the bounds of the action space before training."""
+    history: int | Literal["all"] = positive(1)
+    """How many of the latest observations the agent sees, or ``"all"`` for the whole episode."""
+    history_actions: bool = True
+    """Whether a history also holds the actions that were executed between those observations."""
+    history_stride: int = positive(1)
+    """Steps between the observations of a history of n."""
 
     def __post_init__(self) -> None:
-        hints = get_type_hints(type(self))
-        for setting in fields(self):
-            given = getattr(self, setting.name)
-            try:
-                value = _convert(given, hints[setting.name])
-            except TypeError:
-                raise ValueError(
-                    f"{setting.name} must be {_describe(hints[setting.name])}, not {given!r}"
-                ) from None
-            strict = setting.metadata.get("positive", False)
-            for number in value if isinstance(value, tuple) else (value,):
-                if type(number) in (int, float) and not (0 <= number < math.inf and (number or not strict)):
-                    raise ValueError(
-                        f"{setting.name} must be {'above 0' if strict else '0 or more'}, not {given!r}"
-                    )
-            object.__setattr__(self, setting.name, value)
+        super().__post_init__()
+        if self.history != "all" and self.history * self.history_stride > MAX_WINDOW:
+            raise ValueError(f"a history spans at most {MAX_WINDOW} steps; for more, use history='all'")
 
 
 @dataclass(frozen=True)
@@ -60,6 +83,10 @@ class NetworkSettings(Settings):
     """Widths of the hidden layers. ``"auto"``: two of 128, or of 256 past four continuous columns."""
     encoder_layers: tuple[int, ...] = positive(())
     """Widths of an encoder, ending in batch norm, that reads every state before the hidden layers."""
+    recurrent: bool = False
+    """With a history of n steps, make the first hidden layer an LSTM over them."""
+    history_dropout: float = 0.0
+    """The share of a history's numbers that is zeroed in training."""
     fourier_features: int | Auto = "auto"
     """Random frequencies added to the state. ``"auto"``: 64 with up to two continuous columns, else none."""
     jitter: float = 0.03
@@ -76,12 +103,22 @@ class NetworkSettings(Settings):
     final_learning_rate: float = 0.0
     decay_fraction: float = positive(1.0)
     """The share of the updates after which the rate stays at its final value."""
-    max_grad_norm: float | None = positive(None)
+    max_grad_norm: float = 0.0
+    """Gradients are clipped to this length. 0 leaves them."""
     tensorboard_log: str | None = None
     """A folder for TensorBoard logs."""
 
+    @property
+    def uses_lstm(self) -> bool:
+        """Whether `recurrent` has a window of steps to work on."""
+        return self.recurrent and self.history not in (1, "all")
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.uses_lstm and not self.hidden:
+            raise ValueError("recurrent needs at least one hidden layer")
+        if self.history_dropout >= 1:
+            raise ValueError(f"history_dropout must be below 1, not {self.history_dropout}")
         if self.encoder_layers and self.batch_size < 2:
             raise ValueError("the encoder's batch norm needs a batch_size of 2 or more")
 
@@ -97,6 +134,13 @@ def build(
         if name not in names:
             raise ValueError(unknown("setting", name, names))
     return kind(**{**presets.get(preset or "default", {}), **given})
+
+
+def fill_auto(settings: S, **chosen: Any) -> S:
+    """`settings` with the `chosen` values in place of those that are still ``"auto"``."""
+    return replace(
+        settings, **{key: value for key, value in chosen.items() if getattr(settings, key) == "auto"}
+    )
 
 
 def _convert(value: Any, hint: Any) -> Any:
@@ -116,7 +160,7 @@ def _convert(value: Any, hint: Any) -> Any:
     elif origin is tuple:
         items = value if isinstance(value, list | tuple | range) else [value]
         return tuple(_convert(item, options[0]) for item in items)
-    elif type(value) is hint:
+    elif type(value) is (origin or hint):
         return value
     elif (hint, type(value)) == (float, int) or ((hint, type(value)) == (int, float) and value.is_integer()):
         return hint(value)
@@ -132,5 +176,6 @@ def _describe(hint: Any) -> str:
     if origin is Literal:
         return " or ".join(map(repr, options))
     if origin is tuple:
-        return "a list of whole numbers"
-    return {int: "a whole number", float: "a number", bool: "True or False", str: "text"}.get(hint, "None")
+        return "a list of whole numbers" if options[0] is int else "a list of names"
+    words = {int: "a whole number", float: "a number", bool: "True or False", str: "text", dict: "a table"}
+    return words.get(origin or hint, "None")

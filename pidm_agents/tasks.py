@@ -1,6 +1,8 @@
 """What agents need to know of an environment, and checks that data belongs to it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
@@ -32,6 +34,30 @@ def make_env(env_id: str, **options: Any) -> gym.Env:
         raise ValueError(f"cannot make {env_id!r} with the options {sorted(options)}: {cause}") from error
 
 
+@contextmanager
+def opened(env: Any) -> Iterator[Any]:
+    """`env` itself, or for the length of the block, what an id or a factory makes."""
+    if isinstance(env, str) or callable(env):
+        with make_env(env) if isinstance(env, str) else env() as made:
+            yield made
+    else:
+        yield env
+
+
+@contextmanager
+def opened_copies(env: Any, count: int) -> Iterator[list[gym.Env]]:
+    """`count` environments from an id or a factory; or the one, or the vector's copies, that `env` is."""
+    with ExitStack() as stack:
+        if isinstance(env, str) or callable(env):
+            yield [stack.enter_context(opened(env)) for _ in range(count)]
+        elif isinstance(env, gym.Env):
+            yield [env]
+        elif isinstance(vars(env).get("envs") if is_vector(env) else None, list):
+            yield env.envs
+        else:
+            raise TypeError(f"expected an environment, its id or a factory, not a {type(env).__name__}")
+
+
 def make_batch(env_id: str, count: int, **options: Any) -> gym.vector.VectorEnv | None:
     """`count` copies as one natively batched environment, for those of ours that have that form.
 
@@ -44,9 +70,14 @@ def make_batch(env_id: str, count: int, **options: Any) -> gym.vector.VectorEnv 
     return gym.make_vec(env_id, count, vectorization_mode=mode, **options)
 
 
+def attribute_of(env: Any, name: str) -> Any:
+    """What the innermost environment has under `name`, if anything."""
+    return getattr(_base(env), name, None)
+
+
 def task_of(env: Any) -> str | None:
     """The name that `env` gives its task, if it gives one."""
-    task = getattr(_base(env), "task", None)
+    task = attribute_of(env, "task")
     return task if isinstance(task, str) else None
 
 
@@ -57,7 +88,9 @@ def id_of(env: Any) -> str | None:
 
 def is_vector(env: Any) -> bool:
     """Whether `env` is one of Gymnasium's or Stable-Baselines3's vector environments."""
-    return isinstance(env, gym.vector.VectorEnv) or (not isinstance(env, gym.Env) and hasattr(env, "num_envs"))
+    return isinstance(env, gym.vector.VectorEnv) or (
+        not isinstance(env, gym.Env) and hasattr(env, "num_envs")
+    )
 
 
 def spaces_of(env: Any) -> tuple[gym.Space, gym.Space]:
@@ -94,23 +127,25 @@ class Task:
     env_id: str | None = None
     name: str | None = None
     match_on: tuple[int, ...] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)  # the plain ones that it was made with
 
     @classmethod
     def of(cls, env: Any) -> "Task":
         """Describe a single or vectorised environment."""
         match_on = tuple(int(column) for column in _published(env, "match_on") or ())
-        return cls(*spaces_of(env), id_of(env), task_of(env), match_on)
+        return cls(*spaces_of(env), id_of(env), task_of(env), match_on, _options(env))
 
     def to_json(self) -> dict[str, Any]:
         """The form that a checkpoint stores."""
         spaces = {key: space_to_json(getattr(self, key)) for key in ("observation_space", "action_space")}
-        return {**spaces, "env_id": self.env_id, "name": self.name, "match_on": list(self.match_on)}
+        about = {"env_id": self.env_id, "name": self.name, "match_on": list(self.match_on)}
+        return {**spaces, **about, "options": dict(self.options)}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Task":
         """The inverse of `to_json`."""
         spaces = space_from_json(data["observation_space"]), space_from_json(data["action_space"])
-        return cls(*spaces, data["env_id"], data["name"], tuple(data["match_on"]))
+        return cls(*spaces, data["env_id"], data["name"], tuple(data["match_on"]), data["options"])
 
     def differs_from(self, name: str | None, env_id: str | None) -> str | None:
         """Say how the task with this name and id is not this one; `None` if it is, or may be."""
@@ -119,6 +154,23 @@ class Task:
         if env_id and self.env_id and _family(env_id) != _family(self.env_id):
             return f"{env_id}, not {self.env_id}"
         return None
+
+
+def _options(env: Any) -> dict[str, Any]:
+    """What `gymnasium.make` was given beyond the id's own defaults, as far as JSON can hold it."""
+    spec = getattr(_base(env), "spec", None)
+    if spec is None or spec.id not in gym.registry:
+        return {}
+    usual = gym.registry[spec.id]
+    plain = {key: value for key, value in spec.kwargs.items() if isinstance(value, str | int | float)}
+    options = {
+        key: value for key, value in plain.items() if value != usual.kwargs.get(key) and key != "render_mode"
+    }
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.wrappers.TimeLimit) and env._max_episode_steps != usual.max_episode_steps:
+            options.setdefault("max_episode_steps", int(env._max_episode_steps))
+        env = env.env
+    return options
 
 
 def _family(env_id: str) -> str:

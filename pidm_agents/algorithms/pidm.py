@@ -21,7 +21,7 @@ from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.table import Table, spread_out
 from pidm_agents.nn.actions import ActionHead
 from pidm_agents.nn.features import Features
-from pidm_agents.nn.networks import PAPER_NETWORK, StateEncoder, head, size_for
+from pidm_agents.nn.networks import CONTEXT_NETWORK, PAPER_NETWORK, StateEncoder, head, size_for
 from pidm_agents.nn.training import Monitor, follow_schedule
 from pidm_agents.settings import NetworkSettings, positive
 
@@ -73,7 +73,8 @@ class PIDM(Agent[PIDMSettings]):
             "train_on": "true",
             "learning_rate": 1e-5,
             "final_learning_rate": 1e-5,
-        }
+        },
+        "paper-context": CONTEXT_NETWORK,
     }
 
     def __init__(
@@ -101,13 +102,18 @@ class PIDM(Agent[PIDMSettings]):
         super().__init__(env, demos, **arguments)
 
     def choose_settings(self, table: Table, features: Features, actions: ActionHead) -> PIDMSettings:
-        self.idm_table = table if self.idm_demos is None else table + self.tabulate(self.idm_demos)
-        if not (self.idm_table.acted & self.idm_table.has_future).any():
+        both = table
+        if self.idm_demos is not None:
+            if features.past:
+                raise ValueError("idm_demos do not go with a history, which would tell the tasks apart")
+            both += self.tabulate(self.idm_demos)
+        self.idm_table = both
+        if not (both.acted & both.has_future).any():
             raise ValueError(
                 "no action here is followed by an observation, so there is no future to learn from; "
                 "record the final observation, or use BC"
             )
-        return size_for(choose_design(self.settings, table, self.idm_table, features, actions), features)
+        return size_for(choose_design(self.settings, table, both, features, actions), features)
 
     def build_policy(self, features: Features, actions: ActionHead) -> Policy:
         return PredictingPolicy(features, actions, self.settings, self.own_predictor)
@@ -129,7 +135,8 @@ class PIDM(Agent[PIDMSettings]):
             rows = pool[torch.randint(len(pool), (size,))]
             horizon = torch.randint(horizons.count, (size,)).to(self.device)
             future = states[torch.minimum(rows + horizons.k[horizon], last[rows])]
-            return rows, horizon, policy.features.jitter(states[rows], settings.jitter), future - states[rows]
+            displacement = (future - states[rows]) * policy.features.of_present
+            return rows, horizon, policy.features.jitter(states[rows], settings.jitter), displacement
 
         share = {"true": 0, "both": size // 2, "predicted": size}[settings.train_on]
         learned = isinstance(policy.predictor, predictors.LearnedPredictor)
@@ -159,29 +166,28 @@ class PIDM(Agent[PIDMSettings]):
             monitor.update(**{name: loss.detach() for name, loss in losses.items()})
 
     def predict_future(self, observation: Any, step: int | np.ndarray = 0) -> np.ndarray:
-        """The future that the agent would aim for, as observation rows. `step` is for the time predictor."""
-        rows, single = self.read(observation)
+        """The future that the agent would aim for, as observation rows. `step` is for the time predictor.
+
+        An agent with a history answers as at the start of an episode, here and in `inverse_action`.
+        """
+        seen, single = self.read(observation)
         policy = cast(PredictingPolicy, self.policy)
         with self.inference():
+            rows = self.recall(seen, None, None)[0]
             state = policy.features(rows)
             steps = torch.as_tensor(step, device=self.device).expand(len(rows))
-            futures = (
-                policy.features.restore(state + policy.displacement(rows, state, steps), rows).cpu().numpy()
-            )
-        return futures[0] if single else futures
+            futures = policy.features.restore(state + policy.displacement(rows, state, steps), seen)
+        return futures.cpu().numpy()[0 if single else slice(None)]
 
     def inverse_action(self, observation: Any, future: Any) -> np.ndarray:
         """The IDM's action for getting from `observation` to `future` in k steps."""
         (rows, single), (futures, _) = self.read(observation), self.read(future)
         policy = cast(PredictingPolicy, self.policy)
         with self.inference():
-            state, horizon = (
-                policy.features(rows),
-                torch.zeros(len(rows), dtype=torch.long, device=self.device),
-            )
-            return self.as_actions(
-                policy.actions(policy.inverse(state, policy.features(futures) - state, horizon)), single
-            )
+            state, later = (policy.features(self.recall(part, None, None)[0]) for part in (rows, futures))
+            horizon = torch.zeros(len(rows), dtype=torch.long, device=self.device)
+            outputs = policy.inverse(state, (later - state) * policy.features.of_present, horizon)
+            return self.as_actions(policy.actions(outputs), single)
 
     def own_parts(self) -> dict[str, str]:
         own = self.own_predictor
@@ -238,7 +244,7 @@ class PredictingPolicy(Policy):
 
     def steer(self, state: Tensor, anchor: Tensor, step: Tensor, horizon: Tensor) -> Tensor:
         """The displacement to ask of the IDM: the demonstrator's step, plus a way back to the anchor."""
-        displacement = step + (anchor - state) @ self.projector
+        displacement = (step + (anchor - state) @ self.projector) * self.features.of_present
         if self.settings.limit_future:
             length = self.horizons.scale(displacement, horizon).norm(dim=1).clamp_min(1e-12)
             displacement = displacement * (self.horizons.reach[horizon] / length).clamp_max(1)[:, None]

@@ -163,14 +163,14 @@ class OwnPredictor(Predictor):
     def forward(
         self, rows: Tensor, states: Tensor, anchors: Tensor, horizon: Tensor
     ) -> tuple[Tensor, Tensor]:
-        futures = torch.empty_like(rows)
+        futures, width = rows.clone(), rows.shape[1] - self.features.past
         for index in horizon.unique().tolist():
-            asked = rows[horizon == index].cpu().numpy()
+            asked = rows[horizon == index, :width].cpu().numpy()
             answer = np.asarray(self.call(asked, int(self.horizons.k[index])), dtype=np.float32)
             if answer.shape != asked.shape or not np.isfinite(answer).all():
                 raise ValueError(
                     f"your predictor must return finite futures of shape {asked.shape}, as its "
                     f"observations have, but gave {'NaN' if answer.shape == asked.shape else answer.shape}"
                 )
-            futures[horizon == index] = torch.tensor(answer, device=rows.device)
+            futures[horizon == index, :width] = torch.tensor(answer, device=rows.device)
         return states, self.features(futures) - states

@@ -2,6 +2,8 @@
 
 import json
 import math
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +15,10 @@ EnvArgs = Annotated[
     typer.Option("--env-arg", metavar="KEY=VALUE", help="An option of the environment. @FILE reads a file."),
 ]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+SetOptions = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the agent, such as k=2.")
+]
+Measure = Annotated[str, typer.Option(help="The score: task, return, best_reward or last_reward.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds everything that is random.")]
 
 PYTHON_WORDS = {"True": True, "False": False, "None": None}
@@ -53,3 +59,14 @@ def _finite(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def columns(rows: Sequence[Sequence[str]]) -> str:
+    """Rows of text, lined up."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def show_progress(as_json: bool) -> bool:
+    """Whether someone is watching."""
+    return not as_json and sys.stderr.isatty()

@@ -1,6 +1,6 @@
 """Finding an environment's built-in demonstrators, and recording any demonstrator."""
 
-from contextlib import ExitStack
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -12,7 +12,7 @@ from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.experts.trained import shipped_expert
 from pidm_agents.hints import unknown
 from pidm_agents.rollout import play
-from pidm_agents.tasks import id_of, make_env, task_of
+from pidm_agents.tasks import id_of, make_env, opened, task_of
 from pidm_envs.contracts import Expert
 
 
@@ -35,6 +35,36 @@ def make_expert(env: gym.Env | str, name: str = "expert") -> Expert:
     return expert
 
 
+def as_expert(env: gym.Env, expert: Any) -> Expert:
+    """A built-in's name, a function of one observation or a policy with ``predict``, as an `Expert`."""
+    if isinstance(expert, str):
+        return make_expert(env, expert)
+    if not (isinstance(expert, Expert) or callable(expert) or hasattr(expert, "predict")):
+        raise TypeError(
+            f"an expert is a name, an Expert, a function or a policy with predict(), not {expert!r:.60}"
+        )
+    return expert if isinstance(expert, Expert) else _Unprivileged(expert)
+
+
+class _Unprivileged:
+    """A function or a policy that gives its best action for the observation alone."""
+
+    def __init__(self, policy: Any) -> None:
+        self.policy, self.state = policy, None
+
+    def reset(self, rng: np.random.Generator) -> None:
+        self.state = None
+
+    def act(self, observation: Any, info: Mapping[str, Any], deterministic: bool = False) -> Any:
+        if not hasattr(self.policy, "predict"):
+            return self.policy(observation)
+        starts = np.array([self.state is None])
+        action, self.state = self.policy.predict(
+            observation, state=self.state, episode_start=starts, deterministic=True
+        )
+        return action
+
+
 def collect(
     env: gym.Env | str,
     expert: Any = "expert",
@@ -49,15 +79,13 @@ def collect(
     With one seed, a longer recording starts with the shorter one. Unless `deterministic` says
     otherwise, an `Expert` plays with its own randomness and a policy's ``predict`` without.
     """
-    with ExitStack() as stack:
-        if isinstance(env, str):
-            env = stack.enter_context(make_env(env))
+    with opened(env) as made:
         source = f"simulated ({expert})" if isinstance(expert, str) else None
         if isinstance(expert, str):
-            expert = make_expert(env, expert)
+            expert = make_expert(made, expert)
         if deterministic is None:
             deterministic = not isinstance(expert, Expert)
-        played = play(expert, env, episodes, seed, "collect", deterministic=deterministic, record=True)
+        played = play(expert, made, episodes, seed, "collect", deterministic=deterministic, record=True)
         recorded = [
             Episode(
                 trees.stack(r.observations),
@@ -68,4 +96,4 @@ def collect(
             )
             for i, r in enumerate(tqdm(played, total=episodes, unit="episode", disable=not progress_bar))
         ]
-        return Demonstrations(recorded, id_of(env), task_of(env), source)
+        return Demonstrations(recorded, id_of(made), task_of(made), source)

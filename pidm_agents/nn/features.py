@@ -4,29 +4,35 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor
+from torch.nn import functional
 
 from pidm_agents.data.columns import Columns
 from pidm_agents.data.spaces import categories
 from pidm_agents.data.table import Table
 from pidm_agents.nn.fitted import Fitted
 
+MASKS = ("continuous", "moving", "matched")
+
 
 class Features(Fitted):
-    """Selects columns, makes ids one-hot, and scales. Each buffer has one entry a feature."""
+    """Selects columns, makes ids one-hot, and scales. A history's columns follow, only scaled."""
 
     source: Tensor  # the observation column that it comes from
     one_hot: Tensor  # whether it is 1 where that column equals `category`, else 0
     category: Tensor
     centre: Tensor
     scale: Tensor
+    past_centre: Tensor  # of a history's columns
+    past_scale: Tensor
+    # Masks over all features, a history's included:
     continuous: Tensor  # takes many values, and is not matched on
     moving: Tensor  # changes within an episode
     matched: Tensor  # neighbours must agree on it
 
     def __init__(self) -> None:
-        super().__init__(
-            "source", "one_hot", "category", "centre", "scale", "continuous", "moving", "matched"
-        )
+        super().__init__("source", "one_hot", "category", "centre", "scale", "past_centre", "past_scale")
+        for name in MASKS:
+            self.register_buffer(name, torch.empty(0))
 
     @classmethod
     def fit(
@@ -67,21 +73,46 @@ class Features(Fitted):
         )
         return features
 
+    def add_history(self, columns: np.ndarray) -> None:
+        """Take in the (N, width) columns of a history, which end every row from now on."""
+        # The floor keeps a column that the demonstrator hardly varied from swamping the others later.
+        self.keep(past_centre=columns.mean(axis=0), past_scale=np.maximum(columns.std(axis=0), 0.1))
+        padding = torch.zeros(columns.shape[1], dtype=torch.bool)
+        self.keep(**{name: torch.cat([self.get_buffer(name), padding]) for name in MASKS})
+
     @property
     def width(self) -> int:
         """The number of features."""
-        return len(self.source)
+        return len(self.moving)
 
-    def forward(self, rows: Tensor) -> Tensor:
-        """(N, observation width) to (N, width)."""
+    @property
+    def past(self) -> int:
+        """How many of the features, the last ones, are a history's."""
+        return len(self.past_scale)
+
+    @property
+    def of_present(self) -> Tensor:
+        """A mask of the observation's own features. A future holds no others: a history's show the action."""
+        return torch.arange(self.width, device=self.scale.device) < len(self.source)
+
+    def present(self, rows: Tensor) -> Tensor:
+        """The features of the observation itself."""
         values = rows.index_select(1, self.source)
         return (
             torch.where(self.one_hot, (values == self.category).float(), values) - self.centre
         ) / self.scale
 
+    def forward(self, rows: Tensor) -> Tensor:
+        """(N, row width) to (N, width)."""
+        if not self.past:
+            return self.present(rows)
+        return torch.cat(
+            [self.present(rows), (rows[:, -self.past :] - self.past_centre) / self.past_scale], 1
+        )
+
     def restore(self, features: Tensor, rows: Tensor) -> Tensor:
         """`rows` with each column that has features set to the value that they stand for."""
-        rows, plain = rows.clone(), ~self.one_hot
+        rows, plain, features = rows.clone(), ~self.one_hot, features[:, : len(self.source)]
         rows[:, self.source[plain]] = (features * self.scale + self.centre)[:, plain]
         for column in self.source[self.one_hot].unique():
             own = self.source == column
@@ -90,4 +121,7 @@ class Features(Fitted):
 
     def jitter(self, features: Tensor, amount: float) -> Tensor:
         """Add training noise to the continuous features."""
-        return features + torch.randn_like(features) * (amount * self.continuous) if amount else features
+        if not amount:
+            return features
+        noise = torch.randn_like(features[:, : len(self.source)])
+        return features + functional.pad(noise, (0, self.past)) * (amount * self.continuous)

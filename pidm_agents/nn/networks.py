@@ -1,7 +1,6 @@
 """The networks behind every learned agent."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
 from typing import TypeVar, cast
 
@@ -9,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from pidm_agents.nn.features import Features
-from pidm_agents.settings import NetworkSettings
+from pidm_agents.settings import NetworkSettings, fill_auto
 
 N = TypeVar("N", bound=NetworkSettings)
 
@@ -26,6 +25,17 @@ PAPER_NETWORK = {
     "updates": 100_000,
     "batch_size": 4096,
 }
+# What the presets "paper-context" share (Swamy et al., appendix B.2).
+CONTEXT_NETWORK = {
+    "ignore": (),
+    "hidden": (256, 256),
+    "recurrent": True,
+    "fourier_features": 0,
+    "jitter": 0.0,
+    "updates": 100_000,
+    "learning_rate": 3e-4,
+    "final_learning_rate": 3e-4,
+}
 
 
 def size_for(settings: N, features: Features) -> N:
@@ -37,12 +47,10 @@ def size_for(settings: N, features: Features) -> N:
     columns = int(features.continuous.sum())
     chosen = {
         "hidden": (128, 128) if columns <= 4 else (256, 256),
-        "fourier_features": 64 if 0 < columns <= 2 and settings.standardize else 0,
+        "fourier_features": 64 if 0 < columns <= 2 and settings.standardize and not features.past else 0,
         "updates": min(max(500 * columns, 1000), 4000),
     }
-    return replace(
-        settings, **{name: value for name, value in chosen.items() if getattr(settings, name) == "auto"}
-    )  # type: ignore[arg-type]
+    return fill_auto(settings, **chosen)
 
 
 def mlp(widths: Sequence[int]) -> nn.Sequential:
@@ -54,7 +62,7 @@ def mlp(widths: Sequence[int]) -> nn.Sequential:
 
 
 class StateEncoder(nn.Module):
-    """Reads a state's features: adds Fourier features, then applies the encoder layers. Both are optional."""
+    """Reads a state's features: Fourier features or an LSTM, then the encoder layers. All are optional."""
 
     frequencies: Tensor
 
@@ -65,14 +73,23 @@ class StateEncoder(nn.Module):
         spread = torch.where(features.continuous.cpu(), 3.0, 0.3)
         self.register_buffer("frequencies", torch.randn(features.width, count) * spread[:, None])
         self.width = features.width + 2 * count
-        self.layers = nn.Sequential()
+        self.past, self.dropout = features.past, nn.Dropout(settings.history_dropout)
+        self.lstm, self.layers = None, nn.Sequential()
+        if settings.uses_lstm:
+            self.width = cast(tuple[int, ...], settings.hidden)[0]
+            self.lstm = nn.LSTM(self.past // cast(int, settings.history), self.width, batch_first=True)
         if widths := settings.encoder_layers:
             self.layers = nn.Sequential(*mlp([self.width, *widths]), nn.ReLU(), nn.BatchNorm1d(widths[-1]))
             self.width = widths[-1]
 
     def forward(self, states: Tensor) -> Tensor:
         """(N, features) to (N, width)."""
-        if self.frequencies.shape[1]:
+        if self.past and self.dropout.p:
+            states = torch.cat([states[:, : -self.past], self.dropout(states[:, -self.past :])], dim=1)
+        if self.lstm is not None:  # the window ends with the present
+            width = self.lstm.input_size
+            states = self.lstm(states[:, -self.past :].reshape(-1, self.past // width, width))[0][:, -1]
+        elif self.frequencies.shape[1]:
             angles = states @ self.frequencies
             states = torch.cat([states, 0.3 * angles.sin(), 0.3 * angles.cos()], dim=1)
         return self.layers(states)
@@ -80,4 +97,4 @@ class StateEncoder(nn.Module):
 
 def head(inputs: int, outputs: int, settings: NetworkSettings) -> nn.Sequential:
     """The hidden layers and the output layer."""
-    return mlp([inputs, *cast(tuple[int, ...], settings.hidden), outputs])
+    return mlp([inputs, *cast(tuple[int, ...], settings.hidden)[settings.uses_lstm :], outputs])

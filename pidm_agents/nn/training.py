@@ -43,17 +43,22 @@ def follow_schedule(optimizer: torch.optim.Optimizer, settings: NetworkSettings,
             group["lr"] = settings.learning_rate + progress * (
                 settings.final_learning_rate - settings.learning_rate
             )
-        if settings.max_grad_norm is not None:
+        if settings.max_grad_norm:
             nn.utils.clip_grad_norm_(parameters, settings.max_grad_norm)
 
     optimizer.register_step_pre_hook(before_step)
 
 
 class Monitor:
-    """Told of every update of one `learn` call. Runs the callbacks, the progress bar and the logs."""
+    """Told of every timestep of one `learn` call. Runs the callbacks, the progress bar and the logs.
+
+    A timestep is a gradient update or, for an interactive agent, a step of the environment. `updates`
+    is their number, or 0 where that is not known beforehand.
+    """
 
     def __init__(self, agent: Any, updates: int, callback: Any, progress_bar: bool) -> None:
         self.agent, self.updates = agent, updates
+        self.losses: dict[str, torch.Tensor] = {}
         self.locals: dict[str, Any] = {"self": agent, "total_timesteps": updates}
         given = (
             [] if callback is None else list(callback) if isinstance(callback, list | tuple) else [callback]
@@ -61,7 +66,7 @@ class Monitor:
         self.objects = [item for item in given if hasattr(item, "init_callback")]
         self.functions = [self._adapt(item) for item in given if item not in self.objects]
         self.folder = getattr(agent.settings, "tensorboard_log", None)
-        self.progress_bar = progress_bar and updates > 0
+        self.progress_bar = progress_bar and (updates > 0 or agent.interactive)
 
     def __enter__(self) -> "Monitor":
         if self.objects or self.folder:
@@ -69,19 +74,21 @@ class Monitor:
         for callback in self.objects:
             callback.init_callback(self.agent)
             callback.on_training_start(self.locals, {})
-        self.bar = tqdm(total=self.updates, unit="update", disable=not self.progress_bar)
+        unit = "step" if self.agent.interactive else "update"
+        self.bar = tqdm(total=self.updates or None, unit=unit, disable=not self.progress_bar)
         return self
 
     def update(self, **losses: torch.Tensor) -> None:
-        """Count one update with these losses. Raises `Stopped` if a callback returns False."""
+        """Count one timestep, with any new losses. Raises `Stopped` if a callback returns False."""
         self.agent.num_timesteps += 1
         self.bar.update()
-        self.locals.update(losses)
+        self.losses.update(losses)
+        self.locals.update(self.losses)
         if self.agent.num_timesteps % LOG_EVERY == 0:
-            if not all(loss.isfinite() for loss in losses.values()):
+            if not all(loss.isfinite() for loss in self.losses.values()):
                 raise ValueError("training diverged to a loss that is not finite; lower learning_rate")
             if self.folder:
-                for name, loss in losses.items():
+                for name, loss in self.losses.items():
                     self.agent.logger.record(f"train/{name}", loss.item())
                 self.agent.logger.dump(self.agent.num_timesteps)
         for callback in self.objects:

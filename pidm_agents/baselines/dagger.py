@@ -1,0 +1,198 @@
+"""DAgger (Ross et al., 2011) on the `imitation` library: the expert labels the states that the learner meets.
+
+imitation's trainer runs the rounds and the updates. The episodes are played here, because its collector
+gives a learner no memory and stores the expert's labels where a history needs the executed actions.
+"""
+
+import copy
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
+from typing import Any, ClassVar, cast
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from pidm_agents.agent import Agent, Policy
+from pidm_agents.baselines.cloning import Batches, CloningPolicy, cloning_trainer, silent_logger
+from pidm_agents.data import trees
+from pidm_agents.data.demonstrations import Demonstrations, Episode
+from pidm_agents.data.table import Table
+from pidm_agents.experts.builtin import as_expert, collect
+from pidm_agents.nn.actions import ActionHead
+from pidm_agents.nn.features import Features
+from pidm_agents.nn.networks import CONTEXT_NETWORK, size_for
+from pidm_agents.nn.training import Monitor
+from pidm_agents.rollout import MAX_COPIES, check_length, for_env
+from pidm_agents.seeding import derive
+from pidm_agents.settings import NetworkSettings, fill_auto, positive
+from pidm_agents.tasks import opened_copies
+from pidm_envs.contracts import Expert
+from pidm_envs.extras import require
+
+
+@dataclass(frozen=True)
+class DAggerSettings(NetworkSettings):
+    """`updates` counts those of all rounds. Its ``"auto"`` is twice BC's."""
+
+    rounds: int = positive(9)
+    """Rounds of playing and then training, after a first one on the demonstrations alone."""
+    round_episodes: int = positive(10)
+    """Episodes a round, unless `learn` is given a number of steps to share among the rounds."""
+    first_share: float = positive(0.1)
+    """The share of the updates that is spent on the demonstrations alone."""
+    beta: float = 0.0
+    """How often the expert takes over in the first round. It falls in a straight line towards 0."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.beta > 1 or self.first_share >= 1:
+            raise ValueError("beta must be at most 1, and first_share below 1")
+
+
+@dataclass
+class _Visit:
+    """An episode under way."""
+
+    observation: Any
+    info: Mapping[str, Any]
+    seen: list[Any] = field(default_factory=list)
+    executed: list[Any] = field(default_factory=list)
+    labels: list[Any] = field(default_factory=list)
+
+
+class DAgger(Agent[DAggerSettings]):
+    """Clones the demonstrations, then the expert's labels for its own episodes.
+
+    `expert` is a built-in's name, an `Expert` (which sees ``info``), a function of one observation, or
+    anything with ``predict``. Without `demos`, the expert plays a round's episodes to start from.
+    """
+
+    settings_class = DAggerSettings
+    interactive = asks_expert = True
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "paper-context": {**CONTEXT_NETWORK, "updates": 95_000, "first_share": 50 / 95, "round_episodes": 20}
+    }
+
+    def __init__(
+        self, env: Any, demos: Demonstrations | None = None, *, expert: Any = "expert", **arguments: Any
+    ) -> None:
+        if env is not None:
+            with opened_copies(env, 1) as (first, *_):
+                as_expert(first, expert)  # a missing expert fails now, not after the first round
+                if demos is None:
+                    count = arguments.get("round_episodes", DAggerSettings.round_episodes)
+                    demos = collect(first, expert, count, arguments.get("seed", 0))
+        self.expert = expert
+        super().__init__(env, cast(Demonstrations, demos), **arguments)
+        self._batches: Batches | None = None  # everything labelled so far
+
+    @classmethod
+    def check_installed(cls) -> None:
+        require("imitation.algorithms.dagger", "imitation", "DAgger")
+
+    def choose_settings(self, table: Table, features: Features, actions: ActionHead) -> DAggerSettings:
+        sized = size_for(self.settings, features)
+        return size_for(fill_auto(self.settings, updates=2 * sized.updates), features)
+
+    def build_policy(self, features: Features, actions: ActionHead) -> Policy:
+        return CloningPolicy(features, actions, self.settings)
+
+    def default_timesteps(self) -> int:
+        return 0  # whole episodes, however long
+
+    def fit(self, table: Table, monitor: Monitor) -> None:
+        from imitation.algorithms.dagger import DAggerTrainer
+
+        settings, updates = self.settings, cast(int, self.settings.updates)
+        if self._batches is None:
+            self._aggregate(table)
+
+        class InMemory(DAggerTrainer):
+            def _try_load_demos(trainer) -> None:
+                trainer.bc_trainer.set_demonstrations(cast(Any, self._batches))
+
+        spaces = SimpleNamespace(observation_space=self.observation_space, action_space=self.action_space)
+        trainer = InMemory(
+            venv=cast(Any, spaces),  # it reads only these
+            scratch_dir=".",  # never touched
+            rng=np.random.default_rng(derive(self.seed, "interact", self.num_timesteps)),
+            beta_schedule=lambda number: settings.beta * (1 - (number - 1) / settings.rounds),
+            bc_trainer=cloning_trainer(self, updates, lambda loss: monitor.losses.update(loss=loss)),
+            custom_logger=silent_logger(),
+        )
+        first = round(updates * settings.first_share)
+        # A user's `Expert` plays one episode at a time, so it gets one environment.
+        count = 1 if isinstance(self.expert, Expert) else min(settings.round_episodes, MAX_COPIES)
+        with opened_copies(self.env, count) as envs:
+            experts = [as_expert(env, self.expert) for env in (envs if count > 1 else envs[:1])]
+            steps = [0, *_shares(monitor.updates, settings.rounds)]
+            for number, batches in enumerate([first, *_shares(updates - first, settings.rounds)]):
+                if number and (steps[number] or not monitor.updates):
+                    beta = trainer.beta_schedule(number)
+                    self._label(list(self._play(envs, experts, steps[number], beta, trainer.rng, monitor)))
+                if batches:
+                    trainer.extend_and_update(
+                        {"n_batches": batches, "log_rollouts_venv": None, "progress_bar": False}
+                    )
+
+    def _play(
+        self,
+        envs: list[gym.Env],
+        experts: list[Expert],
+        steps: int,
+        beta: float,
+        rng: np.random.Generator,
+        monitor: Monitor,
+    ) -> Iterator[_Visit]:
+        """One round: `steps` steps or, if that is 0, `round_episodes` whole episodes."""
+        episodes_left, steps_left = (steps, steps) if steps else (self.settings.round_episodes, np.inf)
+        while episodes_left and steps_left:
+            # With a budget of steps, copies in lockstep would all be cut off early in their episodes.
+            visits = []
+            for env, expert in zip(envs[: 1 if steps else episodes_left], experts, strict=False):
+                visits.append(_Visit(*env.reset(seed=int(rng.integers(2**31)))))
+                expert.reset(np.random.default_rng(rng.integers(2**31)))
+            running, state = list(range(len(visits))), None
+            while running and steps_left:
+                batch = trees.stack([visit.observation for visit in visits])
+                actions, state = self.predict(batch, state, deterministic=False)
+                for i in list(running):
+                    visit = visits[i]
+                    visit.seen.append(copy.deepcopy(visit.observation))
+                    visit.labels.append(np.array(experts[i].act(visit.observation, visit.info)))
+                    if beta and rng.random() < beta:
+                        actions[i] = visit.labels[-1]
+                    visit.executed.append(actions[i].copy())
+                    action = for_env(envs[i], actions[i])
+                    visit.observation, _, terminated, truncated, visit.info = envs[i].step(action)
+                    if terminated or truncated:
+                        running.remove(i)
+                    steps_left -= 1
+                    check_length(len(visit.seen))
+                    monitor.update()
+                state = state and (*state[:-1], actions)
+            episodes_left -= len(visits)
+            yield from visits
+
+    def _label(self, visits: list[_Visit]) -> None:
+        """Add a round to the data: histories of the executed actions, and the expert's labels as targets."""
+
+        def tabulate(actions: str) -> Table:
+            name = "an episode that the expert labelled"
+            episodes = [Episode(trees.stack(v.seen), getattr(v, actions), name=name) for v in visits]
+            return self.tabulate(Demonstrations(episodes))
+
+        self._aggregate(replace(self.with_history(tabulate("executed")), actions=tabulate("labels").actions))
+
+    def _aggregate(self, table: Table) -> None:
+        states, targets = (part[torch.from_numpy(table.acted)] for part in self.policy.read(table))
+        if old := self._batches:
+            states, targets = torch.cat([old.states, states]), torch.cat([old.targets, targets])
+        self._batches = Batches(states, targets, self.settings.batch_size)
+
+
+def _shares(total: int, count: int) -> list[int]:
+    """`total` in `count` nearly equal whole parts."""
+    return np.diff(np.arange(count + 1) * total // count).tolist()

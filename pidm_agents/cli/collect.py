@@ -1,0 +1,34 @@
+"""``pidm collect``: record a built-in demonstrator."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pidm_agents.cli.options import EnvArgs, EnvOption, JsonFlag, Seed, emit, parse_pairs, show_progress
+
+
+def collect(
+    env_id: EnvOption,
+    expert: Annotated[str, typer.Option(help="A built-in's name, or a checkpoint.")] = "expert",
+    episodes: Annotated[int, typer.Option(min=1, help="How many to record.")] = 1,
+    out: Annotated[Path, typer.Option(help="The npz file to write.")] = Path("demos.npz"),
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace it if it exists.")] = False,
+    env_args: EnvArgs = None,
+    seed: Seed = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Record a simulated demonstrator."""
+    import pidm_agents
+    from pidm_agents.tasks import make_env
+
+    if out.expanduser().exists() and not overwrite:
+        raise FileExistsError(f"{out} exists; give another --out, or --overwrite")
+    player = pidm_agents.load_agent(expert) if Path(expert).is_file() else expert
+    with make_env(env_id, **parse_pairs(env_args)) as env:
+        demos = pidm_agents.collect(env, player, episodes, seed, progress_bar=show_progress(as_json))
+    demos.save(out)
+    returns = [float(episode.rewards.sum()) for episode in demos if episode.rewards is not None]
+    result = {"path": out, "episodes": len(demos), "steps": demos.steps, "returns": returns}
+    text = f"Wrote {len(demos):,} episodes, {demos.steps:,} steps, to {out}"
+    emit(result, f"{text} (mean return {sum(returns) / len(returns):.4g})", as_json)

@@ -1,0 +1,62 @@
+"""``pidm eval``: score a checkpoint or a built-in demonstrator."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pidm_agents.cli.options import EnvArgs, JsonFlag, Measure, Seed, emit, parse_pairs, show_progress
+from pidm_agents.cli.train import DEFAULT_CHECKPOINT, Device
+
+
+def evaluate(
+    checkpoint: Annotated[Path, typer.Argument(help="A file from `pidm train`.")] = DEFAULT_CHECKPOINT,
+    env_id: Annotated[
+        str | None, typer.Option("--env", help="A Gymnasium id or module:Id, if not the one it learned on.")
+    ] = None,
+    env_args: EnvArgs = None,
+    episodes: Annotated[int, typer.Option(min=1, help="How many to play.")] = 50,
+    expert: Annotated[str | None, typer.Option(help="Score this built-in demonstrator instead.")] = None,
+    gif: Annotated[Path | None, typer.Option(help="Save the first episode here as a GIF.")] = None,
+    measure: Measure = "task",
+    stochastic: Annotated[bool, typer.Option("--stochastic", help="Sample actions.")] = False,
+    device: Device = "cpu",
+    seed: Seed = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Play episodes, and print the mean score with its interval."""
+    import pidm_agents
+    from pidm_agents.tasks import make_env
+
+    options = parse_pairs(env_args)
+    policy: Any = None if expert else pidm_agents.load_agent(checkpoint, device=device)
+    task = getattr(policy, "task", None)
+    learned_on = getattr(task, "env_id", None)
+    if learned_on and (env_id or learned_on).split(":")[-1] == learned_on.split(":")[-1]:
+        # A module is imported only when the user names it, never because a file does.
+        env_id, options = env_id or learned_on.split(":")[-1], {**getattr(task, "options", {}), **options}
+    if env_id is None:
+        raise ValueError("say where to play with --env")
+    if gif and gif.exists() and gif.suffix.lower() != ".gif":
+        raise FileExistsError(f"{gif} exists and is not a GIF; give another --gif")
+    if expert:
+        with make_env(env_id, **options) as env:
+            policy = pidm_agents.make_expert(env, expert)
+    played: dict[str, Any] = {"seed": seed, "deterministic": not stochastic}
+    result = pidm_agents.evaluate(
+        policy,
+        env_id,
+        episodes,
+        measure=measure,
+        env_options=options,
+        progress_bar=show_progress(as_json),
+        **played,
+    )
+    text = f"{expert or checkpoint} on {env_id}: {result}"
+    if gif:
+        from pidm_agents.reports.paths import save_gif
+
+        with make_env(env_id, **options | {"render_mode": "rgb_array"}) as env:
+            save_gif(gif, policy, env, **played)
+        text += f"\nThe first episode is in {gif}"
+    emit({"env": env_id, **result.to_json(), "gif": gif}, text, as_json)

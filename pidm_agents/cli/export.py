@@ -1,0 +1,38 @@
+"""``pidm export``: a checkpoint as one ONNX file."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pidm_agents.cli.options import JsonFlag, emit
+
+
+def export(
+    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint from `pidm train`.")],
+    out: Annotated[
+        Path | None, typer.Option(help="The ONNX file. By default, the checkpoint's name with .onnx.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write an agent, with its scaling and predictor, as one ONNX file, and check it under onnxruntime."""
+    from pidm_agents.agent import load_agent
+    from pidm_agents.checkpoint import read_checkpoint
+    from pidm_agents.export import export_onnx, refuse_own_parts
+
+    refuse_own_parts(read_checkpoint(checkpoint)[0].get("own_parts", {}))
+    out = (out or checkpoint.with_suffix(".onnx")).expanduser()
+    if out.exists() and out.samefile(checkpoint.expanduser()):
+        raise ValueError(f"{out} is the checkpoint itself; give --out another name")
+    result = export_onnx(load_agent(checkpoint), out)
+    inputs, outputs = (
+        ", ".join(f"{name} ({', '.join(['batch', *map(str, shape)])})" for name, shape in shapes.items())
+        for shapes in (result.inputs, result.outputs)
+    )
+    text = (
+        f"Wrote {out}: {inputs} -> {outputs}\n"
+        f"On {result.checked} observations, onnxruntime's actions differ from the agent's by at most "
+        f"{result.largest_difference:.2g}."
+    )
+    emit({"path": str(out), **asdict(result)}, text, as_json)

@@ -1,0 +1,31 @@
+"""``pidm list``: what there is to train, and on what."""
+
+from pidm_agents.cli.options import JsonFlag, columns, emit
+
+
+def list_all(as_json: JsonFlag = False) -> None:
+    """Show the environments, agents and benchmark suites."""
+    import gymnasium as gym
+
+    from pidm_agents import registry
+    from pidm_agents.experiments.spec import list_suites, load_suite
+
+    envs = [name for name in gym.registry if name.startswith("PIDM-")]
+    agents = {name: registry.unavailable(name) for name in registry.list_agents()}
+    suites = {name: " ".join(load_suite(name).description.split()).split(". ")[0] for name in list_suites()}
+    lines = [
+        "Environments",
+        *(f"  {name}" for name in envs),
+        "\nAgents",
+        columns([["", name, f"unavailable: {reason}" if reason else ""] for name, reason in agents.items()]),
+        "\nSuites",
+        columns([["", name, about] for name, about in suites.items()]),
+    ]
+    unavailable = {name: reason for name, reason in agents.items() if reason}
+    result = {
+        "environments": envs,
+        "agents": list(agents),
+        "unavailable": unavailable,
+        "suites": list(suites),
+    }
+    emit(result, "\n".join(lines), as_json)

@@ -1,0 +1,99 @@
+"""The ``pidm`` command. A user's mistake ends in one line and a non-zero exit."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pidm_agents.cli import (
+    analyze,
+    bench,
+    check,
+    collect,
+    compare,
+    convert,
+    data,
+    demo,
+    evaluate,
+    expert,
+    export,
+    listing,
+    record,
+    train,
+)
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(demo.demo)
+app.command("list")(listing.list_all)
+app.command()(collect.collect)
+app.command()(record.record)
+app.command()(convert.convert)
+app.command()(check.check)
+app.command()(train.train)
+app.command("eval")(evaluate.evaluate)
+app.command()(compare.compare)
+app.command()(export.export)
+app.command()(bench.bench)
+app.command()(bench.report)
+app.command()(analyze.analyze)
+app.add_typer(data.app, name="data")
+app.add_typer(expert.app, name="expert")
+
+TAKE_SEVERAL = {"bench": ("--envs", "--agents", "--demos"), "compare": ("--agents",)}
+
+
+@app.callback(invoke_without_command=True)
+def _top(
+    context: typer.Context,
+    show: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Imitation learning from very few demonstrations. Start with `pidm demo`."""
+    if show or context.invoked_subcommand is None:
+        print(version("pidm") if show else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code. With ``PIDM_DEBUG=1``, errors keep their tracebacks."""
+    words = _spread(sys.argv[1:] if arguments is None else arguments)
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # its greeting would spoil JSON
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # for module:Id
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            return app(words, prog_name="pidm", standalone_mode=False) or 0
+        except (KeyboardInterrupt, typer.Abort):
+            return 130
+        except Exception as error:
+            usage = hasattr(error, "format_message")  # typer's own complaints
+            if os.environ.get("PIDM_DEBUG") or not (usage or isinstance(error, MISTAKES)):
+                raise
+            message = error.format_message() if usage else str(error)  # type: ignore[attr-defined]
+            lines = message if message.startswith("Usage:") else f"Error: {' '.join(message.split())}"
+            print(lines, file=sys.stderr)
+            return 2 if usage else 1
+
+
+MISTAKES = (ValueError, TypeError, OSError, ImportError)
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"Warning: {' '.join(str(message).split())}", file=sys.stderr)
+
+
+def _spread(words: Sequence[str]) -> list[str]:
+    """``--demos 1 2 5`` as ``--demos 1 --demos 2 --demos 5``, which is how typer reads lists."""
+    several, spread, flag = TAKE_SEVERAL.get(words[0] if words else "", ()), list[str](), None
+    for word in words:
+        if word.startswith("--"):
+            flag = word if word in several else None
+        elif flag and spread[-1] != flag:
+            spread.append(flag)
+        spread.append(word)
+    return spread

@@ -1,0 +1,56 @@
+"""Spaces for demonstrations that have no environment, as of a real machine."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from gymnasium import spaces
+
+from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.trees import Tree
+
+FEW = 20  # whole numbers that span no more values than this may be ids
+MAX_IDS = 1000
+
+
+def infer_spaces(demos: Demonstrations, actions: str | None = None) -> tuple[spaces.Space, spaces.Space]:
+    """Unbounded observations, and actions within the recorded range, so that a policy never exceeds it.
+
+    `actions` is ``"discrete"`` or ``"continuous"``. It is needed where a few whole numbers could be either.
+    """
+    if actions not in (None, "discrete", "continuous"):
+        raise ValueError(f"actions are 'discrete' or 'continuous', not {actions!r}")
+    if not (recorded := [a for a in demos.actions if a is not None]):
+        raise ValueError("these demonstrations have no actions; at least one episode needs them")
+    values = np.concatenate([a.reshape(len(a), -1) for a in recorded], dtype=float)
+    low, high = values.min(axis=0), values.max(axis=0)
+    whole, counts = (values == values.round()).all(), high - low + 1
+    if actions is None and whole and counts.max() <= FEW:
+        if recorded[0].dtype.kind == "f" or low.min() < 0:
+            raise ValueError(
+                f"the actions are all whole numbers from {low.min():g} to {high.max():g}, which could be ids or "
+                "amounts; give --env, or say which with --actions discrete or --actions continuous"
+            )
+        actions = "discrete"
+    observed = _unbounded(demos[0].observations)
+    if actions != "discrete":
+        return observed, spaces.Box(
+            *(end.astype(np.float32).reshape(recorded[0].shape[1:] or 1) for end in (low, high))
+        )
+    if not whole or counts.max() > MAX_IDS:
+        raise ValueError(
+            f"discrete actions are whole numbers that span at most {MAX_IDS}; these are continuous"
+        )
+    first, counts = low.astype(int), counts.astype(int)
+    if len(counts) == 1:
+        return observed, spaces.Discrete(counts[0], start=first[0])
+    return observed, spaces.MultiDiscrete(counts, start=first)
+
+
+def _unbounded(observations: Tree) -> spaces.Space:
+    if isinstance(observations, Mapping):
+        return spaces.Dict({key: _unbounded(part) for key, part in observations.items()})
+    if isinstance(observations, tuple):
+        return spaces.Tuple([_unbounded(part) for part in observations])
+    if observations.dtype == np.uint8 and observations.ndim == 4:
+        return spaces.Box(0, 255, observations.shape[1:], np.uint8)
+    return spaces.Box(-np.inf, np.inf, observations.shape[1:] or (1,))

@@ -1,0 +1,1 @@
+"""Benchmark suites: what they say, their trials, and running and storing those."""

@@ -1,0 +1,81 @@
+"""The demonstrations that a suite's trials draw their subsets from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import gymnasium as gym
+
+from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.load import load_demos
+from pidm_agents.data.published import PUBLISHED, DataNotFoundError, load_published, published_name
+from pidm_agents.experiments.spec import EnvEntry
+from pidm_agents.experts.builtin import collect
+from pidm_agents.preparation import load_preparation
+from pidm_agents.tasks import make_env, task_of
+
+MAX_TRIES = 20  # episodes played for each that `min_return` keeps
+
+
+@dataclass(frozen=True)
+class Pool:
+    demos: Demonstrations
+    stand_in_for: str | None = None  # the published data that was asked for and is not here
+
+    @property
+    def note(self) -> str:
+        """Who played, for the report."""
+        played = f"{len(self.demos)} episodes, {self.demos.source or 'from a file'}"
+        if self.stand_in_for is None:
+            return played
+        return (
+            f"{played}; NOT the {self.stand_in_for} data, which is not on this computer (`pidm data fetch`)"
+        )
+
+    @property
+    def mean_return(self) -> float | None:
+        """Of the demonstrations, where their rewards were recorded."""
+        totals = [float(episode.rewards.sum()) for episode in self.demos if episode.rewards is not None]
+        return sum(totals) / len(totals) if len(totals) == len(self.demos) else None
+
+
+def load_pool(entry: EnvEntry, folder: Path, size: int) -> Pool:
+    """The entry's `data` or, where it names none or a published set that is missing, its `expert`'s play."""
+    with make_env(entry.id, **entry.options) as env:
+        try:
+            pool = Pool(_simulate(env, entry, size) if entry.data is None else _read(env, entry, folder))
+        except DataNotFoundError:
+            if entry.expert is None:
+                raise
+            pool = Pool(_simulate(env, entry, size), entry.data)
+    if entry.prepare is None:
+        return pool
+    return Pool(load_preparation(entry.prepare).convert(pool.demos), pool.stand_in_for)
+
+
+def _read(env: gym.Env, entry: EnvEntry, folder: Path) -> Demonstrations:
+    name = str(entry.data)
+    if name in ("human", "astar"):
+        try:
+            name = published_name(task_of(env) or entry.id, name)
+        except ValueError as error:
+            raise DataNotFoundError(str(error)) from error
+    if name in PUBLISHED:
+        return load_published(name, **entry.read)
+    path = folder / Path(name).expanduser()
+    return load_demos(path if path.exists() else name, **entry.read)
+
+
+def _simulate(env: gym.Env, entry: EnvEntry, size: int) -> Demonstrations:
+    expert, count = entry.expert or "expert", max(entry.pool, size)
+    if entry.min_return is None:
+        return collect(env, expert, count)
+    kept: Demonstrations | None = None
+    for seed in range(MAX_TRIES):
+        played = collect(env, expert, count, seed)
+        if good := [
+            i for i, e in enumerate(played) if e.rewards is not None and e.rewards.sum() > entry.min_return
+        ]:
+            kept = played[good] if kept is None else kept + played[good]
+        if kept is not None and len(kept) >= count:
+            return kept[:count]
+    raise ValueError(f"too few of {expert}'s episodes return over {entry.min_return:g}; lower min_return")

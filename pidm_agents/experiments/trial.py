@@ -1,0 +1,146 @@
+"""One trial: train one agent on one subset of demonstrations, and score it."""
+
+import random
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib.metadata import PackageNotFoundError, version
+from platform import python_version
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from threadpoolctl import ThreadpoolController
+
+from pidm_agents.agent import Agent
+from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.evaluation import Evaluation, evaluate
+from pidm_agents.experiments.probes import PROBES, Subject
+from pidm_agents.experiments.references import reference_policy
+from pidm_agents.experiments.spec import REFERENCES, EnvEntry
+from pidm_agents.preparation import load_preparation
+from pidm_agents.registry import agent_class
+from pidm_agents.seeding import derive
+from pidm_agents.tasks import make_env
+
+PACKAGES = ("pidm", "gymnasium", "numpy", "torch", "stable-baselines3", "imitation")
+_one_at_a_time = threading.Lock()  # trials seed global generators, so threads must not share a process
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs, so that it reads no file. What the user registered in code travels along."""
+
+    env: EnvEntry
+    agent: str
+    settings: Mapping[str, Any]
+    seed: int
+    demos: Demonstrations | None
+    held_out: Demonstrations | None = None
+    agent_class: Any = None
+    env_spec: Any = None
+
+
+def run_trial(job: Job) -> dict[str, Any]:
+    """The trial's outcome as plain values. A failure is an outcome too."""
+    with _one_at_a_time, _isolated(job.seed):
+        try:
+            outcome = {"status": "ok", **_train_and_score(job)}
+        except (Exception, SystemExit) as error:
+            outcome = failure(f"{type(error).__name__}: {error}") | {"traceback": traceback.format_exc(-8)}
+    return outcome | {"versions": _versions()}
+
+
+def failure(message: str) -> dict[str, Any]:
+    """The outcome of a trial that gave no score."""
+    return {"status": "failed", "error": message}
+
+
+def make_prepared(entry: EnvEntry) -> gym.Env:
+    """The environment as the agents meet it."""
+    env = make_env(entry.id, **entry.options)
+    return env if entry.prepare is None else load_preparation(entry.prepare).wrap(env)
+
+
+def _train_and_score(job: Job) -> dict[str, Any]:
+    entry, factory = job.env, partial(make_prepared, job.env)
+    if job.env_spec is not None and entry.id not in gym.registry:
+        gym.registry[entry.id] = job.env_spec
+
+    def score(policy: Any) -> Evaluation:
+        env, options = (factory, None) if entry.prepare else (entry.id, entry.options)
+        given = {"deterministic": entry.deterministic, "measure": entry.measure, "env_options": options}
+        return evaluate(policy, env, entry.rollouts, job.seed, **given)  # type: ignore[arg-type]
+
+    earlier: list[float] = []
+    began, scoring = time.process_time(), 0.0
+    with factory() as env:
+        if job.agent in REFERENCES:
+            policy = reference_policy(job.agent, env, **job.settings)
+        else:
+            kind = job.agent_class or agent_class(job.agent)
+            ours = isinstance(kind, type) and issubclass(kind, Agent)
+            policy = kind(
+                factory if ours and kind.interactive else env, job.demos, seed=job.seed, **job.settings
+            )
+            total = policy.default_timesteps() if ours else 0
+            stops = {total * part // entry.checkpoints for part in range(1, entry.checkpoints)}
+
+            def at_checkpoint(agent: Agent[Any]) -> None:
+                nonlocal scoring
+                if agent.num_timesteps in stops:
+                    paused = time.process_time()
+                    earlier.append(score(agent).mean)
+                    scoring += time.process_time() - paused
+
+            policy.learn(**{"callback": at_checkpoint} if total and stops else {})
+        trained = time.process_time()
+        final = score(policy)
+        if not np.isfinite(final.scores).all():
+            raise ValueError("an episode's score is not a finite number")
+        subject = Subject(policy, factory, final, job.seed, job.demos, job.held_out)
+        probes = {name: PROBES[name](subject) for name in entry.probes}
+    return {
+        "score": final.mean,
+        "return": float(final.returns.mean()),
+        "checkpoints": [*earlier, final.mean],
+        "scores": final.scores.tolist(),
+        "probes": probes,
+        "train_seconds": trained - began - scoring,
+        "seconds": time.process_time() - began,
+    }
+
+
+@contextmanager
+def _isolated(seed: int) -> Iterator[None]:
+    """One thread, and global generators that depend on the trial alone, for agents that use those."""
+    own, threads = derive(seed, "global"), torch.get_num_threads()
+    random.seed(own)
+    np.random.seed(own)  # noqa: NPY002
+    torch.manual_seed(own)
+    torch.set_num_threads(1)
+    try:
+        with _thread_pools().limit(limits=1):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    found = {"python": python_version(), "platform": sys.platform}
+    for package in PACKAGES:
+        try:
+            found[package] = version(package)
+        except PackageNotFoundError:
+            continue
+    return found

@@ -1,0 +1,1 @@
+"""Demonstrators: finding the built-in ones, recording them, and training new ones."""

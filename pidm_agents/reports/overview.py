@@ -1,0 +1,118 @@
+"""What every report shows: what was run, what went wrong, and the scores."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from pidm_agents.experiments.spec import short_name
+from pidm_agents.experiments.store import Results
+from pidm_agents.reports import blocks
+from pidm_agents.reports.blocks import Block, Heading, Picture, Table, Text
+
+MAX_PANELS = 24
+
+
+def warnings(results: Results) -> list[str]:
+    """What a reader must know before trusting the numbers."""
+    run, table = results.run, results.table
+    found = [f"{agent} was not run: {reason}" for agent, reason in run["skipped"].items()]
+    if stand_ins := dict.fromkeys(short_name(data["env"]) for data in run["data"] if data["stand_in"]):
+        found.append(
+            f"The published data is not on this computer, so a simulated player stands in on "
+            f"{', '.join(stand_ins)}. These are not results on human data. `pidm data fetch` gets it."
+        )
+    if failed := len(results.failed):
+        found.append(f"{failed} of {len(table)} trials failed, and are left out of the means.")
+    if pending := len(table) - failed - len(results.scored):
+        found.append(
+            f"{pending} of {len(table)} trials have not run. The same `pidm bench` command runs them."
+        )
+    return found
+
+
+def opening(results: Results) -> Iterator[Block]:
+    """The suite's own words, the warnings, and the failures."""
+    if description := results.run["description"]:
+        yield Text(" ".join(description.split()))
+    yield from (Text(warning, warning=True) for warning in warnings(results))
+    if len(results.failed):
+        counts = results.failed.groupby(["env", "agent", "error"], sort=False).size()
+        yield Heading("Failed trials")
+        yield Table(["Environment", "Agent", "Error", "Trials"], [[*k, str(n)] for k, n in counts.items()])
+
+
+def scores(results: Results) -> Iterator[Block]:
+    """Score against the number of demonstrations. The cells of a large grid are left to their section."""
+    envs = blocks.groups(results.scored, "env")
+    if len(envs) > MAX_PANELS:
+        envs = {name: rows for name, rows in envs.items() if rows.demos.any()}
+    if not envs:
+        return
+    yield Heading("Scores")
+    yield Text(
+        "Each entry is the final checkpoint's mean score over seeds, with a 95% interval: a bootstrap from "
+        "ten seeds on, and Student's t below that."
+    )
+    curved = {name: rows for name, rows in envs.items() if rows.demos[rows.demos > 0].nunique() > 1}
+    if 0 < len(curved) <= MAX_PANELS:
+        yield _curves(results, curved)
+    for name, rows in envs.items():
+        sizes, scale = sorted(set(rows.demos) - {0}) or [0], float(rows.score.abs().max())
+        body = []
+        for agent, own in blocks.groups(rows, "agent").items():
+            cells = [blocks.estimate(own.score[own.demos.isin([size, 0])], scale) for size in sizes]
+            body.append([agent, *(cells if own.demos.any() else [cells[0]] + [""] * (len(sizes) - 1))])
+        header = [f"{size} demo{'s' * (size > 1)}" if size else "score" for size in sizes]
+        yield Table([short_name(name), *header], body)
+
+
+def _curves(results: Results, envs: dict[str, pd.DataFrame]) -> Picture:
+    figure, plots = blocks.panels(list(envs))
+    for plot, rows in zip(plots, envs.values(), strict=True):
+        for agent, own in blocks.groups(rows, "agent").items():
+            look, curve = blocks.style(results, agent), blocks.by_seed(own)
+            if own.demos.any():
+                blocks.band(plot, curve.index, curve.to_numpy(), **look)
+            else:
+                plot.axhline(own.score.mean(), linestyle="--", linewidth=1, **look | {"marker": ""})
+        blocks.demos_axis(plot, sorted(set(rows.demos) - {0}))
+        if rows.score.between(0, 1).all():
+            plot.set_ylim(-0.02, 1.04)
+    for plot in plots[::4]:
+        plot.set_ylabel("score")
+    blocks.add_legend(figure)
+    return Picture("scores", figure, "Score against the number of demonstrations, with 95% intervals.")
+
+
+def method(results: Results) -> Iterator[Block]:
+    """The data, the settings, the cost and the versions."""
+    run, scored = results.run, results.scored
+    yield Heading("What was run")
+    played: dict[str, dict[str, None]] = {}
+    for data in run["data"]:
+        played.setdefault(data["env"], {})[data["note"]] = None
+    rows = []
+    for name, entry in run["envs"].items():
+        if name in played or len(run["envs"]) <= MAX_PANELS:
+            made = " ".join([entry["id"], _pairs(entry["options"])]).strip()
+            data = " / ".join(played.get(name, "–"))
+            rows.append([short_name(name), made, data, f"{entry['measure']}, {entry['rollouts']} rollouts"])
+    if rows:
+        yield Table(["Environment", "Made as", "Demonstrations", "Measure"], rows)
+    rows = []
+    for name, own in blocks.groups(scored, "agent").items():
+        entry = run["agents"][name]
+        overrides = [f"on {short_name(env)}: {_pairs(values)}" for env, values in entry["by_env"].items()]
+        settings = "; ".join([_pairs(entry["settings"]) or "defaults", *overrides])
+        rows.append(
+            [name, entry["agent"], settings, str(own.seed.nunique()), f"{own.train_seconds.mean():.1f}"]
+        )
+    yield Table(["Agent", "Registered as", "Settings", "Seeds", "CPU-seconds to train"], rows)
+    stacks = dict.fromkeys(", ".join(f"{k} {v}" for k, v in versions.items()) for versions in scored.versions)
+    yield Text(
+        f"{len(scored):,} trials took {scored.seconds.sum() / 60:.1f} CPU-minutes. {'. '.join(stacks)}"
+    )
+
+
+def _pairs(values: dict[str, object]) -> str:
+    return " ".join(f"{key}={value!s:.60}" for key, value in values.items())

@@ -1,0 +1,91 @@
+"""Writing a report: ``results.csv``, the self-contained ``report.html``, and ``summary.md`` with its figures."""
+
+import base64
+import io
+import re
+from collections.abc import Callable, Iterator
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+import matplotlib
+
+from pidm_agents.data.files import atomic_write
+from pidm_agents.experiments.spec import Section
+from pidm_agents.experiments.store import Results
+from pidm_agents.reports import bandit, context, efficiency, overview, scaled
+from pidm_agents.reports.blocks import Block, Heading, Picture, Table, Text
+
+SECTIONS: dict[str, Callable[[Results, Section], Iterator[Block]]] = {
+    "efficiency": efficiency.efficiency,
+    "predictor-error": efficiency.predictor_error,
+    "scaled": scaled.scaled,
+    "bandit": bandit.bandit,
+    "context": context.context,
+}
+CSV_COLUMNS = ["env", "agent", "demos", "seed", "score", "best_checkpoint_score", "return", "status", "error"]
+
+
+def write_report(results: Results, folder: Path) -> None:
+    """Write the table, the page and the summary into `folder`, each whole or not at all."""
+    _write(folder / "results.csv", _csv(results).encode())
+    with matplotlib.rc_context({"text.parse_math": False}):  # a name with dollar signs stays text
+        content = [*overview.opening(results)]
+        for section in [Section(**section) for section in results.run["sections"]]:
+            content += SECTIONS[section.kind](results, section)
+        content += [*overview.scores(results), *overview.method(results)]
+        images = {block.name: _png(block) for block in content if isinstance(block, Picture)}
+    for name, image in images.items():
+        _write(folder / "figures" / f"{name}.png", image)
+    title = results.run["suite"]
+    template = jinja2.Template(files(__package__).joinpath("report.html").read_text("utf-8"), autoescape=True)
+    page = template.render(
+        title=title,
+        blocks=[(type(block).__name__, block) for block in content],
+        images={name: base64.b64encode(image).decode() for name, image in images.items()},
+    )
+    _write(folder / "report.html", page.encode())
+    _write(
+        folder / "summary.md", "\n\n".join([f"# {_plain(title)}", *map(_markdown, content)]).encode() + b"\n"
+    )
+
+
+def _csv(results: Results) -> str:
+    """Only what the same trials always give, so that two runs can be compared byte for byte."""
+    best = results.table.checkpoints.map(max, na_action="ignore")
+    table = results.table.assign(best_checkpoint_score=best)[CSV_COLUMNS]
+    for column in ("env", "agent", "error"):  # a spreadsheet would run a cell that starts like a formula
+        table[column] = table[column].map(lambda text: re.sub(r"^(?=\s*[=+\-@]|[\t\r])", "'", text), "ignore")
+    return table.to_csv(index=False, float_format="%.8g", lineterminator="\n")
+
+
+def _png(picture: Picture) -> bytes:
+    buffer = io.BytesIO()
+    picture.figure.savefig(buffer, format="png", dpi=100, metadata={"Software": None})
+    return buffer.getvalue()
+
+
+def _markdown(block: Block) -> str:
+    match block:
+        case Heading():
+            return f"## {_plain(block.text)}"
+        case Text():
+            return f"**{_plain(block.text)}**" if block.warning else _plain(block.text)
+        case Picture():
+            return f"![{block.name}](figures/{block.name}.png)\n\n{_plain(block.caption)}"
+        case Table():
+            lines = [
+                map(_plain, block.header),
+                ["---"] * len(block.header),
+                *(map(_plain, r) for r in block.rows),
+            ]
+            return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|$#&]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(text.split()))
+
+
+def _write(path: Path, content: bytes) -> None:
+    with atomic_write(path) as temporary:
+        temporary.write_bytes(content)

@@ -1,0 +1,66 @@
+"""Pictures of policies at work: their paths over a map, and a GIF of one episode."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.files import StrPath, atomic_write
+from pidm_agents.reports.blocks import COLOURS
+from pidm_agents.rollout import play
+
+GIF_SIDE = 400  # pixels; larger frames are shrunk, and much smaller ones enlarged
+GIF_RATE = 25  # frames a second, at most: viewers slow down GIFs that ask for far more
+
+
+def save_paths(
+    path: StrPath, env: Any, demos: Demonstrations, policies: Mapping[str, Any], episodes: int, seed: int
+) -> None:
+    """Draw the demonstrations and each titled policy's first evaluation episodes on a navigation task."""
+    x, y = env.unwrapped.position_columns
+    drawn = {f"{len(demos)} simulated demonstration{'s' * (len(demos) > 1)}": list(demos.observations)}
+    for title, policy in policies.items():
+        drawn[title] = [
+            np.array(r.observations) for r in play(policy, env, episodes, seed, "evaluate", record=True)
+        ]
+    figure = Figure(figsize=(3 * len(drawn), 3.3), layout="constrained")
+    colours = ("#222222", *COLOURS)
+    for plot, (title, tracks), colour in zip(
+        figure.subplots(1, len(drawn)), drawn.items(), colours, strict=False
+    ):
+        plot.imshow(env.unwrapped.draw_map())
+        for track in tracks:
+            plot.plot(track[:, x], track[:, y], color=colour, linewidth=1, alpha=max(1 / len(tracks), 0.4))
+            plot.plot(track[-1, x], track[-1, y], "x", color="black", markersize=5, zorder=3)
+        plot.set_title(title, fontsize=11)
+        plot.axis("off")
+    with atomic_write(path) as temporary:
+        figure.savefig(temporary, format=temporary.suffix[1:] or "png", dpi=100)
+
+
+def save_gif(path: StrPath, policy: Any, env: gym.Env, seed: int = 0, deterministic: bool = True) -> None:
+    """Record the first evaluation episode on `env`, which must render ``rgb_array`` frames."""
+    if env.render_mode != "rgb_array":
+        raise ValueError("a GIF needs an environment that is made with render_mode='rgb_array'")
+    rate = env.metadata.get("render_fps") or GIF_RATE
+    every, count = -int(-rate // GIF_RATE), iter(range(10**9))
+
+    def draw(env: gym.Env) -> Any:
+        if next(count) % every:
+            return None
+        image = Image.fromarray(np.asarray(env.render(), dtype=np.uint8))
+        if (zoom := GIF_SIDE // max(image.size)) > 1:
+            return image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
+        image.thumbnail((GIF_SIDE, GIF_SIDE))
+        return image
+
+    (rollout,) = play(policy, env, 1, seed, "evaluate", deterministic=deterministic, draw=draw)
+    first, *others = (frame for frame in rollout.frames if frame is not None)
+    with atomic_write(path) as temporary:
+        first.save(
+            temporary, "GIF", save_all=True, append_images=others, duration=1000 * every / rate, loop=0
+        )
