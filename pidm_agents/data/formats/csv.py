@@ -177,7 +177,7 @@ def _parse(
                 for name in columns.numeric:
                     parts[name].append(_numbers(rows[position[name]], name, decimal, path))
                 for name in set(columns.ids) - set(columns.numeric):
-                    parts[name].append(rows[position[name]].str.strip().to_numpy(object))
+                    parts[name].append(rows[position[name]].str.strip().str.normalize("NFC").to_numpy(object))
                 places.append(rows.index.to_numpy())
                 if len(rows):
                     ends_blank = pd.isna(rows[width - 1].iloc[-1])
@@ -256,8 +256,8 @@ def _check_spelling(table: Table, ids: np.ndarray) -> None:
         key = re.sub(r"\s+|\.0*$|^0+(?=\d)", "", unicodedata.normalize("NFKC", label).casefold())
         if (other := first.setdefault(key, label)) != label:
             raise ValueError(
-                f"{table.path}, {table.at((ids == label).argmax())}: episode {label!a} is nearly the earlier "
-                f"{other!a}; spell them alike if they are one episode, or rename one"
+                f"{table.path}, {table.at((ids == label).argmax())}: episode {label!r} is nearly the earlier "
+                f"{other!r}; spell them alike if they are one episode, or rename one"
             )
 
 

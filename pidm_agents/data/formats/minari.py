@@ -1,5 +1,6 @@
 """Minari datasets."""
 
+import inspect
 import json
 import re
 import tempfile
@@ -96,11 +97,26 @@ def write_minari(demos: Demonstrations, folder: Path, dataset_id: str, env: gym.
     if any(episode.rewards is None for episode in demos):
         notes.append("episodes without rewards got zeros, which pidm leaves out when it reads them")
 
+    # Minari 0.5.3, the last for Python 3.10, stores any table of uint8 as JPEG.
+    has_switch = "jpeg_encoding" in inspect.signature(storages.MinariStorage.new).parameters
+    lossless = {"jpeg_encoding": False} if has_switch else {}
+    if not has_switch and any(map(_is_image, parts(seen_space))):
+        raise ValueError(
+            f"Minari {minari.__version__} would blur these images as JPEG; "
+            "write npz or HDF5, or install Minari 0.5.4, which needs Python 3.11"
+        )
+
+    def stored(space: spaces.Space, batch: Tree, what: str) -> Tree:
+        return trees.map_leaves(
+            lambda leaf: leaf if has_switch or leaf.dtype != np.uint8 else leaf.astype(np.int16),
+            _in_form(space, batch, what),
+        )
+
     def buffer(episode: Episode) -> Any:
         last = np.arange(len(episode)) == len(episode) - 1
         return buffers.EpisodeBuffer(
-            observations=_in_form(seen_space, episode.observations, f"{episode.name}: its observations"),
-            actions=_in_form(action_space, episode.actions, f"{episode.name}: its actions"),
+            observations=stored(seen_space, episode.observations, f"{episode.name}: its observations"),
+            actions=stored(action_space, episode.actions, f"{episode.name}: its actions"),
             rewards=np.zeros(len(episode)) if episode.rewards is None else episode.rewards[: len(episode)],
             terminations=last & episode.terminated,
             truncations=last & (not episode.terminated),
@@ -112,9 +128,7 @@ def write_minari(demos: Demonstrations, folder: Path, dataset_id: str, env: gym.
         new = Path(scratch, "new")
         new.mkdir()
         spec = None if env is None else env.spec
-        storage = storages.MinariStorage.new(
-            new / "data", seen_space, action_space, spec, jpeg_encoding=False
-        )
+        storage = storages.MinariStorage.new(new / "data", seen_space, action_space, spec, **lossless)
         storage.update_metadata(
             {
                 "dataset_id": dataset_id,
@@ -127,6 +141,10 @@ def write_minari(demos: Demonstrations, folder: Path, dataset_id: str, env: gym.
             folder.rename(Path(scratch, "old"))
         new.rename(folder)
     return notes
+
+
+def _is_image(space: Any) -> bool:
+    return space.dtype == np.uint8 and len(space.shape) > 1 and min(space.shape[:2]) >= 32
 
 
 def _space_of(tree: Tree) -> spaces.Space:

@@ -109,10 +109,10 @@ def test_a_step_column_orders_interleaved_rows(read):
         read(text + "9,0,5,0\n")
 
 
-@pytest.mark.parametrize("retyped", ["Café", "café.", "cafe\u0301", "ｃａｆé"])
+@pytest.mark.parametrize("retyped", ["Café", "café.", "ｃａｆé"])
 def test_an_id_typed_in_two_ways_does_not_cut_its_episode(read, retyped):
     text = "episode,obs_0,action\ncafé,1,0\n{},2,0\n1.1,3,0\n1.10,4,0\n"
-    assert [len(e) for e in read(text.format("café"))] == [2, 1, 1]
+    assert [len(e) for e in read(text.format("cafe\u0301"))] == [2, 1, 1]
     with pytest.raises(ValueError, match=r"line 3: episode .* is nearly the earlier"):
         read(text.format(retyped))
 

@@ -208,6 +208,10 @@ def test_minari_keeps_pixels_and_drops_actions_only_when_allowed(minari, tmp_pat
     demos = Demonstrations([Episode({"pixels": pixels, "arm": STATE[:3]}, ACTION[:3], np.ones(3))])
     with pytest.raises(ValueError, match="--allow-loss"):
         save_demos(demos, tmp_path / "a-v0")
+    if minari.__version__ == "0.5.3":  # the last for Python 3.10
+        with pytest.raises(ValueError, match="would blur these images"):
+            save_demos(demos, tmp_path / "a-v0", allow_loss=True)
+        return
     assert "dropped" in save_demos(demos, tmp_path / "a-v0", allow_loss=True)[0]
     (episode,) = load_demos(tmp_path / "a-v0", observations="pixels")
     assert np.array_equal(episode.observations, pixels) and len(episode) == 2

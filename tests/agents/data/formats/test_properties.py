@@ -87,12 +87,13 @@ def test_csv_round_trips_in_any_dialect(tmp_path):
             ("\ufeffLog\n\n" + text).replace("\n", "\r\n").encode() if windows else text.encode()
         )
         back = load_demos(path, decimal=marks[1])
-        assert outcomes(back) == outcomes(demos)
         for one, other in zip(demos, back, strict=True):
-            for ours, theirs in [(one.observations, other.observations), (one.actions, other.actions)]:
-                assert len(ours) == len(theirs) and np.array_equal(
-                    ours.ravel(), theirs.astype(ours.dtype).ravel()
-                )
+            assert one.terminated == other.terminated and (one.rewards is None) == (other.rewards is None)
+            for field in ("observations", "actions", "rewards"):
+                if (ours := getattr(one, field)) is not None:
+                    theirs = getattr(other, field).astype(ours.dtype).reshape(ours.shape)
+                    # pandas 2 may read the last digits of a float64 wrongly.
+                    assert np.allclose(theirs, ours, rtol=1e-11, atol=1e-300)
 
     check()
 
