@@ -49,7 +49,7 @@ def export_onnx(agent: Agent[Any], path: StrPath) -> Export:
     onnx = require("onnx", "onnx", "exporting")
     runtime = require("onnxruntime", "onnx", "exporting")
     if not isinstance(agent, Agent):
-        raise TypeError(f"only pidm's own agents can be exported, not a {type(agent).__name__}")
+        raise ValueError(f"{type(agent).__name__} has no torch policy to export; give an agent such as PIDM")
     agent.check_learned("export_onnx")
     refuse_own_parts(agent.own_parts())
     graph = _Graph(agent)
