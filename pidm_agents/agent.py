@@ -36,7 +36,7 @@ A = TypeVar("A", bound="Agent[Any]")
 class Policy(Fitted):
     """Everything that an agent has learned. An algorithm's subclass adds its networks and `outputs`."""
 
-    timed = False  # whether `outputs` reads the step number
+    timed = False  # whether it keeps its *place*: one whole number, which is 0 when an episode starts
     history: History | None
 
     def __init__(self, features: Features, actions: ActionHead) -> None:
@@ -50,13 +50,17 @@ class Policy(Fitted):
         )
         return torch.cat([self.features(part) for part in rows.split(2**16)]), self.actions.encode(actions)
 
-    def outputs(self, rows: Tensor, steps: Tensor) -> Tensor:
-        """Observation rows with any history's columns, `steps` into their episodes, to the head's input."""
+    def locate(self, rows: Tensor, expected: Tensor) -> Tensor:
+        """The (N,) places on seeing `rows`. Those `expected` are the last ones plus 1."""
+        return expected
+
+    def outputs(self, rows: Tensor, places: Tensor) -> Tensor:
+        """Observation rows with any history's columns, and their places, to the action head's input."""
         raise NotImplementedError
 
-    def forward(self, rows: Tensor, steps: Tensor) -> Tensor:
+    def forward(self, rows: Tensor, places: Tensor) -> Tensor:
         """The best action rows."""
-        return self.actions(self.outputs(rows, steps))
+        return self.actions(self.outputs(rows, places))
 
     def recall(self, rows: Tensor, steps: Tensor, memory: Tensor, executed: Tensor) -> tuple[Tensor, Tensor]:
         """`rows` with the history's columns, and the new memory. The action rows `executed` led to them."""
@@ -123,7 +127,7 @@ class Agent(ABC, Generic[S]):
         return Table.of(demos, self.observation_space, self.action_space, self.settings.clip_actions)
 
     def prepare(self, table: Table) -> Table:
-        """Fit the scaling, settle each ``"auto"``, build the untrained policy, and return the training table."""
+        """Fit the scaling, settle each ``"auto"``, build the policy, and return the training table."""
         if not table.acted.any():
             raise ValueError("these demonstrations have no actions; at least one episode needs them")
         settings, width = self.settings, row_width(self.observation_space)
@@ -165,9 +169,9 @@ class Agent(ABC, Generic[S]):
 
     def choose_settings(self, table: Table, features: Features, actions: ActionHead) -> S:
         """The settings with this algorithm's ``"auto"`` values filled in."""
-        return (
-            size_for(self.settings, features) if isinstance(self.settings, NetworkSettings) else self.settings
-        )
+        if isinstance(self.settings, NetworkSettings):
+            return size_for(self.settings, features, actions)
+        return self.settings
 
     @abstractmethod
     def build_policy(self, features: Features, actions: ActionHead) -> Policy:
@@ -225,8 +229,8 @@ class Agent(ABC, Generic[S]):
         """
         rows, single = self.read(observation)
         with self.inference():
-            rows, steps, kept = self.recall(rows, state, episode_start)
-            outputs, head = self.policy.outputs(rows, steps), self.policy.actions
+            rows, places, kept = self.recall(rows, state, episode_start)
+            outputs, head = self.policy.outputs(rows, places), self.policy.actions
             chosen = head(outputs) if deterministic else head.sample(outputs, self._rng)
         if self.policy.history is not None:
             kept += (self.as_actions(chosen, single=False),)
@@ -235,27 +239,31 @@ class Agent(ABC, Generic[S]):
     def recall(
         self, rows: Tensor, state: tuple[np.ndarray, ...] | None, episode_start: np.ndarray | None
     ) -> tuple[Tensor, Tensor, tuple[np.ndarray, ...]]:
-        """`rows` with any history's columns, their step numbers, and the next state without its actions."""
+        """`rows` with any history's columns, their places, and the next state without its actions.
+
+        A state is (places,) for a policy that keeps its place, then (steps, memory, actions) for a history.
+        """
         policy, count = self.policy, len(rows)
-        steps = np.zeros(count, dtype=np.int64)
-        if not policy.timed and policy.history is None:
-            return rows, torch.from_numpy(steps).to(self.device), ()
-        if state is not None:
-            if len(state[0]) != count:
-                raise ValueError(f"state is of {len(state[0])} episodes, but there are {count} observations")
-            steps = np.where(False if episode_start is None else episode_start, steps, state[0])
-        numbers = torch.from_numpy(steps).to(self.device)
-        if policy.history is None:
-            return rows, numbers, (steps + 1,)
-        if state is None:
-            state = (
-                steps,
-                np.zeros((count, *policy.history.shape)),
-                np.zeros((count, len(policy.actions.first))),
+        zeros, kept = np.zeros(count, dtype=np.int64), tuple[np.ndarray, ...]()
+        if state is not None and (policy.timed or policy.history is not None) and len(state[0]) != count:
+            raise ValueError(f"state is of {len(state[0])} episodes, but there are {count} observations")
+
+        def counter(index: int) -> Tensor:
+            starting = False if episode_start is None else episode_start
+            return torch.tensor(zeros if state is None else np.where(starting, zeros, state[index])).to(
+                rows.device
             )
-        memory, executed = (torch.tensor(part, dtype=torch.float32, device=self.device) for part in state[1:])
-        rows, memory = policy.recall(rows, numbers, memory, executed.reshape(count, -1))
-        return rows, numbers, (steps + 1, memory.cpu().numpy())
+
+        if policy.history is not None:
+            blank = np.zeros((count, *policy.history.shape)), np.zeros((count, len(policy.actions.first)))
+            memory, executed = (torch.tensor(part).to(rows) for part in (state or blank)[-2:])
+            steps = counter(-3)
+            rows, memory = policy.recall(rows, steps, memory, executed.reshape(count, -1))
+            kept = (steps + 1).cpu().numpy(), memory.cpu().numpy()
+        if not policy.timed:
+            return rows, torch.from_numpy(zeros).to(rows.device), kept
+        places = policy.locate(rows, counter(0))
+        return rows, places, ((places + 1).cpu().numpy(), *kept)
 
     def as_actions(self, rows: Tensor, single: bool) -> np.ndarray:
         """Action rows in the shape and dtype of the action space."""

@@ -59,6 +59,8 @@ def export_onnx(agent: Agent[Any], path: StrPath) -> Export:
     for output in model.graph.output:  # the tracer leaves some of their sizes open
         for axis, size in zip(output.type.tensor_type.shape.dim[1:], graph.outputs[output.name], strict=True):
             axis.dim_value = size
+    if "place" in graph.inputs:  # a default makes the input optional, as `state` is for `predict`
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.zeros(1, np.int64), "place"))
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -69,7 +71,9 @@ def export_onnx(agent: Agent[Any], path: StrPath) -> Export:
     }
     onnx.helper.set_model_props(model, {"pidm": json.dumps(header)})
     content = model.SerializeToString()
-    difference = _compare(agent, rows, state, *_run(runtime, content, feed))
+    difference = _compare(
+        agent, rows, state, dict(zip(graph.outputs, _run(runtime, content, feed), strict=True))
+    )
     with atomic_write(path) as temporary:
         temporary.write_bytes(content)
     return Export(graph.inputs, graph.outputs, len(rows), difference)
@@ -95,10 +99,10 @@ class _Graph(nn.Module):
             raise ValueError("two parts of the observation would be one input; take the dots out of its keys")
         action, history = tuple(agent.action_space.shape or ()), self.policy.history
         self.inputs, self.outputs = dict(self.parts), {"actions": action}
-        if self.policy.timed or history is not None:
-            self.inputs["steps"] = ()
+        if self.policy.timed:
+            self.inputs["place"] = self.outputs["next_place"] = ()
         if history is not None:
-            self.inputs |= {"memory": history.shape, "last_actions": action}
+            self.inputs |= {"steps": (), "memory": history.shape, "last_actions": action}
             self.outputs["next_memory"] = history.shape
         self.whole = np.issubdtype(agent.action_space.dtype, np.integer)
         self.eval()
@@ -107,7 +111,7 @@ class _Graph(nn.Module):
         """The inputs for a batch of observation rows and the `state` that `predict` takes with them."""
         cuts = np.cumsum([math.prod(shape) for shape in self.parts.values()])[:-1]
         values = [*np.split(rows, cuts, axis=1), *(state or ())]
-        whole = ("steps", "last_actions") if self.whole else ("steps",)
+        whole = ("place", "steps", "last_actions") if self.whole else ("place", "steps")
         return {
             name: value.reshape(-1, *shape).astype(np.int64 if name in whole else np.float32)
             for (name, shape), value in zip(self.inputs.items(), values, strict=True)
@@ -120,11 +124,14 @@ class _Graph(nn.Module):
             return given[name].reshape(-1, math.prod(self.inputs[name])).float()
 
         rows = torch.cat([flat(name) for name in self.parts], dim=1)
-        steps = given.get("steps", torch.zeros_like(rows[:, 0], dtype=torch.long))
         kept: list[Tensor] = []
         if self.policy.history is not None:
-            rows, *kept = self.policy.recall(rows, steps, given["memory"], flat("last_actions"))
-        actions = self.policy(rows, steps).reshape(-1, *self.outputs["actions"])
+            rows, *kept = self.policy.recall(rows, given["steps"], given["memory"], flat("last_actions"))
+        places = torch.zeros_like(rows[:, 0], dtype=torch.long)
+        if self.policy.timed:
+            places = self.policy.locate(rows, places + given["place"])
+            kept.insert(0, places + 1)
+        actions = self.policy(rows, places).reshape(-1, *self.outputs["actions"])
         return actions.long() if self.whole else actions, *kept
 
 
@@ -194,12 +201,11 @@ def _predict(agent: Agent[Any], rows: np.ndarray, state: State) -> tuple[np.ndar
     return agent.predict(rows if shape is None else rows.reshape(-1, *shape), state)
 
 
-def _compare(
-    agent: Agent[Any], rows: np.ndarray, state: State, theirs: np.ndarray, memory: np.ndarray | None = None
-) -> float:
+def _compare(agent: Agent[Any], rows: np.ndarray, state: State, outputs: dict[str, np.ndarray]) -> float:
     """The largest difference from the agent's own actions. More than rounding explains is an error."""
-    ours, state = _predict(agent, rows, state)
-    if memory is not None and state and not np.allclose(memory, state[1], rtol=TOLERANCE, atol=TOLERANCE):
+    (ours, state), theirs = _predict(agent, rows, state), outputs["actions"]
+    memory = outputs.get("next_memory")
+    if state and memory is not None and not np.allclose(memory, state[-2], rtol=TOLERANCE, atol=TOLERANCE):
         raise ValueError(f"under onnxruntime, the history differs from the agent's, {_ADVICE}")
     ours, head = ours.reshape(len(rows), -1).astype(float), agent.policy.actions
     gaps = np.abs(theirs.reshape(ours.shape) - ours)

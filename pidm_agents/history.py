@@ -59,7 +59,8 @@ class History(Fitted):
         if self.length == "all":
             return torch.cat([memory.flatten(1), (steps[:, None] + 1.0).log()], dim=1)
         window = memory[:, :: self.stride].clone()
-        window[:, 0, self.features : -1] = 0  # n observations have n - 1 actions between them
+        if self.actions:  # n observations have n - 1 actions between them
+            window[:, 0, self.features : -1] = 0
         return window.flatten(1)
 
     def extend(self, table: Table, features: Features, actions: ActionHead) -> Table:

@@ -3,7 +3,7 @@
 import math
 import os
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -18,7 +18,7 @@ Auto = Literal["auto"]
 S = TypeVar("S", bound="Checked")
 
 
-_hints = cache(get_type_hints)
+_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
 def positive(default: Any) -> Any:
@@ -88,7 +88,7 @@ class NetworkSettings(Settings):
     history_dropout: float = 0.0
     """The share of a history's numbers that is zeroed in training."""
     fourier_features: int | Auto = "auto"
-    """Random frequencies added to the state. ``"auto"``: 64 with up to two continuous columns, else none."""
+    """Random frequencies added to the state. ``"auto"``: 64 where actions steer across a plane, else none."""
     jitter: float = 0.03
     """Noise added to continuous columns in training, as a fraction of their spread."""
     squash: bool = False

@@ -58,8 +58,8 @@ def opened_copies(env: Any, count: int) -> Iterator[list[gym.Env]]:
             raise TypeError(f"expected an environment, its id or a factory, not a {type(env).__name__}")
 
 
-def make_batch(env_id: str, count: int, **options: Any) -> gym.vector.VectorEnv | None:
-    """`count` copies as one natively batched environment, for those of ours that have that form.
+def make_batch(env_id: str, count: int, **options: Any) -> Any:
+    """`count` copies as one natively batched environment, or `None` unless it is ours and has that form.
 
     Slot i of such a batch plays exactly as a single environment does from the same seed.
     """

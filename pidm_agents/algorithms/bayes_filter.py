@@ -126,7 +126,10 @@ class OnPolicyFilter:
         if header["agent"] != registry.name_of(cls):
             raise ValueError(f"{path} holds a {header['agent']!r} agent, not this filter; use load_agent()")
         task = Task.from_json(header["task"])
-        spaces = {"observation_space": task.observation_space, "action_space": task.action_space}
+        spaces: dict[str, Any] = {
+            "observation_space": task.observation_space,
+            "action_space": task.action_space,
+        }
         loaded = cls(None, seed=header["seed"], **spaces, **header["settings"])
         loaded.task = task
         return loaded

@@ -10,7 +10,7 @@ def controlled_directions(states: np.ndarray, actions: np.ndarray, moves: np.nda
     """
     actions = actions - actions.mean(axis=0)
     design = np.hstack([actions, states - states.mean(axis=0)])
-    # A slight ridge: where the demonstrator's action is a linear function of the state, the two share the effect.
+    # A slight ridge: where the action is a linear function of the state, the two share the effect.
     gram = design.T @ design / len(design) + 1e-5 * np.eye(design.shape[1])
     effect = np.linalg.solve(gram, design.T @ moves / len(design))[: actions.shape[1]]
     _, strength, directions = np.linalg.svd(effect, full_matrices=False)

@@ -29,7 +29,7 @@ class CopyingPolicy(Policy):
         self.register_buffer("targets", torch.empty(0))
         self.neighbours, self.count = Neighbours(), count
 
-    def outputs(self, rows: Tensor, steps: Tensor) -> Tensor:
+    def outputs(self, rows: Tensor, places: Tensor) -> Tensor:
         mean = self.targets[self.neighbours(self.features(rows), self.count)].mean(dim=1)
         return mean.log() if self.actions.discrete else mean
 

@@ -23,19 +23,25 @@ from pidm_agents.nn.actions import ActionHead
 from pidm_agents.nn.features import Features
 from pidm_agents.nn.networks import CONTEXT_NETWORK, PAPER_NETWORK, StateEncoder, head, size_for
 from pidm_agents.nn.training import Monitor, follow_schedule
-from pidm_agents.settings import NetworkSettings, positive
+from pidm_agents.settings import Auto, NetworkSettings, positive
 
 
 @dataclass(frozen=True)
 class PIDMSettings(NetworkSettings):
-    predictor: Literal["auto", "nearest", "average", "time", "learned", "own"] = "auto"
+    predictor: Literal["auto", "nearest", "average", "tracking", "time", "learned", "own"] = "auto"
     """Where futures come from. For ``"own"``, pass your `StatePredictor` or function in its place."""
     neighbors: int = positive(4)
     """How many nearest states the ``"average"`` predictor averages."""
-    k: tuple[int, ...] = positive((1,))
+    stickiness: float = positive(2.0)
+    """How many times nearer another state must be for the ``"tracking"`` predictor to leave its course."""
+    detours: bool | Auto = "auto"
+    """Where a phase was not demonstrated, follow other phases' paths, either way, to where it was."""
+    k: tuple[int, ...] | Auto = positive("auto")
     """Steps ahead. With several, the IDM learns all, told apart by a one-hot, and acts on the first."""
     steering: Literal["auto", "full", "controllable", "none"] = "auto"
-    """How much of the gap to the demonstration the future closes: all, what an action can, or none."""
+    """The part of the gap to the demonstration that the future works on: all, what actions move, or none."""
+    steering_gain: float | Auto = "auto"
+    """The share of that part that it closes."""
     limit_future: bool = True
     """Shorten a predicted displacement that is longer than those the IDM has learned from."""
     idm_input: Literal["auto", "displacement", "state+displacement", "state+future"] = "auto"
@@ -44,12 +50,14 @@ class PIDMSettings(NetworkSettings):
     """Divide the displacement by its own spread, which is far below the state's."""
     train_on: Literal["auto", "true", "predicted", "both"] = "auto"
     """The futures that the IDM learns from: recorded ones, the predictor's (equation 3), or half of each."""
+    residual: bool | Auto = "auto"
+    """Add what the IDM gets wrong at the demonstrated state, so that there it gives the recorded action."""
     joint: bool = False
     """Let the IDM's loss train the learned predictor too."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.k or len(set(self.k)) < len(self.k):
+        if self.k != "auto" and not 0 < len(self.k) == len(set(self.k)):
             raise ValueError(f"k must be one or more different numbers, not {self.k}")
         if self.joint and (self.predictor not in ("auto", "learned") or self.train_on == "true"):
             raise ValueError("joint needs predictor='learned', and train_on='predicted' or 'both'")
@@ -67,7 +75,11 @@ class PIDM(Agent[PIDMSettings]):
         "paper": {
             **PAPER_NETWORK,
             "predictor": "nearest",
+            "detours": False,
+            "k": 1,
             "steering": "full",
+            "steering_gain": 1,
+            "residual": False,
             "limit_future": False,
             "idm_input": "state+future",
             "train_on": "true",
@@ -113,7 +125,10 @@ class PIDM(Agent[PIDMSettings]):
                 "no action here is followed by an observation, so there is no future to learn from; "
                 "record the final observation, or use BC"
             )
-        return size_for(choose_design(self.settings, table, both, features, actions), features)
+        settings = choose_design(self.settings, both, features, actions)
+        if settings.residual and (actions.discrete or settings.squash or settings.predictor == "own"):
+            raise ValueError("residual needs continuous actions, no squash, and a built-in predictor")
+        return size_for(settings, features, actions)
 
     def build_policy(self, features: Features, actions: ActionHead) -> Policy:
         return PredictingPolicy(features, actions, self.settings, self.own_predictor)
@@ -158,12 +173,16 @@ class PIDM(Agent[PIDMSettings]):
                 rows, horizon, state, displacement = sample(followed)
                 _, step = policy.predictor(observations[rows], state, rows[:, None], horizon)
                 losses["predictor_loss"] = (
-                    horizons.scale(step - displacement, horizon).square().mean()
+                    horizons.scale(step - displacement, horizon).square().sum()
+                    / size
+                    / len(policy.features.source)
                 )  # equation 2
             optimizer.zero_grad()
             cast(Tensor, sum(losses.values())).backward()
             optimizer.step()
             monitor.update(**{name: loss.detach() for name, loss in losses.items()})
+        if settings.residual:
+            policy.fit_residuals(table, states, targets)
 
     def predict_future(self, observation: Any, step: int | np.ndarray = 0) -> np.ndarray:
         """The future that the agent would aim for, as observation rows. `step` is for the time predictor.
@@ -175,8 +194,9 @@ class PIDM(Agent[PIDMSettings]):
         with self.inference():
             rows = self.recall(seen, None, None)[0]
             state = policy.features(rows)
-            steps = torch.as_tensor(step, device=self.device).expand(len(rows))
-            futures = policy.features.restore(state + policy.displacement(rows, state, steps), seen)
+            places = policy.locate(rows, torch.as_tensor(step, device=self.device).expand(len(rows)))
+            anchors = policy.predictor.anchors(state, places)
+            futures = policy.features.restore(state + policy.displacement(rows, state, anchors), seen)
         return futures.cpu().numpy()[0 if single else slice(None)]
 
     def inverse_action(self, observation: Any, future: Any) -> np.ndarray:
@@ -201,16 +221,18 @@ class PredictingPolicy(Policy):
     """The predictor, the steering and the IDM."""
 
     projector: Tensor  # (features, features): the part of the gap to the anchor that the future closes
+    residuals: Tensor  # (remembered rows, outputs): the recorded action minus the IDM's; may be empty
 
     def __init__(self, features: Features, actions: ActionHead, settings: PIDMSettings, own: Any) -> None:
         super().__init__(features, actions)
-        self.register_buffer("projector", torch.empty(0))
-        self.settings, self.timed = settings, settings.predictor == "time"
-        self.horizons = predictors.Horizons(settings.k)
+        for name in ("projector", "residuals"):
+            self.register_buffer(name, torch.empty(0))
+        self.settings, self.timed = settings, settings.predictor in ("tracking", "time")
+        self.horizons = predictors.Horizons(cast(tuple[int, ...], settings.k))
         self.encoder = StateEncoder(features, settings)
         width = {
-            "displacement": features.width,
-            "state+displacement": self.encoder.width + features.width,
+            "displacement": len(features.source),
+            "state+displacement": self.encoder.width + len(features.source),
             "state+future": 2 * self.encoder.width,
         }[settings.idm_input]
         self.idm = head(width + self.horizons.width, actions.width, settings)
@@ -218,12 +240,17 @@ class PredictingPolicy(Policy):
         match settings.predictor:
             case "nearest" | "average":
                 count = settings.neighbors if settings.predictor == "average" else 1
-                self.predictor = predictors.NearestPredictor(self.horizons, count)
+                self.predictor = predictors.NearestPredictor(self.horizons, count, bool(settings.detours))
+            case "tracking":
+                self.predictor = predictors.TrackingPredictor(
+                    self.horizons, settings.stickiness, bool(settings.detours)
+                )
             case "time":
                 self.predictor = predictors.TimePredictor(self.horizons)
             case "learned":
+                anchored = settings.steering != "none" or bool(settings.residual)
                 self.predictor = predictors.LearnedPredictor(
-                    self.encoder, self.horizons, features.width, settings
+                    self.encoder, self.horizons, len(features.source), settings, anchored
                 )
             case _:
                 self.predictor = predictors.OwnPredictor(own, features, self.horizons)
@@ -236,24 +263,42 @@ class PredictingPolicy(Policy):
         projector = np.eye(self.features.width) * (self.settings.steering == "full")
         if self.settings.steering == "controllable":
             rows = spread_out(np.flatnonzero(both.acted & both.has_future), 20_000)
-            moves = (states[rows + 1] - states[rows]) * (used & self.features.continuous)
+            moves = (states[both.ahead(rows, int(self.horizons.k[0]))] - states[rows]) * (
+                used & self.features.continuous
+            )
             projector = controlled_directions(
                 *(x.double().cpu().numpy() for x in (states[rows], targets[rows], moves))
             )
-        self.keep(projector=projector)
+        self.keep(projector=projector * cast(float, self.settings.steering_gain), residuals=np.empty(0))
+
+    @torch.no_grad()
+    def fit_residuals(self, table: Table, states: Tensor, targets: Tensor) -> None:
+        """Measure the trained IDM's error at each demonstrated state, given the predicted step there."""
+        self.eval()
+        residuals = states.new_zeros(len(self.predictor.states), self.actions.width)
+        for rows in torch.from_numpy(np.flatnonzero(table.acted)).to(states.device).split(2**14):
+            horizon, seen = (
+                torch.zeros_like(rows),
+                torch.from_numpy(table.observations[rows.cpu()]).to(states),
+            )
+            step = self.predictor(seen, states[rows], rows[:, None], horizon)[1]
+            asked = self.steer(states[rows], states[rows], step, horizon)
+            residuals[rows] = targets[rows] - self.inverse(states[rows], asked, horizon)
+        self.keep(residuals=residuals)
 
     def steer(self, state: Tensor, anchor: Tensor, step: Tensor, horizon: Tensor) -> Tensor:
         """The displacement to ask of the IDM: the demonstrator's step, plus a way back to the anchor."""
-        displacement = (step + (anchor - state) @ self.projector) * self.features.of_present
+        displacement = step if self.settings.steering == "none" else step + (anchor - state) @ self.projector
+        displacement = displacement * self.features.of_present
         if self.settings.limit_future:
             length = self.horizons.scale(displacement, horizon).norm(dim=1).clamp_min(1e-12)
             displacement = displacement * (self.horizons.reach[horizon] / length).clamp_max(1)[:, None]
         return displacement
 
-    def displacement(self, rows: Tensor, state: Tensor, steps: Tensor) -> Tensor:
+    def displacement(self, rows: Tensor, state: Tensor, anchors: Tensor) -> Tensor:
         """The predicted future minus the state, at the first horizon."""
-        horizon = torch.zeros_like(steps)
-        anchor, step = self.predictor(rows, state, self.predictor.anchors(state, steps), horizon)
+        horizon = torch.zeros_like(anchors[:, 0])
+        anchor, step = self.predictor(rows, state, anchors, horizon)
         return self.steer(state, anchor, step, horizon)
 
     def inverse(self, state: Tensor, displacement: Tensor, horizon: Tensor) -> Tensor:
@@ -261,11 +306,16 @@ class PredictingPolicy(Policy):
         if self.settings.idm_input == "state+future":
             inputs = torch.cat(self.encoder(torch.cat([state, state + displacement])).chunk(2), dim=1)
         else:
-            inputs = self.horizons.scale(displacement, horizon)
+            inputs = self.horizons.scale(displacement, horizon)[:, : len(self.features.source)]
             if self.settings.idm_input == "state+displacement":
                 inputs = torch.cat([self.encoder(state), inputs], dim=1)
         return self.idm(self.horizons.append(inputs, horizon))
 
-    def outputs(self, rows: Tensor, steps: Tensor) -> Tensor:
+    def locate(self, rows: Tensor, expected: Tensor) -> Tensor:
+        return self.predictor.locate(self.features(rows), expected)
+
+    def outputs(self, rows: Tensor, places: Tensor) -> Tensor:
         state = self.features(rows)
-        return self.inverse(state, self.displacement(rows, state, steps), torch.zeros_like(steps))
+        anchors = self.predictor.anchors(state, places)
+        outputs = self.inverse(state, self.displacement(rows, state, anchors), torch.zeros_like(places))
+        return outputs + self.residuals[anchors].mean(dim=1) if len(self.residuals) else outputs

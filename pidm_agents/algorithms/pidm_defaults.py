@@ -1,46 +1,68 @@
-"""Choosing PIDM's design from the demonstrations and the spaces alone."""
+"""Choosing PIDM's design from the demonstrations and the spaces alone.
 
-from dataclasses import replace
+The gap to the nearest demonstration is a future that the IDM can only deliver where actions move the
+state. Asking for more is what makes a naive PIDM fail. `docs/agents.md` has the table of designs.
+"""
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
 from pidm_agents.algorithms.control import fully_actuated
-from pidm_agents.data.table import Table, spread_out
+from pidm_agents.algorithms.demonstrator import describe_demonstrator
+from pidm_agents.data.table import Table
 from pidm_agents.nn.actions import ActionHead
 from pidm_agents.nn.features import Features
+from pidm_agents.settings import fill_auto
 
 if TYPE_CHECKING:
     from pidm_agents.algorithms.pidm import PIDMSettings
 
+SAMPLE = 20_000  # the first transitions decide
+CLOSE_COLUMNS = 3  # with more continuous columns, a few demonstrations leave no state nearby to steer to
+TRACKED_COLUMNS = 12  # nor, past this many, do a few hundred leave one to follow
+
 
 def choose_design(
-    settings: "PIDMSettings", table: Table, both: Table, features: Features, actions: ActionHead
+    settings: "PIDMSettings", table: Table, features: Features, actions: ActionHead
 ) -> "PIDMSettings":
-    rows = spread_out(np.flatnonzero(both.acted & both.has_future), 5000)
+    """Fill in each ``"auto"`` but the sizes that every agent shares. `table` is what the IDM learns from."""
+    rows = np.flatnonzero(table.acted & table.has_future)[:SAMPLE]
     states, after = (
-        features(torch.from_numpy(both.observations[r])).double().numpy() for r in (rows, rows + 1)
+        features(torch.from_numpy(table.observations[r])).double().numpy() for r in (rows, rows + 1)
     )
-    targets = actions.encode(torch.from_numpy(both.actions[rows])).double().numpy()
-    free = (features.moving & features.continuous).numpy()
-    chosen: dict[str, Any]
-    if fully_actuated(targets, (after - states)[:, free]) and (features.moving | features.matched).all():
-        chosen = dict(
-            predictor="nearest",
-            steering="full",
-            idm_input="displacement",
-            train_on="true",
-            hidden=(64, 64),
-            updates=300,
-            fourier_features=0,
-        )
+    targets = actions.encode(torch.from_numpy(table.actions[rows])).double().numpy()
+    columns = int(features.continuous.sum())
+    # A column that is fixed within an episode, such as a goal, makes each demonstration a different task.
+    one_task = bool((features.moving | features.matched).all())
+    free = one_task and fully_actuated(
+        targets, (after - states)[:, (features.moving & features.continuous).numpy()]
+    )
+    amounts = not actions.discrete
+
+    if settings.predictor == "auto":
+        predictor = "nearest" if free and not settings.joint else "learned"
+        if one_task and amounts and columns <= TRACKED_COLUMNS and not (free or settings.joint):
+            played = describe_demonstrator(rows, states, targets)
+            if played.unexplained > 0.5 and played.persistence > 0.8:  # plans that a network would average
+                predictor = "tracking"
+        settings = fill_auto(settings, predictor=predictor)
+
+    learned = settings.predictor == "learned"
+    chosen: dict[str, Any] = {"k": 1, "detours": False, "residual": False, "train_on": "true"}
+    chosen |= {"idm_input": "state+displacement", "steering_gain": 1.0, "fourier_features": 0}
+    if free:
+        chosen |= {"steering": "full", "idm_input": "displacement", "detours": True}
+        chosen |= {} if learned else {"hidden": (64, 64), "updates": 300}
+    elif learned:
+        chosen["steering"] = "controllable" if amounts and columns <= CLOSE_COLUMNS else "none"
     else:
-        chosen = dict(
-            predictor="learned",
-            steering="none",
-            idm_input="state+displacement",
-            train_on="true",
-            fourier_features=0,
-        )
-    return replace(settings, **{k: v for k, v in chosen.items() if getattr(settings, k) == "auto"})
+        chosen |= {"steering": "controllable" if amounts else "none", "steering_gain": 0.4}
+        chosen |= {"residual": amounts and not settings.squash and settings.predictor != "own"}
+        chosen |= {"hidden": (64, 64), "updates": 500}
+    if learned:
+        # Only true futures teach the IDM what a change of future means, and only steering asks that of it.
+        steers = (chosen["steering"] if settings.steering == "auto" else settings.steering) != "none"
+        chosen["train_on"] = "predicted" if not steers else "both" if settings.joint else "true"
+    return fill_auto(settings, **chosen)

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pidm_agents.algorithms.detours import detours
 from pidm_agents.data.table import Table, spread_out
 from pidm_agents.nn.features import Features
 from pidm_agents.nn.fitted import Fitted
@@ -79,8 +80,12 @@ class Predictor(Fitted):
         """Take in the demonstrations: `states` are the features of `table`'s rows."""
         self.keep(states=states, last=table.last)
 
-    def anchors(self, states: Tensor, steps: Tensor) -> Tensor:
-        """The (N, count) remembered rows to go by, for `states` that are `steps` into their episodes."""
+    def locate(self, states: Tensor, expected: Tensor) -> Tensor:
+        """See `Policy.locate`. Unless a subclass says otherwise, a place is the step's number."""
+        return expected
+
+    def anchors(self, states: Tensor, places: Tensor) -> Tensor:
+        """The (N, count) remembered rows to go by, for `states` at these `places`."""
         raise NotImplementedError
 
     def held_out_anchors(self, table: Table, rows: Tensor) -> Tensor:
@@ -101,16 +106,21 @@ class NearestPredictor(Predictor):
 
     searched: Tensor  # the rows that have a future
 
-    def __init__(self, horizons: Horizons, count: int) -> None:
+    def __init__(self, horizons: Horizons, count: int = 1, detours: bool = False) -> None:
         super().__init__(horizons, "searched")
-        self.neighbours, self.count = Neighbours(), count
+        self.neighbours, self.count, self.detours = Neighbours(), count, detours
 
     def remember(self, table: Table, states: Tensor, features: Features) -> None:
-        super().remember(table, states, features)
-        self.keep(searched=np.flatnonzero(table.has_future))
+        last = table.last
+        if self.detours:  # each is remembered as an episode of one step
+            masks = (mask.cpu().numpy() for mask in (features.matched, features.moving & ~features.matched))
+            pairs = torch.from_numpy(detours(states.cpu().numpy(), last, *masks)).to(states)
+            last = np.append(last, np.repeat(len(states) + 2 * np.arange(len(pairs)) + 1, 2))
+            states = torch.cat([states, pairs.flatten(0, 1)])
+        self.keep(states=states, last=last, searched=np.flatnonzero(np.arange(len(last)) < last))
         self.neighbours.fit(states[self.searched], features.matched)
 
-    def anchors(self, states: Tensor, steps: Tensor) -> Tensor:
+    def anchors(self, states: Tensor, places: Tensor) -> Tensor:
         return self.searched[self.neighbours(states, self.count)]
 
     def held_out_anchors(self, table: Table, rows: Tensor) -> Tensor:
@@ -119,28 +129,61 @@ class NearestPredictor(Predictor):
         return found.gather(1, own.int().argsort(dim=1, stable=True))[:, : self.count]
 
 
+class TrackingPredictor(NearestPredictor):
+    """Follows one demonstration step by step, and finds its place again once another state is clearly nearer.
+
+    Where demonstrations disagree, the nearest state hops between them, and the agent dithers.
+    Its place is the remembered row that it goes by.
+    """
+
+    def __init__(self, horizons: Horizons, stickiness: float, detours: bool) -> None:
+        super().__init__(horizons, 1, detours)
+        self.stickiness = stickiness
+
+    def locate(self, states: Tensor, expected: Tensor) -> Tensor:
+        nearest = super().anchors(states, expected)[:, 0]
+        expected = expected.clamp_max(len(self.last) - 1)
+        ahead, near = (self.neighbours.distance(states, self.states[rows]) for rows in (expected, nearest))
+        follows = (expected > 0) & (expected < self.last[expected]) & (ahead < self.stickiness * near)
+        return torch.where(follows, expected, nearest)
+
+    def anchors(self, states: Tensor, places: Tensor) -> Tensor:
+        return places[:, None]
+
+
 class TimePredictor(Predictor):
     """Step t + k of the first demonstration, whatever the agent sees. It then stays at the end."""
 
-    def anchors(self, states: Tensor, steps: Tensor) -> Tensor:
-        return torch.minimum(steps, self.last[0])[:, None]
+    def anchors(self, states: Tensor, places: Tensor) -> Tensor:
+        return torch.minimum(places, self.last[0])[:, None]
 
 
-class LearnedPredictor(NearestPredictor):
-    """A network gives the step (equation 2). The nearest state is still the anchor to steer towards."""
+class LearnedPredictor(Predictor):
+    """A network gives the step (equation 2). If `anchored`, the nearest state is the anchor to steer to."""
 
     def __init__(
-        self, encoder: StateEncoder, horizons: Horizons, width: int, settings: NetworkSettings
+        self, encoder: StateEncoder, horizons: Horizons, width: int, settings: NetworkSettings, anchored: bool
     ) -> None:
-        super().__init__(horizons, count=1)
-        self.encoder = encoder
+        super().__init__(horizons)
+        self.encoder, self.neighbours = encoder, Neighbours() if anchored else None
         self.head = head(encoder.width + horizons.width, width, settings)
+
+    def remember(self, table: Table, states: Tensor, features: Features) -> None:
+        if self.neighbours is not None:
+            super().remember(table, states, features)
+            self.neighbours.fit(states, features.matched)
+
+    def anchors(self, states: Tensor, places: Tensor) -> Tensor:
+        return places[:, None] if self.neighbours is None else self.neighbours(states)
 
     def forward(
         self, rows: Tensor, states: Tensor, anchors: Tensor, horizon: Tensor
     ) -> tuple[Tensor, Tensor]:
         scaled = self.head(self.horizons.append(self.encoder(states), horizon))
-        return self.states[anchors[:, 0]], scaled * self.horizons.spread[horizon]
+        if past := self.encoder.past:
+            scaled = torch.cat([scaled, torch.zeros_like(states[:, -past:])], dim=1)
+        anchor = states if self.neighbours is None else self.states[anchors[:, 0]]
+        return anchor, scaled * self.horizons.spread[horizon]
 
 
 class OwnPredictor(Predictor):
@@ -154,8 +197,8 @@ class OwnPredictor(Predictor):
     def remember(self, table: Table, states: Tensor, features: Features) -> None:
         """Nothing: it has its own memory."""
 
-    def anchors(self, states: Tensor, steps: Tensor) -> Tensor:
-        return steps[:, None]
+    def anchors(self, states: Tensor, places: Tensor) -> Tensor:
+        return places[:, None]
 
     def held_out_anchors(self, table: Table, rows: Tensor) -> Tensor:
         return rows[:, None]

@@ -26,7 +26,7 @@ class CloningPolicy(Policy):
         encoder = StateEncoder(features, settings)
         self.network = nn.Sequential(encoder, head(encoder.width, actions.width, settings))
 
-    def outputs(self, rows: Tensor, steps: Tensor) -> Tensor:
+    def outputs(self, rows: Tensor, places: Tensor) -> Tensor:
         return self.network(self.features(rows))
 
 
@@ -61,7 +61,10 @@ def cloning_trainer(agent: Agent[Any], updates: int, report: Callable[[Tensor], 
     from imitation.algorithms import bc
 
     policy, settings = cast(CloningPolicy, agent.policy), agent.settings
-    spaces = {"observation_space": agent.observation_space, "action_space": agent.action_space}
+    spaces: dict[str, Any] = {
+        "observation_space": agent.observation_space,
+        "action_space": agent.action_space,
+    }
     student = nn.Sequential(policy.network)
     vars(student).update(spaces, device=agent.device)
     trainer: Any = bc.BC(

@@ -93,8 +93,8 @@ class DAgger(Agent[DAggerSettings]):
         require("imitation.algorithms.dagger", "imitation", "DAgger")
 
     def choose_settings(self, table: Table, features: Features, actions: ActionHead) -> DAggerSettings:
-        sized = size_for(self.settings, features)
-        return size_for(fill_auto(self.settings, updates=2 * sized.updates), features)
+        sized = size_for(self.settings, features, actions)
+        return size_for(fill_auto(self.settings, updates=2 * sized.updates), features, actions)
 
     def build_policy(self, features: Features, actions: ActionHead) -> Policy:
         return CloningPolicy(features, actions, self.settings)

@@ -1,4 +1,4 @@
-"""GAIL (Ho and Ermon, 2016) on the `imitation` library: PPO earns what a discriminator takes for the expert's.
+"""GAIL (Ho and Ermon, 2016) on the `imitation` library: PPO is rewarded for passing as the expert.
 
 With a history, both see it. That is the reward-matching class of Swamy et al.'s Theorem 5.4.
 """
@@ -62,9 +62,9 @@ class GeneratorPolicy(Policy):
         self.network = mlp([features.width, *settings.hidden, actions.width])
         with torch.no_grad():
             for parameter in self.network[-1].parameters():
-                parameter *= 0.01  # so that it starts by trying everything
+                parameter.mul_(0.01)  # so that it starts by trying everything
 
-    def outputs(self, rows: Tensor, steps: Tensor) -> Tensor:
+    def outputs(self, rows: Tensor, places: Tensor) -> Tensor:
         return self.network(self.features(rows))
 
 

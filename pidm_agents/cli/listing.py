@@ -12,7 +12,7 @@ def list_all(as_json: JsonFlag = False) -> None:
 
     envs = [name for name in gym.registry if name.startswith("PIDM-")]
     agents = {name: registry.unavailable(name) for name in registry.list_agents()}
-    suites = {name: " ".join(load_suite(name).description.split()).split(". ")[0] for name in list_suites()}
+    suites = {name: load_suite(name).description.splitlines()[0] for name in list_suites()}
     lines = [
         "Environments",
         *(f"  {name}" for name in envs),

@@ -62,6 +62,7 @@ def train(
         raise ValueError(f"the agent {name!r} has no save(), so it can only run in `pidm bench`")
     check_replaceable(out)
     notes = []
+    demos: Demonstrations | None
     if env_id is None:
         if env_args or source is None:
             raise ValueError("--env-arg needs --env" if env_args else f"{name} needs --env")

@@ -27,8 +27,8 @@ def infer_spaces(demos: Demonstrations, actions: str | None = None) -> tuple[spa
     if actions is None and whole and counts.max() <= FEW:
         if recorded[0].dtype.kind == "f" or low.min() < 0:
             raise ValueError(
-                f"the actions are all whole numbers from {low.min():g} to {high.max():g}, which could be ids or "
-                "amounts; give --env, or say which with --actions discrete or --actions continuous"
+                f"the actions are all whole numbers from {low.min():g} to {high.max():g}, which could be "
+                "ids or amounts; give --env, or say which with --actions discrete or --actions continuous"
             )
         actions = "discrete"
     observed = _unbounded(demos[0].observations)

@@ -5,7 +5,6 @@ import inspect
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -171,7 +170,6 @@ def _describe(label: str, player: AgentEntry) -> tuple[dict[str, Any], bool]:
     return described, getattr(kind, "needs_demos", True)
 
 
-@cache
 def _source_hash(kind: Any) -> str:
     """Of the file that defines someone's agent, so that editing it makes its results stale."""
     try:

@@ -13,8 +13,6 @@ from pidm_agents.experts.builtin import collect
 from pidm_agents.preparation import load_preparation
 from pidm_agents.tasks import make_env, task_of
 
-MAX_TRIES = 20  # episodes played for each that `min_return` keeps
-
 
 @dataclass(frozen=True)
 class Pool:
@@ -66,16 +64,4 @@ def _read(env: gym.Env, entry: EnvEntry, folder: Path) -> Demonstrations:
 
 
 def _simulate(env: gym.Env, entry: EnvEntry, size: int) -> Demonstrations:
-    expert, count = entry.expert or "expert", max(entry.pool, size)
-    if entry.min_return is None:
-        return collect(env, expert, count)
-    kept: Demonstrations | None = None
-    for seed in range(MAX_TRIES):
-        played = collect(env, expert, count, seed)
-        if good := [
-            i for i, e in enumerate(played) if e.rewards is not None and e.rewards.sum() > entry.min_return
-        ]:
-            kept = played[good] if kept is None else kept + played[good]
-        if kept is not None and len(kept) >= count:
-            return kept[:count]
-    raise ValueError(f"too few of {expert}'s episodes return over {entry.min_return:g}; lower min_return")
+    return collect(env, entry.expert or "expert", max(entry.pool, size))

@@ -38,7 +38,6 @@ class EnvEntry(Checked):
     read: dict[str, Any] = field(default_factory=dict)
     expert: str | None = None
     pool: int = positive(50)
-    min_return: float | None = field(default=None, metadata={"signed": True})
     demonstrator: float | None = field(default=None, metadata={"signed": True})
     demos: tuple[int, ...] = positive((1, 5, 20))
     seeds: int = positive(5)

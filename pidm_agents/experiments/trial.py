@@ -84,7 +84,7 @@ def _train_and_score(job: Job) -> dict[str, Any]:
         if job.agent in REFERENCES:
             policy = reference_policy(job.agent, env, **job.settings)
         else:
-            kind = job.agent_class or agent_class(job.agent)
+            kind: Any = job.agent_class or agent_class(job.agent)
             ours = isinstance(kind, type) and issubclass(kind, Agent)
             policy = kind(
                 factory if ours and kind.interactive else env, job.demos, seed=job.seed, **job.settings

@@ -57,7 +57,8 @@ def run_on_dask(jobs: Jobs, address: str) -> Outcomes:
     except (OSError, ValueError) as error:
         raise ConnectionError(f"no Dask scheduler answers at {address} ({error})") from error
     with client:
-        waiting, keys, arrivals = iter(jobs), {}, distributed.as_completed(loop=client.loop)
+        waiting, arrivals = iter(jobs), distributed.as_completed(loop=client.loop)
+        keys: dict[Any, str] = {}
         while True:
             room = 2 * sum(client.nthreads().values()) + 2 - len(keys)
             for key in islice(waiting, max(room, 0)):

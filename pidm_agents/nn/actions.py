@@ -70,7 +70,7 @@ class ActionHead(Fitted):
         return torch.minimum(torch.maximum(values, self.low), self.high)
 
     def sample(self, outputs: Tensor, rng: np.random.Generator) -> Tensor:
-        """Action rows drawn from the logits. A continuous action is a point estimate, so it is `forward`'s."""
+        """Action rows drawn from the logits. A continuous action is a point estimate: `forward`'s."""
         if self.discrete:
             outputs = outputs + torch.as_tensor(rng.gumbel(size=tuple(outputs.shape))).to(outputs)
         return self.forward(outputs)

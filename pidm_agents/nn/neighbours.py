@@ -53,6 +53,10 @@ class Neighbours(Fitted):
         _, rows = self._tree.query(self._keys(queries, 0), count)
         return torch.from_numpy(rows.reshape(len(queries), count)).to(queries.device)
 
+    def distance(self, first: Tensor, second: Tensor) -> Tensor:
+        """Between two (N, features) arrays, row by row."""
+        return ((first - second) * self.stretch).square().sum(dim=1).sqrt()
+
     def _handicaps(self) -> np.ndarray:
         """A tiny further coordinate, so that of equally near states the latest wins, in any search."""
         extent = float((self.states.amax(dim=0) - self.states.amin(dim=0)).norm()) + 1

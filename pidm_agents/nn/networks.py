@@ -7,6 +7,7 @@ from typing import TypeVar, cast
 import torch
 from torch import Tensor, nn
 
+from pidm_agents.nn.actions import ActionHead
 from pidm_agents.nn.features import Features
 from pidm_agents.settings import NetworkSettings, fill_auto
 
@@ -38,16 +39,17 @@ CONTEXT_NETWORK = {
 }
 
 
-def size_for(settings: N, features: Features) -> N:
+def size_for(settings: N, features: Features, actions: ActionHead) -> N:
     """Replace each ``"auto"`` size, going by the number of continuous features.
 
-    A few demonstrations can cover a plane, and Fourier features then let a small network turn sharply.
-    In more dimensions they cannot, and the same features ruin its guesses between demonstrations.
+    A few demonstrations can cover a plane that the actions steer across, and Fourier features then let a
+    small network turn sharply. Elsewhere the same features ruin its guesses between demonstrations.
     """
     columns = int(features.continuous.sum())
+    plane = 0 < columns <= min(2, actions.width) and not actions.discrete and not features.past
     chosen = {
         "hidden": (128, 128) if columns <= 4 else (256, 256),
-        "fourier_features": 64 if 0 < columns <= 2 and settings.standardize and not features.past else 0,
+        "fourier_features": 64 if plane and settings.standardize else 0,
         "updates": min(max(500 * columns, 1000), 4000),
     }
     return fill_auto(settings, **chosen)

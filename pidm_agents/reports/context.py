@@ -19,12 +19,12 @@ def context(results: Results, section: Section) -> Iterator[Block]:
     if envs:
         yield Heading("Returns, action error and latching")
         yield Text(
-            "Action error is the squared distance to the expert's action, on ten of the learner's own episodes "
-            "a seed, among those still running; the table has its mean over the last fifth of the steps. The "
-            "published error is an unsquared norm, so only its order compares. The average imitation gap "
-            "(Definition 5.2) is the expert's reward a step minus the learner's, up to step T. Latching is how "
-            "far an action moves when the agent is shown the same observations with another episode's past "
-            "actions, over how far those moved: 0 ignores them and 1 copies them."
+            "Action error is the squared distance to the expert's action, on ten of the learner's own "
+            "episodes a seed, among those still running; the table has its mean over the last fifth of the "
+            "steps. The published error is an unsquared norm, so only its order compares. The average "
+            "imitation gap (Definition 5.2) is the expert's reward a step minus the learner's, up to step T. "
+            "Latching is how far an action moves when the agent is shown the same observations with another "
+            "episode's past actions, over how far those moved: 0 ignores them and 1 copies them."
         )
     for index, (name, rows) in enumerate(envs.items()):
         agents = blocks.groups(rows, "agent")

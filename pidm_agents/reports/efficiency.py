@@ -118,6 +118,9 @@ def predictor_error(results: Results, section: Section) -> Iterator[Block]:
     plots[0].set_ylabel("root mean square error")
     blocks.add_legend(figure)
     yield Heading("The state predictor's error")
-    caption = "The distance between the nearest-state predictor's future and the true one, in the observation's units, on five episodes outside the subset."
+    caption = (
+        "The distance between the nearest-state predictor's future and the true one, in the observation's "
+        "units, on five episodes outside the subset."
+    )
     yield Picture("predictor-error", figure, caption)
     yield Table(["Environment", "Data of", *map(str, sizes)], body)

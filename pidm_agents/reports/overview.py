@@ -74,7 +74,7 @@ def _curves(results: Results, envs: dict[str, pd.DataFrame]) -> Picture:
             if own.demos.any():
                 blocks.band(plot, curve.index, curve.to_numpy(), **look)
             else:
-                plot.axhline(own.score.mean(), linestyle="--", linewidth=1, **look | {"marker": ""})
+                plot.axhline(own.score.mean(), linestyle="--", linewidth=1, label=agent, color=look["color"])
         blocks.demos_axis(plot, sorted(set(rows.demos) - {0}))
         if rows.score.between(0, 1).all():
             plot.set_ylim(-0.02, 1.04)

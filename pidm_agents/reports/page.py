@@ -1,4 +1,4 @@
-"""Writing a report: ``results.csv``, the self-contained ``report.html``, and ``summary.md`` with its figures."""
+"""Writing ``results.csv``, the self-contained ``report.html``, and ``summary.md`` with its figures."""
 
 import base64
 import io

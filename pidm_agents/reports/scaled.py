@@ -1,4 +1,4 @@
-"""The report's section that puts different tasks on one scale, and asks whether one agent is safe to choose."""
+"""The report's section that puts tasks on one scale, and asks whether one agent is safe to choose."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ BEHIND, AHEAD = -0.05, 0.1
 
 
 def scaled(results: Results, section: Section) -> Iterator[Block]:
-    """Scores where a random policy is 0 and the demonstrator 1, and one agent's margin over the best other."""
+    """Scores where a random policy is 0 and the demonstrator 1, and one agent's margin over the rest."""
     run, scored = results.run, results.scored
     agents = list(dict.fromkeys(scored.agent[scored.demos > 0]))
     random = [name for name, entry in run["agents"].items() if entry["agent"] == "random"]

@@ -40,7 +40,7 @@ class CausalBanditVectorEnv(BanditBase, VectorEnv):
         self._options = options
         self._set_up()
         self._rngs: list[np.random.Generator] = []
-        self.metadata = {"render_modes": []}
+        self.metadata: dict[str, Any] = {"render_modes": []}
         if modes := getattr(gym.vector, "AutoresetMode", None):  # from Gymnasium 1.1
             self.metadata["autoreset_mode"] = modes.NEXT_STEP
 

@@ -56,8 +56,11 @@ def assert_same_actions(agent, path, feed=lambda seen: {"observations": seen}, o
         seen = batch(agent.observation_space, count) if observations is None else observations[:count]
         inputs = {name: values.astype(np.float32) for name, values in feed(seen).items()}
         steps = np.arange(count)
-        (theirs,) = session.run(None, inputs | ({"steps": steps} if "steps" in result.inputs else {}))
-        ours, _ = agent.predict(seen, (steps,))
+        theirs, *place = session.run(None, inputs | ({"place": steps} if "place" in result.inputs else {}))
+        ours, state = agent.predict(seen, (steps,))
+        np.testing.assert_array_equal(place, state or [])
+        if place:  # without a place, every episode is at its start
+            np.testing.assert_allclose(session.run(None, inputs)[0], agent.predict(seen)[0], atol=1e-3)
         assert theirs.shape == ours.shape and theirs.dtype.kind == ours.dtype.kind
         np.testing.assert_allclose(theirs, ours, rtol=1e-4, atol=1e-4)
 
@@ -69,6 +72,7 @@ def assert_same_actions(agent, path, feed=lambda seen: {"observations": seen}, o
         (PIDM, {}),
         (PIDM, {"predictor": "nearest", "steering": "full", "idm_input": "displacement"}),
         (PIDM, {"predictor": "average", "steering": "controllable", "k": (3, 1)}),
+        (PIDM, {"predictor": "tracking", "stickiness": 4}),
         (PIDM, {"predictor": "time", "steering": "full"}),
         (PIDM, {"predictor": "learned", "fourier_features": 4, "k": (1, 2)}),
         (PIDM, {"preset": "paper", "encoder_layers": (8, 8)}),
@@ -76,7 +80,7 @@ def assert_same_actions(agent, path, feed=lambda seen: {"observations": seen}, o
         (NearestNeighbor, {}),
         (NearestNeighbor, {"neighbors": 4}),
     ],
-    ids=["default", "nearest", "average", "time", "learned", "paper", "bc", "copy", "vote"],
+    ids=["default", "nearest", "average", "tracking", "time", "learned", "paper", "bc", "copy", "vote"],
 )
 def test_every_agent(tmp_path, kind, settings, taken):
     assert_same_actions(trained(kind, taken=taken, **settings), tmp_path / "a.onnx")
@@ -113,7 +117,7 @@ def test_equally_near_states_give_one_answer(tmp_path, neighbors):
         (PIDM, FORCE, {"history": 3, "history_stride": 2}),
         (BC, CHOICE, {"history": "all"}),
         (BC, FORCE, {"history": 3, "recurrent": True}),
-        (NearestNeighbor, CHOICE, {"history": 2}),
+        (NearestNeighbor, CHOICE, {"history": 2, "history_actions": False}),
     ],
     ids=["window", "episode", "lstm", "copy"],
 )

@@ -1,0 +1,193 @@
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import toys
+
+from pidm_agents import registry, run_suite
+from pidm_agents.reports.bench import rebuild_report
+
+TESTS = Path(toys.__file__).parent
+
+
+@contextmanager
+def started(*words, path=()):
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [TESTS, *path]))}
+    process = subprocess.Popen([sys.executable, "-m", *map(str, words)], env=env, stdout=subprocess.DEVNULL)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 240
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def lines(path):
+    return path.read_text().split() if path.exists() else []
+
+
+def table(folder):
+    return (folder / "results.csv").read_text()
+
+
+def test_workers_change_nothing_and_failures_stop_nothing(suite, tmp_path, monkeypatch):
+    class Local(toys.Drifter):
+        """Known only to this process."""
+
+    monkeypatch.setitem(registry._registered, "local", Local)
+    more = "".join(
+        f'[agents.{how}]\nagent = "toys:Drifter"\nsettings.mischief = "{how}"\ndemos = [1]\n'
+        for how in ("raise", "die")
+    )
+    path = suite(more + "[agents.local]\n[agents.pidm]\nsettings.updates = 20")
+    results = run_suite(path, tmp_path / "two", workers=2)
+    errors = dict(zip(results.failed.agent, results.failed.error, strict=True))
+    assert len(results.failed) == 2 and len(results.scored) == 22
+    assert errors["raise"] == "RuntimeError: <b>no luck</b>" and "exit code 7" in errors["die"]
+    alone = run_suite(path, tmp_path / "one", workers=1, agents=["drifter", "local", "pidm"]).table
+    both = alone.merge(results.table, on=["agent", "demos", "seed"])
+    assert len(both) == 18 and both.score_x.tolist() == both.score_y.tolist() and both.score_x.nunique() > 6
+
+
+def test_a_killed_run_resumes_and_a_second_run_waits(suite, tmp_path, request):
+    log, out = tmp_path / "log", tmp_path / "out"
+    path = suite(f"settings = {{ pause = 0.3, log = '{log}' }}")
+    command = ["pidm_agents", "bench", path, "--out", out, "--workers", 1]
+    with started(*command):
+        wait_for(lambda: len(lines(log)) >= 3)
+    worker = Path("/proc", lines(log)[0], "cmdline")
+    wait_for(lambda: not (worker.exists() and worker.read_bytes()))  # no orphan is left
+    finished, begun = len(list(out.glob("trials/[!.]*"))), len(lines(log))
+    assert 2 <= finished < 6 and "have not run" in str(
+        rebuild_report(out) and (out / "report.html").read_text()
+    )
+    with started(*command) as first, started(*command) as second:
+        assert first.wait(240) == second.wait(240) == 0
+    assert len(lines(log)) - begun == 6 - finished
+    request.getfixturevalue("in_process")
+    run_suite(path, tmp_path / "whole")
+    assert table(out) == table(tmp_path / "whole")
+
+
+def test_a_full_disk_and_a_damaged_result_cost_only_their_trials(suite, tmp_path, in_process, monkeypatch):
+    path, out, fsync = suite(), tmp_path / "out", os.fsync
+    run_suite(path, tmp_path / "whole")
+    in_process.clear()
+
+    def filling(descriptor):
+        if len(in_process) > 3:
+            raise OSError(28, "No space left on device")
+        fsync(descriptor)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space left.*same command"):
+        patch.setattr(os, "fsync", filling)
+        run_suite(path, out)
+    (out / "trials" / f"{in_process[0]}.json").write_text('{"format": "pidm-tr')
+    in_process.clear()
+    run_suite(path, out)
+    assert len(in_process) == 4 and table(out) == table(tmp_path / "whole")
+
+
+def test_another_programs_results_are_not_overwritten(suite, tmp_path):
+    (tmp_path / "results.csv").write_text("mine")
+    with pytest.raises(FileExistsError, match="another folder"):
+        run_suite(suite(), tmp_path)
+    assert table(tmp_path) == "mine"
+
+
+def test_dask_gives_the_same_table_though_a_worker_is_killed(suite, tmp_path, in_process):
+    distributed = pytest.importorskip("distributed")
+    log = tmp_path / "log"
+    path = suite(f"settings = {{ pause = 0.5, log = '{log}' }}")
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
+    with distributed.LocalCluster(n_workers=0, protocol="tcp", **local) as cluster, ExitStack() as stack:
+        address = cluster.scheduler_address
+        words = ["distributed.cli.dask_worker", address, "--nthreads", 1, "--no-nanny", "--no-dashboard"]
+        words += [
+            "--host",
+            "127.0.0.1",
+            "--dashboard-address",
+            "127.0.0.1:0",
+            "--preload",
+            "pidm_agents.experiments.workers",
+        ]
+        workers = [stack.enter_context(started(*words)) for _ in range(2)]
+        wait_for(lambda: len(cluster.scheduler.workers) == 2)
+        with started(
+            "pidm_agents", "bench", path, "--out", tmp_path / "out", "--scheduler", address
+        ) as bench:
+            wait_for(lambda: str(workers[0].pid) in lines(log))
+            workers[0].kill()
+            assert bench.wait(240) == 0
+    assert set(lines(log)) == {str(worker.pid) for worker in workers}
+    run_suite(path, tmp_path / "here")
+    assert table(tmp_path / "out") == table(tmp_path / "here")
+
+
+def test_the_example_plug_in_reaches_the_report_beside_a_broken_one(suite, tmp_path):
+    pytest.importorskip("hatchling")
+    site, source = (
+        tmp_path / "site",
+        shutil.copytree(TESTS.parent / "examples" / "linear-agent", tmp_path / "src"),
+    )
+    with started(
+        "pip", "install", "--no-index", "--no-deps", "--no-build-isolation", "--target", site, source
+    ) as pip:
+        assert pip.wait(240) == 0
+    (site / "bad-1.dist-info").mkdir()
+    (site / "bad-1.dist-info" / "METADATA").write_text("Name: bad\nVersion: 1\n")
+    (site / "bad-1.dist-info" / "entry_points.txt").write_text("[pidm.agents]\nbad = no_such_module:Agent\n")
+    words = ["bench", suite(), "--out", tmp_path / "out", "--agents", "linear", "bad", "--demos", 3, 5]
+    with started("pidm_agents", *words, "--workers", 1, path=[site]) as bench:
+        assert bench.wait(240) == 1
+    rows = pd.read_csv(tmp_path / "out" / "results.csv").set_index("agent")
+    assert (rows.score["linear"] > -9).all() and rows.error["bad"].str.contains("no_such_module").all()
+    assert "<td>linear</td>" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_names_stay_text_and_the_page_needs_no_other_file(suite, tmp_path, in_process):
+    class Tags(HTMLParser):
+        def handle_starttag(self, tag, attributes):
+            tags.add(tag)
+            links.extend(value for name, value in attributes if name in ("src", "href"))
+
+    name, tags, links = "=1+1 <script>x</script> $\\\\bad{$ | _b", set(), []
+    path = suite(
+        'settings.mischief = "raise"', **{"agents.drifter": f'agents."{name}"', "envs.cursor": 'envs."@<i>"'}
+    )
+    run_suite(path, tmp_path / "out")
+    Tags().feed((tmp_path / "out" / "report.html").read_text())
+    assert not tags & {"script", "i", "b"} and links and all(link.startswith("data:") for link in links)
+    rows = pd.read_csv(tmp_path / "out" / "results.csv")
+    assert set(rows.agent) == {"'" + name.replace("\\\\", "\\")} and set(rows.env) == {"'@<i>"}
+    assert rows.score.dtype == float and "<script>" not in (tmp_path / "out" / "summary.md").read_text()
+
+
+def test_checkpoints_are_scored_without_changing_the_last(suite, tmp_path, in_process):
+    more = "[agents.pidm]\nsettings.updates = 40"
+    narrowed = {"agents": ["pidm"], "demos": [3], "seeds": 1}
+    plain = run_suite(suite(more), tmp_path / "a", **narrowed).table
+    (scores,) = run_suite(
+        suite(more, seeds="checkpoints = 4\nseeds"), tmp_path / "a", **narrowed
+    ).table.checkpoints
+    assert len(set(scores)) == 4 and scores[-1] == plain.score[0]
+
+
+def test_a_version_1_folder_still_gives_its_table(tmp_path):
+    folder = shutil.copytree(TESTS / "agents" / "fixtures" / "version1-results", tmp_path / "old")
+    stored = table(folder)
+    (folder / "results.csv").unlink()
+    assert len(rebuild_report(folder).scored) == 2 and table(folder) == stored

@@ -1,0 +1,53 @@
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from stable_baselines3.common.vec_env import DummyVecEnv
+from toys import to_origin
+
+from pidm_agents import NearestNeighbor, collect, evaluate, make_expert
+from pidm_agents.intervals import mean_interval, seed_interval
+
+
+class PushRight:
+    def predict(self, observation, state=None, episode_start=None, deterministic=True):
+        return np.ones(np.shape(observation)[:-1], dtype=int), None
+
+
+def test_every_way_of_playing_gives_the_same_episodes():
+    make = partial(gym.make, "CartPole-v1")
+    expected = evaluate(lambda observation: 1, make(), 8, seed=3)
+    assert len(set(expected.lengths)) > 1
+    for env in (make(), make, "CartPole-v1", gym.vector.SyncVectorEnv([make] * 3), DummyVecEnv([make] * 3)):
+        result = evaluate(PushRight(), env, 8, seed=3)
+        np.testing.assert_array_equal(result.returns, expected.returns)
+        np.testing.assert_allclose(result.mean_rewards.sum(), expected.returns.mean())
+
+
+def test_the_native_batch_scores_as_single_environments_do(maze_demos):
+    agent = NearestNeighbor("PIDM-Maze-v0", maze_demos).learn()
+    batched = evaluate(agent, "PIDM-Maze-v0", 6, env_options={"noise": 0.3})
+    single = evaluate(agent, gym.make("PIDM-Maze-v0", noise=0.3), 6)
+    np.testing.assert_array_equal(batched.scores, single.scores)
+    np.testing.assert_allclose(batched.scores, batched.returns / 10)
+    assert len(set(batched.scores)) > 1
+
+
+def test_demonstrations_and_test_episodes_start_apart():
+    demonstrated = collect("Cursor-v0", to_origin, 4, seed=0)
+    tested = evaluate(to_origin, "Cursor-v0", 4, seed=0)
+    assert not np.isin(tested.returns.round(5), [e.rewards.sum().round(5) for e in demonstrated]).any()
+
+
+def test_an_expert_is_scored_too():
+    result = evaluate(make_expert("PIDM-Zigzag-v0"), "PIDM-Zigzag-v0", 3)
+    assert (result.mean, result.interval, result.returns.tolist()) == (1, (1, 1), [6, 6, 6])
+
+
+def test_intervals():
+    values = np.random.default_rng(0).normal(size=400)
+    half = 1.96 * values.std() / 20
+    assert mean_interval(values) == pytest.approx((values.mean() - half, values.mean() + half), abs=0.012)
+    assert seed_interval([1, 2, 3, 4]) == pytest.approx((0.446, 4.554), abs=1e-3)
+    assert np.isnan(seed_interval([1])).all()
