@@ -18,6 +18,14 @@ lint: install
 
 install: .venv/installed
 
+# `make results-navigation` runs that suite, and keeps its summary in benchmarks/results/.
+results-%: install
+	$(BIN)/pidm bench $(firstword $(wildcard benchmarks/$*.toml) $*) --out runs/$* $(ARGS)
+	rm -rf benchmarks/results/$*
+	mkdir -p benchmarks/results/$*
+	cp -r runs/$*/results.csv runs/$*/summary.md benchmarks/results/$*
+	if [ -d runs/$*/figures ]; then cp -r runs/$*/figures benchmarks/results/$*; fi
+
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[all,dev]"

@@ -56,8 +56,8 @@ def _phase_diagrams(results: Results, agents: dict[str, pd.DataFrame], section: 
         "phases",
         figure,
         f"The chance of the correct arm at the last step. An agent is inconsistent where it errs {SLACK} "
-        "more often than the expert. At eps_obs 0.5 the feedback says nothing. From eps_exp 0.8 the expert is "
-        "no better than chance, so matching it says nothing either.",
+        "more often than the expert. At eps_obs 0.5 the feedback says nothing. From eps_exp 0.8 the expert "
+        "is no better than chance, so matching it says nothing either.",
     )
     yield Table(["Agent", "Identifiable cells that are inconsistent", "Cells that match the paper's"], body)
 

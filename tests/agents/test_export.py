@@ -155,7 +155,7 @@ def test_the_file_describes_itself(tmp_path):
     assert (header["format"], header["version"], header["agent"]) == ("pidm-onnx", 1, "pidm")
     assert space_from_json(header["task"]["observation_space"]) == NESTED
     assert space_from_json(header["task"]["action_space"]) == FORCE
-    assert header["inputs"] == [given.name for given in session.get_inputs()]
+    assert header["inputs"] == [given.name for given in onnx.load(tmp_path / "a.onnx").graph.input]
     assert session.get_outputs()[0].shape == ["batch", 2]
     assert [file.name for file in tmp_path.iterdir()] == ["a.onnx"]
 
