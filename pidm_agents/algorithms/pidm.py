@@ -139,7 +139,15 @@ class PIDM(Agent[PIDMSettings]):
         if hasattr(self.own_predictor, "fit"):
             cast(Any, self.own_predictor).fit(self.demos)
         policy.remember(table, both, states, targets)
+        try:
+            self._descend(table, states, targets, monitor)
+        finally:  # also when a callback stops it
+            if settings.residual:
+                policy.fit_residuals(table, states, targets)
 
+    def _descend(self, table: Table, states: Tensor, targets: Tensor, monitor: Monitor) -> None:
+        """The gradient updates. `states` and `targets` are of `table` and then the IDM's extra data."""
+        policy, settings, both = cast(PredictingPolicy, self.policy), self.settings, self.idm_table
         observations, last = (torch.from_numpy(a).to(self.device) for a in (both.observations, both.last))
         followed = torch.from_numpy(np.flatnonzero(table.has_future)).to(self.device)
         acted = torch.from_numpy(np.flatnonzero(both.acted & both.has_future)).to(self.device)
@@ -181,8 +189,6 @@ class PIDM(Agent[PIDMSettings]):
             cast(Tensor, sum(losses.values())).backward()
             optimizer.step()
             monitor.update(**{name: loss.detach() for name, loss in losses.items()})
-        if settings.residual:
-            policy.fit_residuals(table, states, targets)
 
     def predict_future(self, observation: Any, step: int | np.ndarray = 0) -> np.ndarray:
         """The future that the agent would aim for, as observation rows. `step` is for the time predictor.
@@ -279,7 +285,7 @@ class PredictingPolicy(Policy):
         for rows in torch.from_numpy(np.flatnonzero(table.acted)).to(states.device).split(2**14):
             horizon, seen = (
                 torch.zeros_like(rows),
-                torch.from_numpy(table.observations[rows.cpu()]).to(states),
+                torch.from_numpy(table.observations[rows.cpu().numpy()]).to(states),
             )
             step = self.predictor(seen, states[rows], rows[:, None], horizon)[1]
             asked = self.steer(states[rows], states[rows], step, horizon)

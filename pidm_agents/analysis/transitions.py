@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from pidm_agents.data.columns import Columns, noise_columns
 from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.inferred import look_like_ids
 from pidm_agents.data.repair import flatten
 from pidm_agents.data.spaces import categories
 from pidm_agents.data.table import Table, spread_out
@@ -16,7 +17,6 @@ from pidm_agents.data.table import Table, spread_out
 MAX_TRIPLES = 50_000  # of more, a fixed random sample is used
 MAX_VALUES = 5_000_000  # the same, for triples times columns
 MAX_FEATURES = 48  # a wider state is reduced to its principal components
-MAX_IDS = 32  # without a space, an integer action with a wider range is a quantity
 
 
 class TooLittleDataError(ValueError):
@@ -112,7 +112,7 @@ def tabulate(
         recorded = [a.reshape(len(a), -1) for a in demos.actions if a is not None]
         actions = np.concatenate(recorded) if recorded else np.zeros((1, 1))
         low, high = actions.min(axis=0).astype(float), actions.max(axis=0).astype(float)
-        if actions.dtype.kind in "biu" and (high - low < MAX_IDS).all():
+        if look_like_ids(actions):
             action_space = spaces.MultiDiscrete((high - low + 1).astype(int), start=low.astype(int))
         else:
             action_space = spaces.Box(-np.inf, np.inf, low.shape)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pidm_agents.cli.options import JsonFlag, emit
+from pidm_agents.cli.options import JsonFlag, columns, emit
 
 app = typer.Typer(help="List and download published demonstrations.", no_args_is_help=True)
 
@@ -27,9 +27,7 @@ def list_sets(as_json: JsonFlag = False) -> None:
         rows.append(
             [name, entry.env_id, entry.source, str(entry.episodes), entry.licence, "yes" if path else "no"]
         )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    emit({"sets": sets}, "\n".join(lines), as_json)
+    emit({"sets": sets}, columns(rows), as_json)
 
 
 @app.command("fetch")

@@ -8,8 +8,13 @@ from gymnasium import spaces
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.trees import Tree
 
-FEW = 20  # whole numbers that span no more values than this may be ids
+FEW = 32  # whole numbers that span no more values than this may be ids
 MAX_IDS = 1000
+
+
+def look_like_ids(actions: np.ndarray) -> bool:
+    """Whether (N, columns) recorded actions are stored as integers, and span only a few."""
+    return actions.dtype.kind in "biu" and bool((np.ptp(actions.astype(float), axis=0) < FEW).all())
 
 
 def infer_spaces(demos: Demonstrations, actions: str | None = None) -> tuple[spaces.Space, spaces.Space]:
@@ -21,11 +26,12 @@ def infer_spaces(demos: Demonstrations, actions: str | None = None) -> tuple[spa
         raise ValueError(f"actions are 'discrete' or 'continuous', not {actions!r}")
     if not (recorded := [a for a in demos.actions if a is not None]):
         raise ValueError("these demonstrations have no actions; at least one episode needs them")
-    values = np.concatenate([a.reshape(len(a), -1) for a in recorded], dtype=float)
+    stored = np.concatenate([a.reshape(len(a), -1) for a in recorded])
+    values = stored.astype(float)
     low, high = values.min(axis=0), values.max(axis=0)
     whole, counts = (values == values.round()).all(), high - low + 1
     if actions is None and whole and counts.max() <= FEW:
-        if recorded[0].dtype.kind == "f" or low.min() < 0:
+        if not look_like_ids(stored):
             raise ValueError(
                 f"the actions are all whole numbers from {low.min():g} to {high.max():g}, which could be "
                 "ids or amounts; give --env, or say which with --actions discrete or --actions continuous"
@@ -51,6 +57,4 @@ def _unbounded(observations: Tree) -> spaces.Space:
         return spaces.Dict({key: _unbounded(part) for key, part in observations.items()})
     if isinstance(observations, tuple):
         return spaces.Tuple([_unbounded(part) for part in observations])
-    if observations.dtype == np.uint8 and observations.ndim == 4:
-        return spaces.Box(0, 255, observations.shape[1:], np.uint8)
     return spaces.Box(-np.inf, np.inf, observations.shape[1:] or (1,))

@@ -105,6 +105,6 @@ def _read(path: Path, kind: str) -> dict[str, Any] | None:
         return None
     if not isinstance(content, dict) or content.get("format") != kind:
         return None
-    if content["version"] > VERSION:
+    if content.get("version", 0) > VERSION:
         raise ValueError(f"{path} is of version {content['version']}; upgrade pidm to read it")
     return content

@@ -84,7 +84,8 @@ def test_tracking_holds_its_course_at_a_crossing_and_finds_its_place_after_a_jum
 
 
 def test_the_residual_gives_the_recorded_actions_even_untrained(force_demos):
-    agent = PIDM(gym.make("Cursor-v0", momentum=True), force_demos, predictor="nearest").learn(1)
+    agent = PIDM(gym.make("Cursor-v0", momentum=True), force_demos, predictor="nearest")
+    agent.learn(callback=lambda agent: False)
     np.testing.assert_allclose(
         agent.predict(force_demos[2].observations[:9])[0], force_demos[2].actions[:9], atol=1e-4
     )

@@ -80,10 +80,14 @@ def test_dagger_asks_a_stable_baselines_model_and_counts_environment_steps(build
     np.testing.assert_allclose(agent.policy.actions(batches.targets[-1]), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["bc", "dagger", "gail"])
-def test_the_reward_never_reaches_a_learner(build, name):
+@pytest.mark.parametrize("name", ["pidm", "bc", "nearest", "dagger", "gail"])
+def test_neither_the_reward_nor_the_context_reaches_a_learner(build, name):
+    class Telling(gym.Wrapper):
+        def step(self, action):
+            return *super().step(action)[:4], {"privileged": self.unwrapped.reward_scale}
+
     def actions(scale):
-        env = gym.make("Cursor-v0", reward_scale=scale)
+        env = Telling(gym.make("Cursor-v0", reward_scale=scale))
         agent = build(
             name, env, collect(env, to_origin, 2), **{"expert": to_origin} if name == "dagger" else {}
         )

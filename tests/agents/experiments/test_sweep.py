@@ -191,3 +191,10 @@ def test_a_version_1_folder_still_gives_its_table(tmp_path):
     stored = table(folder)
     (folder / "results.csv").unlink()
     assert len(rebuild_report(folder).scored) == 2 and table(folder) == stored
+
+
+@pytest.mark.parametrize("kind", ["efficiency", "scaled", "predictor-error", "bandit", "context"])
+def test_any_section_copes_with_results_that_it_has_no_use_for(suite, tmp_path, in_process, kind):
+    path = suite(f"[agents.broken]\nagent = 'toys:Missing'\n[[report]]\nkind = '{kind}'")
+    assert run_suite(path, tmp_path / "out", agents=["broken"], seeds=1).scored.empty
+    assert len(run_suite(path, tmp_path / "out", seeds=1).scored) == 2
