@@ -7,9 +7,11 @@ Both play the same random actions through ``gym.make``, in alternating episodes.
 
 import argparse
 import time
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
+import pybullet
 
 import pidm_envs  # noqa: F401
 
@@ -30,6 +32,20 @@ def seconds(env: gym.Env, actions: np.ndarray, seed: int) -> float:
     return time.process_time() - start
 
 
+def physics_seconds(env: gym.Env, actions: np.ndarray, seed: int) -> float:
+    """The part of `seconds` that is PyBullet's own step, which no environment can do without."""
+    step, spent = pybullet.stepSimulation, []
+
+    def timed(client: int) -> None:
+        start = time.perf_counter()
+        step(client)
+        spent.append(time.perf_counter() - start)
+
+    with mock.patch.object(pybullet, "stepSimulation", timed):
+        seconds(env, actions, seed)
+    return float(np.median(spent)) * len(spent)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--episodes", type=int, default=10)
@@ -42,9 +58,11 @@ def main() -> None:
             times = np.array(
                 [[seconds(env, play, i) for env in (ours, stock)] for i, play in enumerate(plays)]
             )
+            physics = np.median([physics_seconds(ours, play, i) for i, play in enumerate(plays)])
         fast, slow = STEPS / np.median(times, axis=0)
         ratio = np.median(times[:, 1] / times[:, 0])
         print(f"{ours_id}: {fast:,.0f} steps a second, stock {slow:,.0f}, median ratio {ratio:.2f}")
+        print(f"  PyBullet's step alone would give {STEPS / physics / slow:.2f}")
 
 
 if __name__ == "__main__":
