@@ -40,6 +40,8 @@ class DAggerSettings(NetworkSettings):
     """Rounds of playing and then training, after a first one on the demonstrations alone."""
     round_episodes: int = positive(10)
     """Episodes a round, unless `learn` is given a number of steps to share among the rounds."""
+    episode_steps: int | None = positive(None)
+    """Cut the learner's episodes at this length. That buys more starts, and fewer steps spent stuck."""
     first_share: float = positive(0.1)
     """The share of the updates that is spent on the demonstrations alone."""
     beta: float = 0.0
@@ -167,7 +169,7 @@ class DAgger(Agent[DAggerSettings]):
                     visit.executed.append(actions[i].copy())
                     action = for_env(envs[i], actions[i])
                     visit.observation, _, terminated, truncated, visit.info = envs[i].step(action)
-                    if terminated or truncated:
+                    if terminated or truncated or len(visit.seen) == self.settings.episode_steps:
                         running.remove(i)
                     steps_left -= 1
                     check_length(len(visit.seen))

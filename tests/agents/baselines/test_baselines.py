@@ -108,3 +108,8 @@ def test_gail_learns_to_balance_a_pole():
     demos = collect("CartPole-v1", lambda seen: int(seen @ [0.1, 0.3, 3, 1] > 0), 3)
     agent = GAIL("CartPole-v1", demos, round_steps=1024).learn(16_000)
     assert evaluate(agent, "CartPole-v1", 10).mean > 150  # random play gives 22
+
+
+def test_dagger_can_cut_its_episodes_short(build, cursor_demos):
+    agent = build("dagger", "Cursor-v0", cursor_demos, expert=to_origin, episode_steps=7, rounds=3)
+    assert agent.learn().num_timesteps == 3 * 2 * 7
