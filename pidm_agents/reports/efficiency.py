@@ -29,7 +29,9 @@ def efficiency(results: Results, section: Section) -> Iterator[Block]:
     yield Text(
         f"η(c) is how many times more demonstrations {section.baseline} needs to reach the fraction c of "
         "the task's best score. Brackets hold a 95% bootstrap interval over seeds. The first table uses "
-        "the final checkpoint. Published figures used the best of four, chosen on the test rollouts."
+        "the final checkpoint."
+        + " Published figures used the best of four, chosen on the test rollouts."
+        * bool(section.published)
     )
     yield _table(
         {n: {a: blocks.by_seed(r) for a, r in agents.items()} for n, agents in envs.items()}, section
@@ -59,7 +61,9 @@ def _table(curves: Curves, section: Section) -> Table:
         rows.append([label, *cells])
         if published := section.published.get(key or ""):
             known = [published.get(short_name(env)) for env in curves]
-            mean = None if None in known or not label.startswith("η") else round(float(np.mean(known)), 2)
+            mean = (
+                published.get("Mean") if published.keys() - {"Mean"} == set(map(short_name, curves)) else None
+            )
             rows.append(
                 ["    published", *("–" if value is None else f"{value:g}" for value in [*known, mean])]
             )

@@ -31,7 +31,7 @@ def warnings(results: Results) -> list[str]:
 
 
 def opening(results: Results) -> Iterator[Block]:
-    """The suite's own words, the warnings, and the failures."""
+    """The suite's own words, the warnings, the failures, and the curves."""
     if description := results.run["description"]:
         yield Text(" ".join(description.split()))
     yield from (Text(warning, warning=True) for warning in warnings(results))
@@ -39,10 +39,14 @@ def opening(results: Results) -> Iterator[Block]:
         counts = results.failed.groupby(["env", "agent", "error"], sort=False).size()
         yield Heading("Failed trials")
         yield Table(["Environment", "Agent", "Error", "Trials"], [[*k, str(n)] for k, n in counts.items()])
+    envs = blocks.groups(results.scored, "env")
+    curved = {name: rows for name, rows in envs.items() if rows.demos[rows.demos > 0].nunique() > 1}
+    if 0 < len(curved) <= MAX_PANELS:
+        yield _curves(results, curved)
 
 
 def scores(results: Results) -> Iterator[Block]:
-    """Score against the number of demonstrations. The cells of a large grid are left to their section."""
+    """A table of scores for each environment. The cells of a large grid are left to their section."""
     envs = blocks.groups(results.scored, "env")
     if len(envs) > MAX_PANELS:
         envs = {name: rows for name, rows in envs.items() if rows.demos.any()}
@@ -53,9 +57,6 @@ def scores(results: Results) -> Iterator[Block]:
         "Each entry is the final checkpoint's mean score over seeds, with a 95% interval: a bootstrap from "
         "ten seeds on, and Student's t below that."
     )
-    curved = {name: rows for name, rows in envs.items() if rows.demos[rows.demos > 0].nunique() > 1}
-    if 0 < len(curved) <= MAX_PANELS:
-        yield _curves(results, curved)
     for name, rows in envs.items():
         sizes, scale = sorted(set(rows.demos) - {0}) or [0], float(rows.score.abs().max())
         body = []
@@ -81,7 +82,7 @@ def _curves(results: Results, envs: dict[str, pd.DataFrame]) -> Picture:
     for plot in plots[::4]:
         plot.set_ylabel("score")
     blocks.add_legend(figure)
-    return Picture("scores", figure, "Score against the number of demonstrations, with 95% intervals.")
+    return Picture("scores", figure, "The final checkpoint's score, with 95% intervals over seeds.")
 
 
 def method(results: Results) -> Iterator[Block]:

@@ -6,6 +6,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 import pidm_envs
+from pidm_agents import make_expert
 from pidm_envs.contracts import SCORE
 from pidm_envs.extras import MissingExtraError
 
@@ -68,10 +69,7 @@ def test_a_seed_fixes_the_episode(make):
 
 def test_the_best_expert_follows_the_contract(make):
     env = make()
-    experts = getattr(env.unwrapped, "experts", {})
-    if "expert" not in experts:
-        pytest.skip("this environment has no built-in expert")
-    expert = experts["expert"]()
+    expert = make_expert(env)
     assert isinstance(expert, pidm_envs.Expert)
     observation, info = env.reset(seed=0)
     expert.reset(np.random.default_rng(0))

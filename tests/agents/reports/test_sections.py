@@ -28,7 +28,7 @@ def test_eta_from_the_final_and_from_the_best_checkpoint():
         for size, scores in zip((1, 5, 20), curve, strict=True)
         for seed in range(3)
     ]
-    section = Section("efficiency", published={"eta 90%": {"e": 3.5}})
+    section = Section("efficiency", published={"eta 90%": {"e": 3.5, "Mean": 3.5}})
     final, best = tables(efficiency.efficiency(results(rows), section))
     assert final["η(80%), pidm"][0] == "20 (20 to 20)" and final["η(90%), pidm"][1] == "4 (4 to 4)"
     assert final["η(95%), pidm"] == ["not reached"] * 2 and final["    published"] == ["3.5", "3.5"]
