@@ -10,14 +10,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from pidm_agents.experts.trained import shipped_expert
+from pidm_agents import make_expert
 
 # A constant ankle torque of 0.12 holds the Ant up. The Cheetah lies still without any.
 ANT_STANCE = 0.12 * np.array([0, 1, 0, -1, 0, -1, 0, 1], dtype=np.float32)
 TASKS: dict[str, tuple[str, dict[str, Any], np.ndarray]] = {
     "cheetah": ("PIDM-ContextualCheetah-v0", {}, np.zeros(6, dtype=np.float32)),
     "ant": ("PIDM-ContextualAnt-v0", {}, ANT_STANCE),
-    "ant-x-0.05": ("PIDM-ContextualAnt-v0", {"velocity": "x", "control_cost": 0.05}, ANT_STANCE),
 }
 
 
@@ -37,10 +36,8 @@ def measure(task: str, policy: str, count: int) -> str:
     """One line of results. The targets are the middles of `count` equal parts of the range."""
     env_id, options, stance = TASKS[task]
     with gym.make(env_id, **options) as env:
-        expert = shipped_expert(env)
-        if policy == "expert" and expert is None:
-            return "none is shipped"
-        act = expert.act if expert and policy == "expert" else lambda observation, info: stance
+        expert = make_expert(env)
+        act = expert.act if policy == "expert" else lambda observation, info: stance
         targets = (np.arange(count) + 0.5) / count * env.get_wrapper_attr("max_target")
         played = [play(env, act, target, seed) for seed, target in enumerate(targets)]
     returns, velocities, falls = np.array(played).T

@@ -14,7 +14,7 @@ from torch import Tensor
 from pidm_agents import registry
 from pidm_agents.checkpoint import read_checkpoint, write_checkpoint
 from pidm_agents.data import trees
-from pidm_agents.data.columns import Columns, noise_columns
+from pidm_agents.data.columns import Columns, noise_columns, phase_columns
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.spaces import categories, is_single, row_width, to_rows
@@ -24,10 +24,10 @@ from pidm_agents.nn.actions import ActionHead
 from pidm_agents.nn.features import Features
 from pidm_agents.nn.fitted import Fitted
 from pidm_agents.nn.networks import size_for
-from pidm_agents.nn.training import Monitor, seeded
+from pidm_agents.nn.training import DIVERGED, Monitor, seeded
 from pidm_agents.seeding import derive
 from pidm_agents.settings import NetworkSettings, Settings, build
-from pidm_agents.tasks import Task, check_same_task, make_env, opened
+from pidm_agents.tasks import SpacesOnly, Task, check_same_task, make_env, opened
 
 S = TypeVar("S", bound=Settings)
 A = TypeVar("A", bound="Agent[Any]")
@@ -95,11 +95,11 @@ class Agent(ABC, Generic[S]):
     ) -> None:
         self.settings = self.configure(preset, **settings)
         self.check_installed()
+        if self.interactive and env is None:
+            raise ValueError(f"{type(self).__name__} learns by acting, so it needs an environment")
         check_demonstrations(demos)
         with opened(env) as made:
             task = _task(made, demos, observation_space, action_space)
-        if self.interactive and env is None:
-            raise ValueError(f"{type(self).__name__} learns by acting, so it needs an environment")
         self._start(task, seed, device)
         self.env = env
         self.table: Table | None = self.prepare(self.tabulate(demos))
@@ -131,9 +131,12 @@ class Agent(ABC, Generic[S]):
         if not table.acted.any():
             raise ValueError("these demonstrations have no actions; at least one episode needs them")
         settings, width = self.settings, row_width(self.observation_space)
-        actions = ActionHead(self.action_space, getattr(settings, "squash", False)).fit(table)
+        actions = ActionHead(self.action_space, getattr(settings, "squash", False)).fit(
+            table, self.interactive
+        )
         columns = Columns.of(table, categories(self.observation_space)[1] > 0)
-        match_on = self.task.match_on if settings.match_on == "auto" else settings.match_on
+        if (match_on := settings.match_on) == "auto":
+            match_on = self.task.match_on or phase_columns(table, columns)
         if (ignore := settings.ignore) == "auto":
             noise = noise_columns(table, columns, actions.encode(torch.from_numpy(table.actions)).numpy())
             ignore = tuple(column for column in np.flatnonzero(noise).tolist() if column not in match_on)
@@ -147,6 +150,7 @@ class Agent(ABC, Generic[S]):
             standardize=settings.standardize,
             ignore=ignore,
             match_on=match_on,
+            growing=self.interactive,
         )
         self.settings = replace(settings, match_on=match_on, ignore=ignore)
         history = _history(features, actions, settings)
@@ -212,6 +216,9 @@ class Agent(ABC, Generic[S]):
                 self.fit(self.table, monitor)
             finally:
                 self.policy.eval()
+        if not all(weights.isfinite().all() for weights in self.policy.parameters()):
+            self._learned = False
+            raise ValueError(DIVERGED)
         return self
 
     def predict(
@@ -308,13 +315,10 @@ class Agent(ABC, Generic[S]):
         """The environment as a Stable-Baselines3 `VecEnv`, for that library's callbacks."""
         from stable_baselines3.common.vec_env import DummyVecEnv
 
-        env = (
-            make_env(self.env)
-            if isinstance(self.env, str)
-            else self.env()
-            if callable(self.env)
-            else self.env
-        )
+        if self.env is None:
+            return DummyVecEnv([lambda: SpacesOnly(self.observation_space, self.action_space)])
+        env = make_env(self.env) if isinstance(self.env, str) else self.env
+        env = env() if callable(env) else env
         return DummyVecEnv([lambda: env]) if isinstance(env, gym.Env) else env
 
     def get_vec_normalize_env(self) -> None:

@@ -5,6 +5,7 @@ meets the same starts. A policy sees observations alone; only an `Expert` is als
 """
 
 import copy
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +19,7 @@ from pidm_agents.tasks import is_vector, opened_copies
 from pidm_envs.contracts import SCORE, Expert
 
 MAX_COPIES = 50  # of an environment, in lockstep
+LONG_EPISODE = 20_000  # steps
 MAX_STEPS = 1_000_000  # in one episode: an environment that gets this far has no time limit
 
 
@@ -49,6 +51,10 @@ def for_env(env: gym.Env, action: Any) -> Any:
 
 def check_length(steps: int) -> None:
     """Refuse to go on with an episode that has no end."""
+    if steps == LONG_EPISODE:
+        warnings.warn(
+            f"an episode has run for {steps:,} steps; does its environment have a time limit?", stacklevel=2
+        )
     if steps >= MAX_STEPS:
         raise ValueError(f"an episode ran for {MAX_STEPS} steps; make it with max_episode_steps")
 
@@ -91,7 +97,7 @@ def play(
     with opened_copies(env, min(episodes, MAX_COPIES) if batched else 1) as envs:
         for first in range(0, episodes, len(envs)):
             wave = seeds[first : first + len(envs)]
-            choose = _chooser(policy, wave, deterministic, single=len(envs) == 1)
+            choose = _chooser(policy, wave, deterministic, single=envs[0] is env)
             yield from _play_together(choose, envs[: len(wave)], wave, record, draw)
 
 
@@ -178,6 +184,7 @@ def _play_vector(policy: Any, env: Any, seeds: Sequence[int], deterministic: boo
         else:
             observations, rewards, terminated, infos = env.step(predict(observations))
             truncated = terminated
+            rewards = env.get_original_reward() if hasattr(env, "get_original_reward") else rewards
         earned.append(np.array(rewards, dtype=float))
         check_length(len(earned))
         for i in np.flatnonzero(running & (terminated | truncated)).tolist():

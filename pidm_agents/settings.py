@@ -59,7 +59,7 @@ class Settings(Checked):
     ignore: tuple[int, ...] | Auto = "auto"
     """Observation columns to leave out. ``"auto"``: those that are noise and say nothing of the action."""
     match_on: tuple[int, ...] | Auto = "auto"
-    """Observation columns on which neighbours must agree. ``"auto"``: those the environment names."""
+    """Observation columns on which neighbours must agree. ``"auto"``: the environment's, or one-way flags."""
     clip_actions: bool = False
     """Clip recorded actions to the bounds of the action space before training."""
     history: int | Literal["all"] = positive(1)
@@ -90,7 +90,7 @@ class NetworkSettings(Settings):
     fourier_features: int | Auto = "auto"
     """Random frequencies added to the state. ``"auto"``: 64 where actions steer across a plane, else none."""
     jitter: float = 0.03
-    """Noise added to continuous columns in training, as a fraction of their spread."""
+    """Noise added to continuous columns in training: a share of their spread, if they are standardised."""
     squash: bool = False
     """End in tanh, stretched to the action bounds, instead of clipping."""
     loss: Literal["mse", "l1"] = "mse"

@@ -1,5 +1,6 @@
 """What agents need to know of an environment, and checks that data belongs to it."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from pidm_envs.extras import require
 
 # Namespaces that one of our extras installs. Each registers its environments when it is imported.
 EXTRA_OF_NAMESPACE = {"gym_pusht": "pusht"}
+ONLOOKERS = ("OrderEnforcing", "PassiveEnvChecker", "Monitor", "RecordEpisodeStatistics", "RecordVideo")
 
 
 def make_env(env_id: str, **options: Any) -> gym.Env:
@@ -29,9 +31,13 @@ def make_env(env_id: str, **options: Any) -> gym.Env:
         raise ValueError(
             f"cannot make {env_id!r}: {str(error).strip()} `pidm list` shows ours; name your own as module:Id"
         ) from error
-    except TypeError as error:
+    except (TypeError, LookupError, AssertionError) as error:
+        if not options and not isinstance(error, TypeError):
+            raise  # no option is to blame, so its author needs the traceback
         cause = str(error).split(" was raised from the environment creator")[0]
-        raise ValueError(f"cannot make {env_id!r} with the options {sorted(options)}: {cause}") from error
+        raise ValueError(
+            f"cannot make {env_id!r} with the options {sorted(options)}: {type(error).__name__}: {cause}"
+        ) from error
 
 
 @contextmanager
@@ -49,7 +55,8 @@ def opened_copies(env: Any, count: int) -> Iterator[list[gym.Env]]:
     """`count` environments from an id or a factory; or the one, or the vector's copies, that `env` is."""
     with ExitStack() as stack:
         if isinstance(env, str) or callable(env):
-            yield [stack.enter_context(opened(env)) for _ in range(count)]
+            made = [stack.enter_context(opened(env)) for _ in range(count)]
+            yield list({id(one.unwrapped): one for one in made}.values())  # ``lambda: env`` gives one only
         elif isinstance(env, gym.Env):
             yield [env]
         elif isinstance(vars(env).get("envs") if is_vector(env) else None, list):
@@ -118,6 +125,13 @@ def _published(env: Any, name: str) -> Any:
     return getattr(base, name, None) if spaces_of(env)[0] == spaces_of(base)[0] else None
 
 
+class SpacesOnly(gym.Env):
+    """Stands in where Stable-Baselines3 wants an environment only to read its spaces."""
+
+    def __init__(self, observation_space: gym.Space, action_space: gym.Space) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+
+
 @dataclass(frozen=True)
 class Task:
     """The spaces and identity of an environment: all that an offline agent keeps of it."""
@@ -128,24 +142,32 @@ class Task:
     name: str | None = None
     match_on: tuple[int, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)  # the plain ones that it was made with
+    unrecorded: tuple[str, ...] = ()  # the wrappers and other options that it also had
 
     @classmethod
     def of(cls, env: Any) -> "Task":
         """Describe a single or vectorised environment."""
         match_on = tuple(int(column) for column in _published(env, "match_on") or ())
-        return cls(*spaces_of(env), id_of(env), task_of(env), match_on, _options(env))
+        return cls(*spaces_of(env), id_of(env), task_of(env), match_on, *_recipe(env))
 
     def to_json(self) -> dict[str, Any]:
         """The form that a checkpoint stores."""
         spaces = {key: space_to_json(getattr(self, key)) for key in ("observation_space", "action_space")}
         about = {"env_id": self.env_id, "name": self.name, "match_on": list(self.match_on)}
-        return {**spaces, **about, "options": dict(self.options)}
+        return {**spaces, **about, "options": dict(self.options), "unrecorded": list(self.unrecorded)}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Task":
         """The inverse of `to_json`."""
         spaces = space_from_json(data["observation_space"]), space_from_json(data["action_space"])
-        return cls(*spaces, data["env_id"], data["name"], tuple(data["match_on"]), data["options"])
+        return cls(
+            *spaces,
+            data["env_id"],
+            data["name"],
+            tuple(data["match_on"]),
+            data["options"],
+            tuple(data.get("unrecorded", ())),
+        )
 
     def differs_from(self, name: str | None, env_id: str | None) -> str | None:
         """Say how the task with this name and id is not this one; `None` if it is, or may be."""
@@ -156,21 +178,26 @@ class Task:
         return None
 
 
-def _options(env: Any) -> dict[str, Any]:
-    """What `gymnasium.make` was given beyond the id's own defaults, as far as JSON can hold it."""
+def _recipe(env: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """What `gymnasium.make` was given beyond the id's defaults, and the names of what JSON cannot say."""
     spec = getattr(_base(env), "spec", None)
     if spec is None or spec.id not in gym.registry:
-        return {}
-    usual = gym.registry[spec.id]
-    plain = {key: value for key, value in spec.kwargs.items() if isinstance(value, str | int | float)}
-    options = {
-        key: value for key, value in plain.items() if value != usual.kwargs.get(key) and key != "render_mode"
-    }
+        return {}, ()
+    usual, options, unrecorded = gym.registry[spec.id], {}, []
+    for key, value in spec.kwargs.items():
+        if key != "render_mode" and (key not in usual.kwargs or repr(value) != repr(usual.kwargs[key])):
+            try:
+                options[key] = json.loads(json.dumps(value))
+            except (TypeError, ValueError):
+                unrecorded.append(f"the option {key}")
     while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.TimeLimit) and env._max_episode_steps != usual.max_episode_steps:
-            options.setdefault("max_episode_steps", int(env._max_episode_steps))
+        if isinstance(env, gym.wrappers.TimeLimit):
+            if env._max_episode_steps != usual.max_episode_steps:
+                options.setdefault("max_episode_steps", int(env._max_episode_steps))
+        elif type(env).__name__ not in ONLOOKERS:
+            unrecorded.append(f"the wrapper {type(env).__name__}")
         env = env.env
-    return options
+    return options, tuple(unrecorded)
 
 
 def _family(env_id: str) -> str:

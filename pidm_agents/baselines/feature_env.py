@@ -13,6 +13,7 @@ from torch import Tensor
 from pidm_agents.agent import Agent
 from pidm_agents.data import trees
 from pidm_agents.rollout import for_env
+from pidm_agents.tasks import SpacesOnly
 
 LIMIT = 1e6  # stands for an infinite bound, which PPO refuses
 
@@ -36,7 +37,7 @@ class FeatureEnv(DummyVecEnv):
                 head.encode(end[None])[0].clamp(-LIMIT, LIMIT).cpu().numpy() for end in (head.low, head.high)
             )
             actions = gym.spaces.Box(low, high)
-        super().__init__([partial(_Spaces, observations, actions)] * len(envs))
+        super().__init__([partial(SpacesOnly, observations, actions)] * len(envs))
         self.real, self.agent, self.on_step = envs, agent, on_step
         self._rng = np.random.default_rng(seed)
 
@@ -76,10 +77,3 @@ class FeatureEnv(DummyVecEnv):
         with torch.no_grad():
             rows, _, state = self.agent.recall(self.agent.read(trees.stack(seen))[0], state, starts)
             return self.agent.policy.features(rows).cpu().numpy(), state
-
-
-class _Spaces(gym.Env):
-    """Tells `DummyVecEnv` the spaces."""
-
-    def __init__(self, observation_space: gym.Space, action_space: gym.Space) -> None:
-        self.observation_space, self.action_space = observation_space, action_space

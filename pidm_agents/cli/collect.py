@@ -22,7 +22,9 @@ def collect(
     import pidm_agents
     from pidm_agents.tasks import make_env
 
-    if out.expanduser().exists() and not overwrite:
+    if out.suffix.lower() != ".npz":
+        raise ValueError("--out must end in .npz; `pidm convert` writes the other formats")
+    if out.exists() and not overwrite:
         raise FileExistsError(f"{out} exists; give another --out, or --overwrite")
     player = pidm_agents.load_agent(expert) if Path(expert).is_file() else expert
     with make_env(env_id, **parse_pairs(env_args)) as env:

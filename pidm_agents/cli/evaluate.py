@@ -1,5 +1,6 @@
 """``pidm eval``: score a checkpoint or a built-in demonstrator."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +18,9 @@ def evaluate(
     env_args: EnvArgs = None,
     episodes: Annotated[int, typer.Option(min=1, help="How many to play.")] = 50,
     expert: Annotated[str | None, typer.Option(help="Score this built-in demonstrator instead.")] = None,
-    gif: Annotated[Path | None, typer.Option(help="Save the first episode here as a GIF.")] = None,
+    gif: Annotated[
+        Path | None, typer.Option(help="Save an episode from the first start here as a GIF.")
+    ] = None,
     measure: Measure = "task",
     stochastic: Annotated[bool, typer.Option("--stochastic", help="Sample actions.")] = False,
     device: Device = "cpu",
@@ -35,10 +38,16 @@ def evaluate(
     if learned_on and (env_id or learned_on).split(":")[-1] == learned_on.split(":")[-1]:
         # A module is imported only when the user names it, never because a file does.
         env_id, options = env_id or learned_on.split(":")[-1], {**getattr(task, "options", {}), **options}
+        for missing in getattr(task, "unrecorded", ()):
+            warnings.warn(f"it learned with {missing}, which a checkpoint cannot hold", stacklevel=1)
     if env_id is None:
         raise ValueError("say where to play with --env")
     if gif and gif.exists() and gif.suffix.lower() != ".gif":
         raise FileExistsError(f"{gif} exists and is not a GIF; give another --gif")
+    if gif:
+        with make_env(env_id, **options) as env:
+            if "rgb_array" not in env.metadata.get("render_modes", ()):
+                raise ValueError(f"{env_id} draws no frames; leave out --gif")
     if expert:
         with make_env(env_id, **options) as env:
             policy = pidm_agents.make_expert(env, expert)
@@ -58,5 +67,5 @@ def evaluate(
 
         with make_env(env_id, **options | {"render_mode": "rgb_array"}) as env:
             save_gif(gif, policy, env, **played)
-        text += f"\nThe first episode is in {gif}"
+        text += f"\nAn episode from the first start is in {gif}"
     emit({"env": env_id, **result.to_json(), "gif": gif}, text, as_json)

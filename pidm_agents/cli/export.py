@@ -25,6 +25,8 @@ def export(
     out = (out or checkpoint.with_suffix(".onnx")).expanduser()
     if out.exists() and out.samefile(checkpoint.expanduser()):
         raise ValueError(f"{out} is the checkpoint itself; give --out another name")
+    if out.exists() and out.suffix.lower() != ".onnx":
+        raise FileExistsError(f"{out} exists and is not an ONNX file; give --out another name")
     result = export_onnx(load_agent(checkpoint), out)
     inputs, outputs = (
         ", ".join(f"{name} ({', '.join(['batch', *map(str, shape)])})" for name, shape in shapes.items())

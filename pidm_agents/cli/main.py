@@ -88,12 +88,19 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 
 
 def _spread(words: Sequence[str]) -> list[str]:
-    """``--demos 1 2 5`` as ``--demos 1 --demos 2 --demos 5``, which is how typer reads lists."""
+    """The words as typer needs them: ``--demos 1 2`` as ``--demos 1 --demos 2``, and every ``~`` expanded."""
     several, spread, flag = TAKE_SEVERAL.get(words[0] if words else "", ()), list[str](), None
-    for word in words:
-        if word.startswith("--"):
-            flag = word if word in several else None
-        elif flag and spread[-1] != flag:
-            spread.append(flag)
-        spread.append(word)
+    for typed in words:
+        for word in typed.split("=", 1) if typed.startswith("--") else [typed]:
+            if word.startswith("--"):
+                flag = word if word in several else None
+            elif flag and spread[-1] != flag and not _names_a_suite(word):
+                spread.append(flag)
+            spread.append(os.path.expanduser(word))  # noqa: PTH111  (Path would turn ./human into human)
     return spread
+
+
+def _names_a_suite(word: str) -> bool:
+    from pidm_agents.experiments.spec import list_suites
+
+    return word.endswith(".toml") or word in list_suites()

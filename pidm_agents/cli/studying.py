@@ -54,7 +54,8 @@ def read_study(
     if env_id is None:
         if env_args:
             raise ValueError("--env-arg needs --env")
-        return Study(read_demos(source, read), tuple(match_on or ()))
+        demos = read_demos(source, read)
+        return Study(demos, tuple(match_on or _phases(demos)))
     with make_env(env_id, **parse_pairs(env_args)) as env:
         task, base = Task.of(env), env.unwrapped
         demos = read_demos(source, read, task.name or env_id)
@@ -67,3 +68,14 @@ def read_study(
             getattr(base, "position_columns", None),
             base.draw_map() if hasattr(base, "draw_map") else None,
         )
+
+
+def _phases(demos: "Demonstrations") -> tuple[int, ...]:
+    """What an agent without an environment would match on."""
+    import numpy as np
+
+    from pidm_agents.analysis.transitions import tabulate
+    from pidm_agents.data.columns import Columns, phase_columns
+
+    table = tabulate(demos, None, None)[0]
+    return phase_columns(table, Columns.of(table, np.zeros(table.observations.shape[1], dtype=bool)))

@@ -54,6 +54,8 @@ def train(
     from pidm_agents.tasks import make_env, task_of
 
     kind, given = registry.agent_class(name), parse_pairs(pairs)
+    if "seed" in given:
+        raise ValueError("give the seed with --seed, not with --set")
     given |= {"preset": preset} if preset else {}
     given |= {"device": device} if device != "cpu" else {}
     if source is None and getattr(kind, "needs_demos", True) and not getattr(kind, "asks_expert", False):
@@ -100,8 +102,13 @@ def read_subset(
 
 
 def check_replaceable(out: Path) -> None:
-    """Refuse, before training, to put a checkpoint in the place of a folder or of demonstrations."""
-    from pidm_agents.data.load import format_of
+    """Refuse, before training, to put a checkpoint in the place of anything but another."""
+    if out.is_dir():
+        raise FileExistsError(f"{out} is a folder; give a file's name as --out")
+    if out.exists() and out.suffix != ".pidm" and out.stat().st_size:
+        from pidm_agents.checkpoint import read_checkpoint
 
-    if out.is_dir() or (out.exists() and format_of(out)):
-        raise FileExistsError(f"{out} is {'a folder' if out.is_dir() else 'a data file'}; give another --out")
+        try:
+            read_checkpoint(out)
+        except ValueError as error:
+            raise FileExistsError(f"{out} exists and is not a checkpoint; give another --out") from error

@@ -28,6 +28,16 @@ class Columns:
         return cls(constant, ~(constant | flag | is_id), moving)
 
 
+def phase_columns(table: Table, columns: Columns) -> tuple[int, ...]:
+    """The flags that mark a phase of the task: in each episode they switch once at most, and then stay."""
+    flags = np.flatnonzero(columns.moving & ~columns.continuous)
+    switched = (np.diff(table.observations[:, flags], axis=0, append=0) != 0) & table.has_future[:, None]
+    switches = np.add.reduceat(switched, np.unique(table.first), dtype=int) if len(flags) else switched
+    # A switch in an episode's first moments, as of a foot that lands, opens no phase.
+    late = np.arange(len(table)) - table.first >= 0.02 * (table.last - table.first)
+    return tuple(flags[(switches.max(axis=0) == 1) & switched[late].any(axis=0)].tolist())
+
+
 def noise_columns(table: Table, columns: Columns, actions: np.ndarray) -> np.ndarray:
     """A mask of the columns that are safe to ignore: noise that the demonstrator did not react to.
 

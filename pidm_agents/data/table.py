@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium import spaces
 
+from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.spaces import LEAF_SPACES, categories, check_ids, row_width, to_rows
 
@@ -41,6 +42,7 @@ class Table:
                 f"observations have {width} numbers and the limit is {MAX_COLUMNS}; "
                 "turn images into a shorter vector of features first"
             )
+        _warn_of_rounding(demos)
         observation_ids, action_ids = categories(observation_space), categories(action_space)
         observations, actions, acted = [], [], []
         for episode in demos:
@@ -93,6 +95,19 @@ class Table:
         """(N,) whether the recorded action is outside the bounds of `space`."""
         low, high = bounds(space)
         return self.acted & ((self.actions < low) | (self.actions > high)).any(axis=1)
+
+
+def _warn_of_rounding(demos: Demonstrations) -> None:
+    """Agents work in float32, which blurs small changes of a large number, as of map coordinates."""
+    for parts in zip(*(trees.leaves(observations) for observations in demos.observations), strict=True):
+        low = np.min([leaf.min(axis=0) for _, leaf in parts], axis=0).astype(float)
+        high = np.max([leaf.max(axis=0) for _, leaf in parts], axis=0).astype(float)
+        for column in np.flatnonzero((abs(high) > 1e3) & (high > low) & (high - low < 1e-4 * abs(high)))[:1]:
+            warnings.warn(
+                f"column {column} of the observations{parts[0][0]} varies too little about "
+                f"{high.flat[column]:g} for float32; subtract that offset, here and when the agent acts",
+                stacklevel=3,
+            )
 
 
 def bounds(space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:

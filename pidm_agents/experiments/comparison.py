@@ -45,14 +45,19 @@ def compare(
     **settings: Any,
 ) -> Comparison:
     """Train the registered `agents` with the same `settings`. A tie goes to the one named first."""
+    agents = [agents] if isinstance(agents, str) else agents
     skipped = {name: reason for name in agents if (reason := registry.unavailable(name))}
     if not (names := [name for name in agents if name not in skipped]):
         raise ValueError(next(iter(skipped.values()), "name at least one agent to compare"))
     score = partial(evaluate, env=env, episodes=episodes, measure=measure, env_options=env_options)
     with opened(partial(make_env, env, **env_options or {}) if isinstance(env, str) else env) as made:
         # All are built first, so that a wrong setting fails before any training.
-        trained = {name: registry.make_agent(name, made, demos, seed=seed, **settings) for name in names}
-        scores = {}
+        trained, scores = {}, {}
+        for name in names:
+            try:
+                trained[name] = registry.make_agent(name, made, demos, seed=seed, **settings)
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from error
         for name, agent in trained.items():
             agent.learn(**{"progress_bar": True} if progress_bar else {})
             scores[name] = score(agent, seed=seed)

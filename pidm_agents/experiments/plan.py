@@ -6,13 +6,13 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
 from pidm_agents import registry
 from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.experiments.fingerprint import fingerprint
 from pidm_agents.experiments.pools import Pool, load_pool
 from pidm_agents.experiments.probes import HELD_OUT
 from pidm_agents.experiments.spec import MAX_TRIALS, REFERENCES, AgentEntry, EnvEntry, Suite
@@ -82,7 +82,7 @@ class Plan:
 
 def canonical(value: Any) -> str:
     """The same text for equal values."""
-    return json.dumps(value, sort_keys=True, default=repr)
+    return json.dumps(value, sort_keys=True, default=fingerprint)
 
 
 def make_plan(suite: Suite) -> Plan:
@@ -155,10 +155,13 @@ def _describe(label: str, player: AgentEntry) -> tuple[dict[str, Any], bool]:
     except registry.PluginError:
         return described, True  # its trials fail and say why; the others go on
     if player.agent not in registry.BUILT_IN:
-        described["source"] = _source_hash(kind)
+        described["source"] = fingerprint(kind)
     if hasattr(kind, "configure"):
         # What the class takes beside its settings, such as DAgger's expert.
         arguments = {"device", *inspect.signature(kind).parameters} - {"preset"}
+        arguments |= {
+            key for key, value in player.settings.items() if callable(value) or hasattr(value, "predict")
+        }
         settings = {key: value for key, value in player.settings.items() if key not in arguments}
         try:
             full = asdict(kind.configure(**settings))
@@ -167,14 +170,4 @@ def _describe(label: str, player: AgentEntry) -> tuple[dict[str, Any], bool]:
         described["settings"] = full | {
             key: player.settings[key] for key in player.settings.keys() - settings
         }
-    return described, getattr(kind, "needs_demos", True)
-
-
-def _source_hash(kind: Any) -> str:
-    """Of the file that defines someone's agent, so that editing it makes its results stale."""
-    try:
-        return hashlib.sha256(Path(inspect.getfile(kind)).read_bytes()).hexdigest()[:16]
-    except (OSError, TypeError):  # typed at a prompt: go by the compiled methods
-        codes = [item.__code__ for item in vars(kind).values() if inspect.isfunction(item)]
-        plain = [(c.co_code, c.co_names, [k for k in c.co_consts if not inspect.iscode(k)]) for c in codes]
-        return hashlib.sha256(repr(plain).encode()).hexdigest()[:16]
+    return json.loads(canonical(described)), getattr(kind, "needs_demos", True)

@@ -63,9 +63,12 @@ class Store:
     def write_run(self, run: Mapping[str, Any]) -> None:
         """Say which trials the table is made of."""
         path = self.folder / "run.json"
-        if _read(path, "pidm-run") is None:  # then these names are someone else's files
+        ours = _read(path, "pidm-run") or any(
+            _read(f, "pidm-trial") for f in self.folder.glob("trials/*.json")
+        )
+        if not ours:  # then these names are someone else's files
             for name in ("results.csv", "report.html", "summary.md", "run.json"):
-                if (self.folder / name).exists() and not (self.folder / "trials").is_dir():
+                if (self.folder / name).exists():
                     raise FileExistsError(
                         f"{self.folder / name} is not from `pidm bench`; use another folder"
                     )

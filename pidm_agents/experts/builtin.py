@@ -12,15 +12,15 @@ from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.experts.trained import shipped_expert
 from pidm_agents.hints import unknown
 from pidm_agents.rollout import play
-from pidm_agents.tasks import id_of, make_env, opened, task_of
+from pidm_agents.tasks import id_of, opened, opened_copies, task_of
 from pidm_envs.contracts import Expert
 
 
 def make_expert(env: gym.Env | str, name: str = "expert") -> Expert:
     """One of the environment's built-in demonstrators. ``"expert"`` is its best."""
-    if isinstance(env, str):
-        with make_env(env) as made:
-            return make_expert(made, name)
+    if not isinstance(env, gym.Env):
+        with opened_copies(env, 1) as (first, *_):
+            return make_expert(first, name)
     factories = dict(getattr(env.unwrapped, "experts", {}))
     if "expert" not in factories and (trained := shipped_expert(env)) is not None:
         factories["expert"] = lambda: trained

@@ -28,7 +28,7 @@ class ActionHead(Fitted):
         self.sizes: list[int] = count.tolist()
         self.width = sum(self.sizes) if self.discrete else len(first)
 
-    def fit(self, table: Table) -> "ActionHead":
+    def fit(self, table: Table, growing: bool) -> "ActionHead":
         """Scale by the recorded actions, which works for any bounds; or by the bounds, to squash."""
         if isinstance(self.space, spaces.Box):
             low, high = bounds(self.space)
@@ -38,6 +38,8 @@ class ActionHead(Fitted):
             centre, scale = (
                 ((high + low) / 2, (high - low) / 2) if self.squash else (recorded.mean(0), recorded.std(0))
             )
+            if growing:  # an action that the demonstrations held still may yet be needed
+                scale = np.where(scale > 0, scale, np.where(np.isfinite(high - low), (high - low) / 2, 1))
             self.keep(centre=centre, scale=scale, low=low, high=high)
         return self
 

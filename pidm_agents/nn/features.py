@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from pidm_agents.data.columns import Columns
 from pidm_agents.data.spaces import categories
-from pidm_agents.data.table import Table
+from pidm_agents.data.table import MAX_COLUMNS, Table
 from pidm_agents.nn.fitted import Fitted
 
 MASKS = ("continuous", "moving", "matched")
@@ -44,17 +44,20 @@ class Features(Fitted):
         standardize: bool,
         ignore: tuple[int, ...],
         match_on: tuple[int, ...],
+        growing: bool,
     ) -> "Features":
-        """Choose the features for the observations in `table`."""
+        """Choose the features for `table`. If it is `growing`, later rows may vary where these do not."""
         first, count = categories(space)
         wanted = [column for column in range(len(first)) if column not in ignore]
         if not wanted:
             raise ValueError("ignore leaves no observation column; keep at least one")
         # A constant column says nothing and would be far out of range if it ever changed.
-        kept = [c for c in wanted if not (standardize and columns.constant[c])] or wanted[:1]
+        kept = [c for c in wanted if growing or not (standardize and columns.constant[c])] or wanted[:1]
         entries: list[tuple[int, int]] = []
         for column in kept:
             seen = np.unique(table.observations[:, column]).astype(int).tolist() if count[column] else [0]
+            if growing and 0 < count[column] <= MAX_COLUMNS:
+                seen = list(range(first[column], first[column] + count[column]))
             entries += [(column, category) for category in seen]
         source, category = np.array(entries).T
         one_hot, matched = count[source] > 0, np.isin(source, match_on)
@@ -63,7 +66,10 @@ class Features(Fitted):
             values = table.observations[:, source[i]].astype(float)
             # A rare flag has a tiny standard deviation, so flags go by their range.
             spread = values.std() if columns.continuous[source[i]] else np.ptp(values) / 2
-            centre[i], scale[i] = values.mean(), 1 if columns.constant[source[i]] else spread
+            centre[i], scale[i] = (
+                values.mean(),
+                max(abs(values[0]), 1) if columns.constant[source[i]] else spread,
+            )
         features = cls()
         features.keep(
             source=source, one_hot=one_hot, category=category.astype(float), centre=centre, scale=scale

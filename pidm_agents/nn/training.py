@@ -14,6 +14,7 @@ from pidm_agents.settings import NetworkSettings
 from pidm_envs.extras import require
 
 LOG_EVERY = 50  # updates
+DIVERGED = "training diverged to numbers that are not finite; lower learning_rate"
 
 
 class Stopped(Exception):
@@ -86,7 +87,7 @@ class Monitor:
         self.locals.update(self.losses)
         if self.agent.num_timesteps % LOG_EVERY == 0:
             if not all(loss.isfinite() for loss in self.losses.values()):
-                raise ValueError("training diverged to a loss that is not finite; lower learning_rate")
+                raise ValueError(DIVERGED)
             if self.folder:
                 for name, loss in self.losses.items():
                     self.agent.logger.record(f"train/{name}", loss.item())

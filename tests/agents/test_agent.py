@@ -191,3 +191,30 @@ def test_noise_columns_are_ignored_and_a_goal_is_not():
         None, demos, observation_space=spaces.Box(-99, 99, (3,)), action_space=spaces.Box(-1, 1, (1,))
     )
     assert 1 not in agent.settings.ignore
+
+
+def test_phases_are_found_where_the_environment_does_not_name_them(maze_demos):
+    env = gym.make("PIDM-Maze-v0")
+    assert PIDM(gym.wrappers.FlattenObservation(env), maze_demos).settings.match_on == env.unwrapped.match_on
+    steps = np.arange(100.0)
+    seen = np.c_[steps, steps > 0, steps > 40, steps % 20 > 9]  # a landing, a phase, and a blinking light
+    given = {"observation_space": spaces.Box(0, 99, (4,)), "action_space": spaces.Box(0, 99, (1,))}
+    assert PIDM(None, Demonstrations.from_arrays([seen], [steps]), **given).settings.match_on == (2,)
+
+
+def test_a_column_that_float32_would_blur_is_named():
+    seen = np.c_[np.linspace(0, 1, 9), 5e6 + np.linspace(0, 0.2, 9)]
+    given = {
+        "observation_space": spaces.Box(0, 1e7, (2,), np.float64),
+        "action_space": spaces.Box(0, 1, (1,)),
+    }
+    with pytest.warns(UserWarning, match="column 1 .* subtract that offset"):
+        PIDM(None, Demonstrations.from_arrays([seen], [seen[:, 0]]), **given)
+
+
+def test_a_diverged_agent_cannot_be_saved(cursor_demos, tmp_path):
+    agent = PIDM("Cursor-v0", cursor_demos, learning_rate=1e30)
+    with pytest.raises(ValueError, match="lower learning_rate"):
+        agent.learn(10)
+    with pytest.raises(RuntimeError, match="has not learned"):
+        agent.save(tmp_path / "a.pidm")

@@ -10,6 +10,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from pidm_agents import BC, PIDM, NearestNeighbor, collect, load_agent
+from pidm_agents.tasks import Task
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -90,5 +91,9 @@ def test_each_class_loads_only_its_own(saved):
 
 def test_the_environments_options_are_kept(tmp_path):
     env = gym.make("PIDM-Zigzag-v0", noise=0.1, max_episode_steps=120, render_mode="rgb_array")
-    NearestNeighbor(env, collect(env)).learn().save(tmp_path / "a.pidm")
+    NearestNeighbor(gym.wrappers.ClipAction(env), collect(env)).learn().save(tmp_path / "a.pidm")
+    assert load_agent(tmp_path / "a.pidm").task.unrecorded == ("the wrapper ClipAction",)
+    NearestNeighbor("Cursor-v0", collect("Cursor-v0", np.negative)).learn().save(tmp_path / "b.pidm")
+    assert load_agent(tmp_path / "b.pidm").task.options == {}
+    assert Task.of(gym.make("Cursor-v0", momentum=[0])).options == {"momentum": [0]}
     assert load_agent(tmp_path / "a.pidm").task.options == {"noise": 0.1, "max_episode_steps": 120}

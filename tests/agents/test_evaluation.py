@@ -3,7 +3,7 @@ from functools import partial
 import gymnasium as gym
 import numpy as np
 import pytest
-from stable_baselines3.common.vec_env import DummyVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from toys import to_origin
 
 from pidm_agents import NearestNeighbor, collect, evaluate, make_expert
@@ -19,7 +19,8 @@ def test_every_way_of_playing_gives_the_same_episodes():
     make = partial(gym.make, "CartPole-v1")
     expected = evaluate(lambda observation: 1, make(), 8, seed=3)
     assert len(set(expected.lengths)) > 1
-    for env in (make(), make, "CartPole-v1", gym.vector.SyncVectorEnv([make] * 3), DummyVecEnv([make] * 3)):
+    shared, vectors = make(), [gym.vector.SyncVectorEnv([make] * 3), DummyVecEnv([make] * 3)]
+    for env in (make(), make, lambda: shared, "CartPole-v1", *vectors, VecNormalize(DummyVecEnv([make]))):
         result = evaluate(PushRight(), env, 8, seed=3)
         np.testing.assert_array_equal(result.returns, expected.returns)
         np.testing.assert_allclose(result.mean_rewards.sum(), expected.returns.mean())

@@ -113,3 +113,24 @@ def test_gail_learns_to_balance_a_pole():
 def test_dagger_can_cut_its_episodes_short(build, cursor_demos):
     agent = build("dagger", "Cursor-v0", cursor_demos, expert=to_origin, episode_steps=7, rounds=3)
     assert agent.learn().num_timesteps == 3 * 2 * 7
+
+
+def test_dagger_learns_what_the_first_demonstration_held_still():
+    class Goal(gym.Env):
+        observation_space = gym.spaces.Tuple([gym.spaces.Box(-1, 1, (1,)), gym.spaces.Discrete(2)])
+        action_space = gym.spaces.Box(-2, 2, (1,))
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.seen = self.np_random.uniform(-1, 1, 1).astype(np.float32), int(self.np_random.integers(2))
+            return self.seen, {}
+
+        def step(self, action):
+            return self.seen, 0.0, True, False, {}
+
+    def expert(seen):
+        return seen[0] + seen[1]
+
+    agent = DAgger(Goal(), collect(Goal(), expert), expert=expert, updates=300, batch_size=32).learn()
+    actions, _ = agent.predict((np.array([[-0.5], [0.5], [0.5]]), np.array([0, 0, 1])))
+    np.testing.assert_allclose(actions[:, 0], [-0.5, 0.5, 1.5], atol=0.1)

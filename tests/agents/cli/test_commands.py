@@ -61,7 +61,7 @@ def test_without_an_environment_actions_keep_to_the_recorded_range(pidm):
     pidm("train --demos log.npz --steps 50")
     assert 0 <= load_agent("agent.pidm").predict(np.array([1e4]))[0] <= 87
     assert "--env" in pidm("eval", fails=True)
-    assert "data file" in pidm("train --demos log.npz --out log.npz", fails=True)
+    assert "not a checkpoint" in pidm("train --demos log.npz --out log.npz", fails=True)
 
 
 def test_compare_keeps_the_best_and_scores_it_afresh(pidm, maze_demos):
@@ -94,6 +94,8 @@ def test_demo_goes_on_without_imitation(pidm, monkeypatch):
         ("bench navigaton --out x", "did you mean 'navigation'"),
         ("bench navigation --out x --envs Mase", "unknown environment"),
         ("bench navigation --out x --demos 1 0", "demos must be above 0"),
+        ("bench --out x --demos=1 0 navigation", "demos must be above 0"),
+        ("collect --env FrozenLake-v1 --env-arg map_name=9x9", "'9x9'"),
         ("report .", "run.json"),
     ],
 )
@@ -101,3 +103,23 @@ def test_a_mistake_gets_one_line(pidm, monkeypatch, tmp_path, line, message):
     monkeypatch.delenv("PIDM_DATA_DIR", raising=False)
     monkeypatch.setattr(published, "cache_dir", lambda: tmp_path)
     assert message in pidm(line, fails=True)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "train nearest --env PIDM-Maze-v0 --demos=~/maze.npz --out=~/{}",
+        "compare --env PIDM-Maze-v0 --demos maze.npz --out {}",
+        "collect --env PIDM-Maze-v0 --out=~/{}",
+        "eval --gif=~/{}",
+        "export agent.pidm --out {}",
+    ],
+)
+def test_no_command_replaces_a_file_of_another_kind(pidm, maze_demos, tmp_path, monkeypatch, line):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    maze_demos.save("maze.npz")
+    (tmp_path / "notes.py").write_text("mine")
+    pidm("train nearest --env PIDM-Maze-v0 --demos maze.npz")
+    for name in ("maze.npz", "notes.py"):
+        before = (tmp_path / name).read_bytes()
+        assert "--" in pidm(line.format(name), fails=True) and (tmp_path / name).read_bytes() == before

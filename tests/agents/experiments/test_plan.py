@@ -1,7 +1,9 @@
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
+from pidm_agents import PIDM, NearestNeighbor, registry
 from pidm_agents.data import published
 from pidm_agents.experiments.plan import make_plan
 from pidm_agents.experiments.spec import list_suites, load_suite
@@ -87,3 +89,19 @@ def test_a_suite_as_windows_saves_it(suite):
 def test_a_mistake_is_named_before_anything_runs(suite, more, replaced, message):
     with pytest.raises(ValueError, match=message):
         keys(suite(more, **replaced))
+
+
+def test_agents_made_in_code_get_keys_of_their_own(suite, monkeypatch):
+    def typed(body):
+        exec(f"class Mine:\n    {body}", found := {"__name__": "prompt"})
+        return found["Mine"]
+
+    def key(agent=PIDM, **settings):
+        monkeypatch.setitem(registry._registered, "mine", agent)
+        return keys(suite(), agents=["mine"], settings=settings)["mine", 1, 0]
+
+    bodies = ["size = 1", "size = 2", "def learn(self, n=1): pass", "def learn(self, n=2): pass"]
+    agents = [partial(PIDM, k=1), partial(PIDM, k=8), partial(NearestNeighbor), *map(typed, bodies)]
+    found = [*map(key, agents), key(predictor=lambda seen, k: seen), key(predictor=lambda seen, k: -seen)]
+    assert len(set(found)) == len(found)
+    assert [key(partial(PIDM, k=1)), key(typed(bodies[0]))] == [found[0], found[3]]

@@ -103,6 +103,7 @@ def test_a_full_disk_and_a_damaged_result_cost_only_their_trials(suite, tmp_path
 
 def test_another_programs_results_are_not_overwritten(suite, tmp_path):
     (tmp_path / "results.csv").write_text("mine")
+    (tmp_path / "trials").mkdir()
     with pytest.raises(FileExistsError, match="another folder"):
         run_suite(suite(), tmp_path)
     assert table(tmp_path) == "mine"
