@@ -45,7 +45,7 @@ def _phase_diagrams(results: Results, agents: dict[str, pd.DataFrame], section: 
         plot.grid(False)
         # The paper's diagrams, as the largest inconsistent eps_exp for each eps_obs up to 0.5.
         edges = section.published.get(results.run["agents"][agent]["agent"], {})
-        edge = np.vectorize(lambda p, edges=edges: edges.get(f"{min(p, 1 - p):.1f}", np.nan))(flips)
+        edge = np.array([[edges.get(f"{min(p, 1 - p):.1f}", np.nan)] for p in chance.index], dtype=float)
         known = (phase < 2) & ~np.isnan(edge)
         same = f"{((phase == 1) == (slips <= edge))[known].sum()} of {known.sum()}" if known.any() else "–"
         body.append([agent, f"{(phase == 1).sum()} of {(phase < 2).sum()}", same])

@@ -62,9 +62,11 @@ def test_phases_are_counted_against_the_papers():
         (0.5, 0.6): 0.2,
     }
     envs = {str(cell): {"options": {"eps_obs": cell[0], "eps_exp": cell[1]}} for cell in cells}
-    rows = [{"env": str(cell), "agent": "f", "score": score} for cell, score in cells.items()]
-    found = bandit.bandit(results(rows, envs), Section("bandit", published={"f": {"0.3": 0.5}}))
-    assert tables(found) == [{"f": ["1 of 4", "3 of 4"]}]
+    rows = [{"env": str(cell), "agent": a, "score": score} for cell, score in cells.items() for a in "fg"]
+    found = bandit.bandit(
+        results(rows, envs), Section("bandit", published={"f": {"0.3": 0.5}, "g": {"0.3": 0}})
+    )
+    assert tables(found) == [{"f": ["1 of 4", "3 of 4"], "g": ["1 of 4", "3 of 4"]}]
 
 
 def test_the_imitation_gap_counts_an_ended_episode_as_earning_nothing():
