@@ -52,14 +52,14 @@ class PIDMSettings(NetworkSettings):
     """The futures that the IDM learns from: recorded ones, the predictor's (equation 3), or half of each."""
     residual: bool | Auto = "auto"
     """Add what the IDM gets wrong at the demonstrated state, so that there it gives the recorded action."""
-    joint: bool = False
+    joint: bool | Auto = "auto"
     """Let the IDM's loss train the learned predictor too."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.k != "auto" and not 0 < len(self.k) == len(set(self.k)):
             raise ValueError(f"k must be one or more different numbers, not {self.k}")
-        if self.joint and (self.predictor not in ("auto", "learned") or self.train_on == "true"):
+        if self.joint is True and (self.predictor not in ("auto", "learned") or self.train_on == "true"):
             raise ValueError("joint needs predictor='learned', and train_on='predicted' or 'both'")
 
 
@@ -172,7 +172,7 @@ class PIDM(Agent[PIDMSettings]):
                 # Rows of `idm_demos` are of other tasks, of which the predictor knows nothing.
                 i = (rows[:share] < len(table)).nonzero().flatten()
                 anchors = rows[i, None] if learned else policy.predictor.held_out_anchors(table, rows[i])
-                with torch.set_grad_enabled(settings.joint):
+                with torch.set_grad_enabled(bool(settings.joint)):
                     anchor, step = policy.predictor(observations[rows[i]], state[i], anchors, horizon[i])
                 displacement[i] = step if learned else policy.steer(state[i], anchor, step, horizon[i])
             outputs = policy.inverse(state, displacement, horizon)

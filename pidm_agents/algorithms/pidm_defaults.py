@@ -39,11 +39,13 @@ def choose_design(
     free = one_task and fully_actuated(
         targets, (after - states)[:, (features.moving & features.continuous).numpy()]
     )
-    amounts = not actions.discrete
+    amounts, joint = not actions.discrete, settings.joint is True
 
     if settings.predictor == "auto":
-        predictor = "nearest" if free and not settings.joint else "learned"
-        if one_task and amounts and columns <= TRACKED_COLUMNS and not (free or settings.joint):
+        # A network blurs the sharp edge between two discrete actions, which nearby states keep.
+        covered = one_task and not amounts and 0 < columns <= CLOSE_COLUMNS
+        predictor = "nearest" if (free or covered) and not joint else "learned"
+        if one_task and amounts and columns <= TRACKED_COLUMNS and not (free or joint):
             played = describe_demonstrator(rows, states, targets)
             if played.unexplained > 0.5 and played.persistence > 0.8:  # plans that a network would average
                 predictor = "tracking"
@@ -51,7 +53,7 @@ def choose_design(
 
     learned = settings.predictor == "learned"
     chosen: dict[str, Any] = {"k": 1, "detours": False, "residual": False, "train_on": "true"}
-    chosen |= {"idm_input": "state+displacement", "steering_gain": 1.0, "fourier_features": 0}
+    chosen |= {"idm_input": "state+displacement", "steering_gain": 1.0, "fourier_features": 0, "joint": False}
     if free:
         chosen |= {"steering": "full", "idm_input": "displacement", "detours": True}
         chosen |= {} if learned else {"hidden": (64, 64), "updates": 300}
@@ -64,5 +66,6 @@ def choose_design(
     if learned:
         # Only true futures teach the IDM what a change of future means, and only steering asks that of it.
         steers = (chosen["steering"] if settings.steering == "auto" else settings.steering) != "none"
-        chosen["train_on"] = "predicted" if not steers else "both" if settings.joint else "true"
+        chosen["train_on"] = "predicted" if not steers else "both" if joint else "true"
+        chosen["joint"] = not steers and settings.train_on != "true"
     return fill_auto(settings, **chosen)

@@ -157,15 +157,15 @@ def test_a_users_own_predictor_is_used_and_must_be_given_back(cursor_demos, tmp_
         ("maze_human", ("nearest", "full")),
         ("imitation_pendulum", ("learned", "controllable")),
         ("imitation_cartpole", ("learned", "none")),
+        ("mountaincar_human", ("nearest", "none")),
         ("pusht", ("tracking", "controllable")),
     ],
 )
 def test_the_data_alone_chooses_the_design(data_dir, name, design):
     demos = load_published(name)[:20]
     demos = PushT.convert(demos) if name == "pusht" else demos
-    taken = (
-        spaces.Discrete(2) if "cartpole" in name else spaces.Box(-np.inf, np.inf, demos.actions[0].shape[1:])
-    )
+    taken = spaces.Discrete(3) if "car" in name else spaces.Box(-np.inf, np.inf, demos.actions[0].shape[1:])
     seen = spaces.Box(-np.inf, np.inf, demos.observations[0].shape[1:])
     settings = PIDM(None, demos, observation_space=seen, action_space=taken).settings
     assert (settings.predictor, settings.steering) == design
+    assert settings.joint == (design == ("learned", "none"))
