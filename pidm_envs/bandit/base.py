@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from pidm_envs.arguments import check_integer
 from pidm_envs.bandit.expert import BanditExpert
 from pidm_envs.contracts import Expert
-from pidm_envs.navigation.options import check_integer
 
 MAX_ARMS = 1_000
 MAX_HORIZON = 1_000_000

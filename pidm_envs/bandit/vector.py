@@ -7,10 +7,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
+from pidm_envs.arguments import check_integer
 from pidm_envs.bandit.base import MAX_HORIZON, BanditBase
 from pidm_envs.contracts import PRIVILEGED, SCORE
 from pidm_envs.navigation import BEFORE_GYMNASIUM_1
-from pidm_envs.navigation.options import check_integer
 
 if TYPE_CHECKING:
     VectorEnv = Any  # the class differs between versions

@@ -2,16 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
-from numbers import Real
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.utils import EzPickle
 
+from pidm_envs.arguments import check_amount, check_choice, read_sticks
 from pidm_envs.contracts import PRIVILEGED
 from pidm_envs.locomotion.simulator import ANT, CHEETAH, OBSERVATION_LIMIT, STEP_SECONDS, Robot, Simulator
-from pidm_envs.navigation.options import check_choice
 from pidm_envs.window import Window
 
 MAX_CONTROL_COST = 100.0
@@ -54,7 +53,7 @@ class ContextualLocomotion(gym.Env, ABC):
         if options:
             raise ValueError(f"unknown reset option {next(iter(options))!r}; the only one is 'context'")
         if context is not None:
-            _check_amount("context", context, self.max_target)
+            check_amount("context", context, self.max_target)
         super().reset(seed=seed)
         if self._simulator.closed:
             self._simulator = Simulator(self.robot)
@@ -68,7 +67,7 @@ class ContextualLocomotion(gym.Env, ABC):
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         """Drive the motors for 16.5 ms. The action is clipped to [-1, 1] before it is applied or charged."""
         simulator = self._live_simulator()
-        drive = self._read_action(action)
+        drive = read_sticks(action, len(self.robot.torques))
         x, y, _ = simulator.position
         sensed = simulator.step(drive)
         self._steps += 1
@@ -109,16 +108,6 @@ class ContextualLocomotion(gym.Env, ABC):
         if not self._playing:
             raise gym.error.ResetNeeded("the environment is new or closed; call reset() first")
         return self._simulator
-
-    def _read_action(self, action: Any) -> list[float]:
-        """The clipped action as Python floats, which are faster than so small an array."""
-        array = np.asarray(action, dtype=np.float64)
-        if array.shape != self.action_space.shape:
-            raise ValueError(f"action must have shape {self.action_space.shape}, not {array.shape}")
-        values = array.tolist()
-        if not math.isfinite(sum(values)):
-            raise ValueError("action must be finite, but NaN or infinity was given; check what produced it")
-        return [-1.0 if value < -1.0 else 1.0 if value > 1.0 else value for value in values]
 
     def _observe(self, sensed: list[float], hint: float) -> np.ndarray:
         sensed.append(hint)
@@ -190,7 +179,7 @@ class ContextualAnt(ContextualLocomotion, EzPickle):
     ) -> None:
         EzPickle.__init__(self, show_context, render_mode, velocity, control_cost)
         check_choice("velocity", velocity, ("planar", "x"))
-        _check_amount("control_cost", control_cost, MAX_CONTROL_COST)
+        check_amount("control_cost", control_cost, MAX_CONTROL_COST)
         if (velocity, control_cost) != ("planar", self.control_cost):
             self.task = f"ant-{velocity}-{control_cost:g}"
         self.velocity = velocity
@@ -205,8 +194,3 @@ class ContextualAnt(ContextualLocomotion, EzPickle):
 
     def _fallen(self) -> bool:
         return self._simulator.position[2] <= 0.26  # The torso is a ball of radius 0.25.
-
-
-def _check_amount(name: str, value: Any, most: float) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= most:
-        raise ValueError(f"{name} must be a number from 0 to {most:g}, not {value!r}")

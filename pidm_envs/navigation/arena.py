@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from pidm_envs.arguments import check_integer
 from pidm_envs.navigation.layout import WALL, Layout, parse_layout
-from pidm_envs.navigation.options import check_integer
 from pidm_envs.navigation.tasks import TASKS
 
 BODY = 20  # the side of the agent and of a goal, in pixels

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from pidm_envs.arguments import check_choice, check_integer
 from pidm_envs.contracts import Expert
 from pidm_envs.navigation import drawing
 from pidm_envs.navigation.arena import MARGIN, SPEED, load_arena
 from pidm_envs.navigation.demonstrators import NoisyPlayer, Planner
-from pidm_envs.navigation.options import check_choice, check_integer, check_names, read_options
+from pidm_envs.navigation.options import check_names, read_options
 from pidm_envs.navigation.tasks import TASKS
 from pidm_envs.window import Window
 

@@ -3,10 +3,12 @@
 import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
+
+from pidm_envs.arguments import check_choice, check_integer
 
 MAX_NOISE = 10.0
 MAX_DISTRACTORS = 10_000
@@ -66,16 +68,3 @@ def check_names(kind: str, names: Iterable[str], known: Sequence[str]) -> None:
             close = difflib.get_close_matches(str(name), known, n=1)
             fix = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
             raise ValueError(f"unknown navigation {kind} {name!r}; {fix}")
-
-
-def check_integer(name: str, value: Any, low: int, high: int) -> int:
-    """`value` as an int, if it is a whole number from `low` to `high`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise ValueError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
-    return int(value)
-
-
-def check_choice(name: str, value: Any, choices: Sequence[str | None]) -> None:
-    """Refuse a `value` that is not among `choices`."""
-    if value not in choices:
-        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")

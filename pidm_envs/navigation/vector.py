@@ -7,12 +7,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
+from pidm_envs.arguments import check_integer
 from pidm_envs.contracts import PRIVILEGED, SCORE
 from pidm_envs.navigation import BEFORE_GYMNASIUM_1
 from pidm_envs.navigation.arena import BODY, DEAD_ZONE
 from pidm_envs.navigation.base import NavigationBase, read_numbers
 from pidm_envs.navigation.drawing import AGENT, draw_frame, draw_scene, paint_bodies
-from pidm_envs.navigation.options import check_integer
 from pidm_envs.navigation.streams import DISTRACTOR_STREAM, PLACEMENT_STREAM, SlotStreams, side_stream
 
 if TYPE_CHECKING:
