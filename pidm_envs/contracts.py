@@ -9,6 +9,8 @@ from ``env.unwrapped``:
     Observation columns that mark a phase of the task. Neighbours must agree on them exactly.
 ``experts: Mapping[str, Callable[[], Expert]]``
     Built-in demonstrators by name. ``"expert"`` is the best one.
+``milestones: Sequence[str]``
+    The names of goals that are reached in order, where the score is the fraction reached.
 ``check_observations(observations) -> None``
     Raises `ValueError` if one episode's (steps, width) observations cannot come from this task.
 
