@@ -28,6 +28,8 @@ from pidm_agents.nn.training import DIVERGED, Monitor, seeded
 from pidm_agents.seeding import derive
 from pidm_agents.settings import NetworkSettings, Settings, build
 from pidm_agents.tasks import SpacesOnly, Task, check_same_task, make_env, opened
+from pidm_agents.vision.encoders import OWN, PIXELS, make_encoder
+from pidm_agents.vision.sight import Sight, has_images
 
 S = TypeVar("S", bound=Settings)
 A = TypeVar("A", bound="Agent[Any]")
@@ -38,10 +40,11 @@ class Policy(Fitted):
 
     timed = False  # whether it keeps its *place*: one whole number, which is 0 when an episode starts
     history: History | None
+    sight: Sight | None
 
     def __init__(self, features: Features, actions: ActionHead) -> None:
         super().__init__()
-        self.features, self.actions, self.history = features, actions, None
+        self.features, self.actions, self.history, self.sight = features, actions, None, None
 
     def read(self, table: Table) -> tuple[Tensor, Tensor]:
         """The features and the encoded actions of every row of `table`, on this policy's device."""
@@ -53,6 +56,11 @@ class Policy(Fitted):
     def locate(self, rows: Tensor, expected: Tensor) -> Tensor:
         """The (N,) places on seeing `rows`. Those `expected` are the last ones plus 1."""
         return expected
+
+    def follow(self, rows: Tensor, carried: Tensor) -> tuple[Tensor, Tensor]:
+        """The places on seeing `rows`, and what to carry to the next step. An episode starts with zeros."""
+        places = self.locate(rows, carried)
+        return places, places + 1
 
     def outputs(self, rows: Tensor, places: Tensor) -> Tensor:
         """Observation rows with any history's columns, and their places, to the action head's input."""
@@ -74,6 +82,7 @@ class Agent(ABC, Generic[S]):
 
     `env` is an environment, an id, a function that makes one, or `None` together with the two spaces. An
     offline agent reads its spaces and never steps it. `settings` override the defaults and the `preset`.
+    Images go through the frozen ``encoder``, which may run code of its own only with `trust_remote_code`.
     """
 
     settings_class: ClassVar[type[Settings]] = Settings
@@ -91,9 +100,11 @@ class Agent(ABC, Generic[S]):
         preset: str | None = None,
         observation_space: gym.Space | None = None,
         action_space: gym.Space | None = None,
+        trust_remote_code: bool = False,
         **settings: Any,
     ) -> None:
-        self.settings = self.configure(preset, **settings)
+        own_encoder = settings.get("encoder") if callable(settings.get("encoder")) else None
+        self.settings = self.configure(preset, **settings | ({} if own_encoder is None else {"encoder": OWN}))
         self.check_installed()
         if self.interactive and env is None:
             raise ValueError(f"{type(self).__name__} learns by acting, so it needs an environment")
@@ -102,6 +113,9 @@ class Agent(ABC, Generic[S]):
             task = _task(made, demos, observation_space, action_space)
         self._start(task, seed, device)
         self.env = env
+        self._open_sight(own_encoder, trust_remote_code)
+        if self.sight is not None:
+            self.sight.fit(demos)
         self.table: Table | None = self.prepare(self.tabulate(demos))
 
     def _start(self, task: Task, seed: int, device: str | torch.device) -> None:
@@ -112,6 +126,23 @@ class Agent(ABC, Generic[S]):
         self.num_timesteps = 0
         self.logger: Any = None  # Stable-Baselines3's, while its callbacks or TensorBoard need one
         self._learned = False
+
+    def _open_sight(self, given: Any, trust_remote_code: bool) -> None:
+        """Set `sight`, and `state_space`, which has each image as a vector. `given` replaces the encoder."""
+        settings, self.sight, self.state_space = self.settings, None, self.observation_space
+        if not has_images(self.observation_space):
+            if settings.encoder != PIXELS:
+                raise ValueError(f"an encoder reads images, and {self.observation_space} holds none")
+            return
+        if given is None and settings.encoder == OWN:
+            raise ValueError("for an encoder of your own, pass the module or function itself as encoder=")
+        side = None if settings.encoder_size == "auto" else settings.encoder_size
+        encoder = make_encoder(
+            settings.encoder if given is None else given, side, self.device, trust_remote_code
+        )
+        self.settings = replace(settings, encoder=OWN if callable(given) else encoder.name)
+        self.sight = Sight(self.observation_space, encoder, settings.components)
+        self.state_space = self.sight.space
 
     @classmethod
     def configure(cls, preset: str | None = None, **settings: Any) -> S:
@@ -124,33 +155,37 @@ class Agent(ABC, Generic[S]):
 
     def tabulate(self, demos: Demonstrations) -> Table:
         """`demos` as flat arrays, checked against this agent's spaces."""
-        return Table.of(demos, self.observation_space, self.action_space, self.settings.clip_actions)
+        states = demos if self.sight is None else self.sight.convert(demos)
+        return Table.of(states, self.state_space, self.action_space, self.settings.clip_actions)
 
     def prepare(self, table: Table) -> Table:
         """Fit the scaling, settle each ``"auto"``, build the policy, and return the training table."""
         if not table.acted.any():
             raise ValueError("these demonstrations have no actions; at least one episode needs them")
-        settings, width = self.settings, row_width(self.observation_space)
+        settings, width = self.settings, row_width(self.state_space)
+        pictured = np.zeros(width, dtype=bool) if self.sight is None else self.sight.pictured
         actions = ActionHead(self.action_space, getattr(settings, "squash", False)).fit(
             table, self.interactive
         )
-        columns = Columns.of(table, categories(self.observation_space)[1] > 0)
+        columns = Columns.of(table, categories(self.state_space)[1] > 0)
         if (match_on := settings.match_on) == "auto":
             match_on = self.task.match_on or phase_columns(table, columns)
         if (ignore := settings.ignore) == "auto":
             noise = noise_columns(table, columns, actions.encode(torch.from_numpy(table.actions)).numpy())
+            noise &= ~pictured
             ignore = tuple(column for column in np.flatnonzero(noise).tolist() if column not in match_on)
         for name, chosen in (("match_on", match_on), ("ignore", ignore)):
             if chosen and max(chosen) >= width:
                 raise ValueError(f"{name} names column {max(chosen)}, but the columns are 0 to {width - 1}")
         features = Features.fit(
             table,
-            self.observation_space,
+            self.state_space,
             columns,
             standardize=settings.standardize,
             ignore=ignore,
             match_on=match_on,
             growing=self.interactive,
+            pictured=pictured,
         )
         self.settings = replace(settings, match_on=match_on, ignore=ignore)
         history = _history(features, actions, settings)
@@ -160,7 +195,7 @@ class Agent(ABC, Generic[S]):
         self.settings = self.choose_settings(table, features, actions)
         with seeded(derive(self.seed, "initialise"), self.device):
             self.policy = self.build_policy(features, actions)
-        self.policy.history = history
+        self.policy.history, self.policy.sight = history, self.sight
         self.policy.to(self.device).eval()
         return table
 
@@ -248,7 +283,7 @@ class Agent(ABC, Generic[S]):
     ) -> tuple[Tensor, Tensor, tuple[np.ndarray, ...]]:
         """`rows` with any history's columns, their places, and the next state without its actions.
 
-        A state is (places,) for a policy that keeps its place, then (steps, memory, actions) for a history.
+        A state is (carried,) for a policy that keeps its place, then (steps, memory, actions) for a history.
         """
         policy, count = self.policy, len(rows)
         zeros, kept = np.zeros(count, dtype=np.int64), tuple[np.ndarray, ...]()
@@ -257,9 +292,9 @@ class Agent(ABC, Generic[S]):
 
         def counter(index: int) -> Tensor:
             starting = False if episode_start is None else episode_start
-            return torch.tensor(zeros if state is None else np.where(starting, zeros, state[index])).to(
-                rows.device
-            )
+            return torch.tensor(
+                zeros if state is None else np.where(starting, 0, np.transpose(state[index])).T
+            ).to(rows.device)
 
         if policy.history is not None:
             blank = np.zeros((count, *policy.history.shape)), np.zeros((count, len(policy.actions.first)))
@@ -269,8 +304,8 @@ class Agent(ABC, Generic[S]):
             kept = (steps + 1).cpu().numpy(), memory.cpu().numpy()
         if not policy.timed:
             return rows, torch.from_numpy(zeros).to(rows.device), kept
-        places = policy.locate(rows, counter(0))
-        return rows, places, ((places + 1).cpu().numpy(), *kept)
+        places, carried = policy.follow(rows, counter(0))
+        return rows, places, (carried.cpu().numpy(), *kept)
 
     def as_actions(self, rows: Tensor, single: bool) -> np.ndarray:
         """Action rows in the shape and dtype of the action space."""
@@ -290,7 +325,12 @@ class Agent(ABC, Generic[S]):
         if single := is_single(space, observation):
             nested = isinstance(space, gym.spaces.Dict | gym.spaces.Tuple)
             observation = trees.stack([observation]) if nested else np.asarray(observation)[None]
-        return torch.tensor(to_rows(space, observation, "the observations"), device=self.device), single
+        return self.as_rows(observation).to(self.device), single
+
+    def as_rows(self, batch: Any) -> Tensor:
+        """A batch of observations as the rows that the policy reads."""
+        states = batch if self.sight is None else self.sight.states(batch)
+        return torch.tensor(to_rows(self.state_space, states, "the observations"))
 
     @contextmanager
     def inference(self) -> Iterator[None]:
@@ -341,14 +381,24 @@ class Agent(ABC, Generic[S]):
 
     def own_parts(self) -> dict[str, str]:
         """The user's objects that this agent needs, as argument and name. They are not saved."""
-        return {}
+        return {"encoder": self.sight.encoder.name} if self.sight and self.settings.encoder == OWN else {}
 
     def attach(self, **parts: Any) -> None:
         """Take back the objects of `own_parts` on loading."""
 
     @classmethod
-    def load(cls: type[A], path: StrPath, *, device: str | torch.device = "cpu", **parts: Any) -> A:
-        """Read a checkpoint. It needs no environment. `parts` are a user's own, such as ``predictor=``."""
+    def load(
+        cls: type[A],
+        path: StrPath,
+        *,
+        device: str | torch.device = "cpu",
+        trust_remote_code: bool = False,
+        **parts: Any,
+    ) -> A:
+        """Read a checkpoint. It needs no environment. `parts` are a user's own, such as ``predictor=``.
+
+        ``encoder=`` also says where a named encoder is now.
+        """
         header, tensors = read_checkpoint(path)
         name = header.get("agent")
         if cls is Agent:
@@ -356,6 +406,7 @@ class Agent(ABC, Generic[S]):
                 raise ValueError(
                     f"{path} holds the agent {name!r}; install or register it, or use its own load()"
                 )
+            parts |= {"trust_remote_code": True} if trust_remote_code else {}
             return cast(A, cast(Any, registry.agent_class(name)).load(path, device=device, **parts))
         if name not in [registry.name_of(base) or base.__name__ for base in cls.__mro__] + [cls.__name__]:
             raise ValueError(f"{path} holds a {name!r} agent, not a {cls.__name__}; use load_agent()")
@@ -364,13 +415,16 @@ class Agent(ABC, Generic[S]):
             raise ValueError(
                 f"{path} was trained with your own {argument}, {needed[argument]}; pass it as {argument}="
             )
-        for argument in parts.keys() - needed.keys():
+        for argument in (
+            parts.keys() - needed.keys() - ({"encoder"} if "sight.cameras.0.mean" in tensors else set())
+        ):
             raise ValueError(f"{path} needs no {argument}; leave that argument out")
         agent = cls.__new__(cls)
         device = _device(device)
         try:
             agent._start(Task.from_json(header["task"]), header["seed"], device)
             agent.settings = cls.configure(**header["settings"])
+            agent._open_sight(parts.pop("encoder", None), trust_remote_code)
             agent.attach(**parts)
             features, actions = (
                 Features(),
@@ -380,12 +434,15 @@ class Agent(ABC, Generic[S]):
             with seeded(0, agent.device):
                 agent.policy = agent.build_policy(features, actions)
             agent.policy.history = _history(features, actions, agent.settings)
+            agent.policy.sight = agent.sight
             agent.policy.load_state_dict(tensors)
             agent.num_timesteps = header["updates"]
         except (KeyError, TypeError, RuntimeError) as error:
             raise ValueError(
                 f"{path} is damaged: its parts do not fit together; train and save anew"
             ) from error
+        if agent.sight is not None:
+            agent.sight.check_encoder()
         agent.policy.to(agent.device).eval()
         agent.env, agent.table, agent._learned = None, None, True
         return agent

@@ -52,6 +52,8 @@ def export_onnx(agent: Agent[Any], path: StrPath) -> Export:
         raise ValueError(f"{type(agent).__name__} has no torch policy to export; give an agent such as PIDM")
     agent.check_learned("export_onnx")
     refuse_own_parts(agent.own_parts())
+    if agent.sight is not None or getattr(agent.settings, "predictor", None) == "sequence":
+        raise ValueError(f"image observations and the sequence predictor cannot be exported, {_ADVICE}")
     graph = _Graph(agent)
     rows, state = _probes(agent)
     feed = graph.feed(rows, state)

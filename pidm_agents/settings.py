@@ -12,7 +12,7 @@ import numpy as np
 
 from pidm_agents.hints import unknown
 
-MAX_WINDOW = 1000
+MAX_WINDOW, MAX_SIDE, MAX_COMPONENTS = 1000, 1024, 1024
 
 Auto = Literal["auto"]
 S = TypeVar("S", bound="Checked")
@@ -68,9 +68,19 @@ class Settings(Checked):
     """Whether a history also holds the actions that were executed between those observations."""
     history_stride: int = positive(1)
     """Steps between the observations of a history of n."""
+    encoder: str = "pixels"
+    """What reads images: ``"pixels"``, or a Hugging Face model's name or folder. Or pass your own module."""
+    encoder_size: int | Auto = positive("auto")
+    """The side that images are resized to for the encoder. ``"auto"``: 16 for pixels, else their own."""
+    components: int = positive(64)
+    """How many principal components of an image's embedding stand for it."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.encoder_size != "auto" and self.encoder_size > MAX_SIDE:
+            raise ValueError(f"encoder_size is at most {MAX_SIDE}, not {self.encoder_size}")
+        if self.components > MAX_COMPONENTS:
+            raise ValueError(f"components is at most {MAX_COMPONENTS}, not {self.components}")
         if self.history != "all" and self.history * self.history_stride > MAX_WINDOW:
             raise ValueError(f"a history spans at most {MAX_WINDOW} steps; for more, use history='all'")
 
@@ -91,6 +101,8 @@ class NetworkSettings(Settings):
     """Random frequencies added to the state. ``"auto"``: 64 where actions steer across a plane, else none."""
     jitter: float = 0.03
     """Noise added to continuous columns in training: a share of their spread, if they are standardised."""
+    image_jitter: float = 0.6
+    """The same for the components of images, whose mean square is 1."""
     squash: bool = False
     """End in tanh, stretched to the action bounds, instead of clipping."""
     loss: Literal["mse", "l1"] = "mse"

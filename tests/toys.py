@@ -6,6 +6,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+from PIL import Image
 
 
 class Cursor(gym.Env):
@@ -82,6 +83,46 @@ class Echo(gym.Env):
         return self.observation_space.sample(), 1.0, False, not self.left, {}
 
 
+class Pan(gym.Env):
+    """A camera slides along a wall, in a wind, and must stop at a mark. `show` reshapes its frames."""
+
+    WALL = np.random.default_rng(0).integers(256, size=(4, 40, 3), dtype=np.uint8)
+    WALL = np.asarray(Image.fromarray(WALL).resize((320, 32), Image.Resampling.BICUBIC))
+    milestones = ("set off", "stop at the mark")
+    action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def __init__(self, wind=0.0, show=lambda frame: frame):
+        self.wind, self.show, sample = wind, show, show(self.WALL[:, :32])
+        self.observation_space = gym.spaces.Box(
+            0, 255 if sample.dtype == np.uint8 else 1, sample.shape, sample.dtype
+        )
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.steps = self.np_random.uniform(20, 24), 0
+        return self.observe()
+
+    def step(self, action):
+        self.x, self.steps = np.clip(self.x + 3 * action[0] + self.wind, 0, 280), self.steps + 1
+        observation, info = self.observe()
+        return observation, 0.0, False, self.steps == 150, info
+
+    def observe(self):
+        score = ((self.x > 60) + int(abs(self.x - 180) < 6)) / 2
+        return self.show(self.WALL[:, round(self.x) :][:, :32].copy()), {"privileged": self.x, "score": score}
+
+
+class Panner:
+    def reset(self, rng):
+        self.clock = rng.uniform(0, 6)
+
+    def act(self, observation, info, deterministic=False):
+        self.clock += 0.2
+        return np.clip([(180 - info["privileged"]) / 10], -1, 0.65 + 0.3 * np.sin(self.clock)).astype(
+            np.float32
+        )
+
+
 class Drifter:
     """Holds one action, from the global generator and its data. `mischief` makes it misbehave."""
 
@@ -106,4 +147,5 @@ class Drifter:
 
 
 gym.register("Cursor-v0", "toys:Cursor", max_episode_steps=25)
+gym.register("Pan-v0", "toys:Pan")
 gym.register("Cue-v0", "toys:Cue", max_episode_steps=12)

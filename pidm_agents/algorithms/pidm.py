@@ -18,17 +18,21 @@ from pidm_agents.algorithms import predictors
 from pidm_agents.algorithms.control import controlled_directions
 from pidm_agents.algorithms.pidm_defaults import choose_design
 from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.spaces import row_width
 from pidm_agents.data.table import Table, spread_out
 from pidm_agents.nn.actions import ActionHead
 from pidm_agents.nn.features import Features
-from pidm_agents.nn.networks import CONTEXT_NETWORK, PAPER_NETWORK, StateEncoder, head, size_for
+from pidm_agents.nn.networks import CONTEXT_NETWORK, PAPER_NETWORK, TOUR_NETWORK, StateEncoder, head, size_for
 from pidm_agents.nn.training import Monitor, follow_schedule
 from pidm_agents.settings import Auto, NetworkSettings, positive
+from pidm_agents.vision.shifts import Views, shifts, steering_horizon
 
 
 @dataclass(frozen=True)
 class PIDMSettings(NetworkSettings):
-    predictor: Literal["auto", "nearest", "average", "tracking", "time", "learned", "own"] = "auto"
+    predictor: Literal["auto", "nearest", "average", "tracking", "sequence", "time", "learned", "own"] = (
+        "auto"
+    )
     """Where futures come from. For ``"own"``, pass your `StatePredictor` or function in its place."""
     neighbors: int = positive(4)
     """How many nearest states the ``"average"`` predictor averages."""
@@ -44,8 +48,8 @@ class PIDMSettings(NetworkSettings):
     """The share of that part that it closes."""
     limit_future: bool = True
     """Shorten a predicted displacement that is longer than those the IDM has learned from."""
-    idm_input: Literal["auto", "displacement", "state+displacement", "state+future"] = "auto"
-    """What the IDM reads. The displacement is the future minus the state."""
+    idm_input: Literal["auto", "displacement", "state+displacement", "state+future", "shift"] = "auto"
+    """What the IDM reads. The displacement is the future minus the state; the shift, how an image moves."""
     scale_displacement: bool = True
     """Divide the displacement by its own spread, which is far below the state's."""
     train_on: Literal["auto", "true", "predicted", "both"] = "auto"
@@ -61,6 +65,37 @@ class PIDMSettings(NetworkSettings):
             raise ValueError(f"k must be one or more different numbers, not {self.k}")
         if self.joint is True and (self.predictor not in ("auto", "learned") or self.train_on == "true"):
             raise ValueError("joint needs predictor='learned', and train_on='predicted' or 'both'")
+        if self.idm_input == "shift" and not self.allows_shift:
+            raise ValueError(
+                "idm_input='shift' steers all the way to a demonstrated view, so it needs a predictor that "
+                "is not learned or your own, full steering, no detours, and train_on='true'"
+            )
+
+    @property
+    def allows_shift(self) -> bool:
+        """Whether the other settings go with ``idm_input="shift"``."""
+        needed = {
+            "steering": "full",
+            "steering_gain": 1,
+            "train_on": "true",
+            "detours": False,
+            "joint": False,
+        }
+        return self.predictor not in ("learned", "own") and all(
+            getattr(self, name) in ("auto", value) for name, value in needed.items()
+        )
+
+
+# What the presets of Schäfer et al. share.
+PAPER_DESIGN = {
+    "detours": False,
+    "steering": "full",
+    "steering_gain": 1,
+    "residual": False,
+    "limit_future": False,
+    "idm_input": "state+future",
+    "train_on": "true",
+}
 
 
 class PIDM(Agent[PIDMSettings]):
@@ -74,19 +109,20 @@ class PIDM(Agent[PIDMSettings]):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "paper": {
             **PAPER_NETWORK,
+            **PAPER_DESIGN,
             "predictor": "nearest",
-            "detours": False,
             "k": 1,
-            "steering": "full",
-            "steering_gain": 1,
-            "residual": False,
-            "limit_future": False,
-            "idm_input": "state+future",
-            "train_on": "true",
             "learning_rate": 1e-5,
             "final_learning_rate": 1e-5,
         },
         "paper-context": CONTEXT_NETWORK,
+        "paper-tour": {
+            **TOUR_NETWORK,
+            **PAPER_DESIGN,
+            "predictor": "time",
+            "k": (1, 6, 11, 16, 21, 26),
+            "learning_rate": 1e-3,
+        },
     }
 
     def __init__(
@@ -125,19 +161,39 @@ class PIDM(Agent[PIDMSettings]):
                 "no action here is followed by an observation, so there is no future to learn from; "
                 "record the final observation, or use BC"
             )
-        settings = choose_design(self.settings, both, features, actions)
+        settings = choose_design(self.settings, both, features, actions, self._look_for_shifts(both, actions))
         if settings.residual and (actions.discrete or settings.squash or settings.predictor == "own"):
             raise ValueError("residual needs continuous actions, no squash, and a built-in predictor")
         return size_for(settings, features, actions)
 
+    def _look_for_shifts(self, both: Table, actions: ActionHead) -> int | None:
+        """Keep the demonstrated views if the IDM may read their shifts, and give the k that suits those."""
+        settings = self.settings
+        if self.sight is None and settings.idm_input == "shift":
+            raise ValueError("idm_input='shift' needs image observations")
+        if self.sight is None or settings.idm_input not in ("auto", "shift") or not settings.allows_shift:
+            return None
+        episodes = [*self.demos, *(self.idm_demos or ())]
+        self.views = torch.cat([self.sight.views(episode.observations) for episode in episodes])
+        return steering_horizon(self.views, both, actions.encode(torch.from_numpy(both.actions)).numpy())
+
     def build_policy(self, features: Features, actions: ActionHead) -> Policy:
-        return PredictingPolicy(features, actions, self.settings, self.own_predictor)
+        views = Views(len(self.sight.cameras)) if self.sight and self.settings.idm_input == "shift" else None
+        return PredictingPolicy(features, actions, self.settings, self.own_predictor, views)
+
+    def as_rows(self, batch: Any) -> Tensor:
+        """For an IDM that reads shifts, a row ends with its views."""
+        if self.sight is None or self.settings.idm_input != "shift":
+            return super().as_rows(batch)
+        return torch.cat([super().as_rows(batch), self.sight.views(batch).flatten(1)], dim=1)
 
     def fit(self, table: Table, monitor: Monitor) -> None:
         policy, settings, both = cast(PredictingPolicy, self.policy), self.settings, self.idm_table
         states, targets = policy.read(both)  # the task's own rows come first
         if hasattr(self.own_predictor, "fit"):
-            cast(Any, self.own_predictor).fit(self.demos)
+            cast(Any, self.own_predictor).fit(self.sight.convert(self.demos) if self.sight else self.demos)
+        if policy.views is not None:
+            policy.views.remember(self.views, both, policy.horizons.k.tolist())
         policy.remember(table, both, states, targets)
         try:
             self._descend(table, states, targets, monitor)
@@ -159,7 +215,7 @@ class PIDM(Agent[PIDMSettings]):
             horizon = torch.randint(horizons.count, (size,)).to(self.device)
             future = states[torch.minimum(rows + horizons.k[horizon], last[rows])]
             displacement = (future - states[rows]) * policy.features.of_present
-            return rows, horizon, policy.features.jitter(states[rows], settings.jitter), displacement
+            return rows, horizon, policy.features.jitter(states[rows], settings), displacement
 
         share = {"true": 0, "both": size // 2, "predicted": size}[settings.train_on]
         learned = isinstance(policy.predictor, predictors.LearnedPredictor)
@@ -168,6 +224,8 @@ class PIDM(Agent[PIDMSettings]):
         for _ in range(monitor.updates):
             losses = {}
             rows, horizon, state, displacement = sample(acted)
+            if policy.views is not None:
+                displacement = policy.views.recorded[horizon, rows]
             if share:
                 # Rows of `idm_demos` are of other tasks, of which the predictor knows nothing.
                 i = (rows[:share] < len(table)).nonzero().flatten()
@@ -193,7 +251,8 @@ class PIDM(Agent[PIDMSettings]):
     def predict_future(self, observation: Any, step: int | np.ndarray = 0) -> np.ndarray:
         """The future that the agent would aim for, as observation rows. `step` is for the time predictor.
 
-        An agent with a history answers as at the start of an episode, here and in `inverse_action`.
+        An image's columns are its components. An agent with a history answers as at the start of an
+        episode, here and in `inverse_action`.
         """
         seen, single = self.read(observation)
         policy = cast(PredictingPolicy, self.policy)
@@ -203,7 +262,7 @@ class PIDM(Agent[PIDMSettings]):
             places = policy.locate(rows, torch.as_tensor(step, device=self.device).expand(len(rows)))
             anchors = policy.predictor.anchors(state, places)
             futures = policy.features.restore(state + policy.displacement(rows, state, anchors), seen)
-        return futures.cpu().numpy()[0 if single else slice(None)]
+        return futures[0 if single else slice(None), : row_width(self.state_space)].cpu().numpy()
 
     def inverse_action(self, observation: Any, future: Any) -> np.ndarray:
         """The IDM's action for getting from `observation` to `future` in k steps."""
@@ -212,12 +271,15 @@ class PIDM(Agent[PIDMSettings]):
         with self.inference():
             state, later = (policy.features(self.recall(part, None, None)[0]) for part in (rows, futures))
             horizon = torch.zeros(len(rows), dtype=torch.long, device=self.device)
-            outputs = policy.inverse(state, (later - state) * policy.features.of_present, horizon)
-            return self.as_actions(policy.actions(outputs), single)
+            asked = (later - state) * policy.features.of_present
+            if policy.views is not None:
+                asked = shifts(policy.views.of(rows), policy.views.of(futures))
+            return self.as_actions(policy.actions(policy.inverse(state, asked, horizon)), single)
 
     def own_parts(self) -> dict[str, str]:
         own = self.own_predictor
-        return {} if own is None else {"predictor": getattr(own, "__name__", type(own).__name__)}
+        named = {} if own is None else {"predictor": getattr(own, "__name__", type(own).__name__)}
+        return super().own_parts() | named
 
     def attach(self, **parts: Any) -> None:
         self.own_predictor = parts.get("predictor")
@@ -229,17 +291,21 @@ class PredictingPolicy(Policy):
     projector: Tensor  # (features, features): the part of the gap to the anchor that the future closes
     residuals: Tensor  # (remembered rows, outputs): the recorded action minus the IDM's; may be empty
 
-    def __init__(self, features: Features, actions: ActionHead, settings: PIDMSettings, own: Any) -> None:
+    def __init__(
+        self, features: Features, actions: ActionHead, settings: PIDMSettings, own: Any, views: Views | None
+    ) -> None:
         super().__init__(features, actions)
+        self.views = views
         for name in ("projector", "residuals"):
             self.register_buffer(name, torch.empty(0))
-        self.settings, self.timed = settings, settings.predictor in ("tracking", "time")
+        self.settings, self.timed = settings, settings.predictor in ("tracking", "sequence", "time")
         self.horizons = predictors.Horizons(cast(tuple[int, ...], settings.k))
         self.encoder = StateEncoder(features, settings)
         width = {
             "displacement": len(features.source),
             "state+displacement": self.encoder.width + len(features.source),
             "state+future": 2 * self.encoder.width,
+            "shift": views.width if views else 0,
         }[settings.idm_input]
         self.idm = head(width + self.horizons.width, actions.width, settings)
         self.predictor: predictors.Predictor
@@ -251,6 +317,8 @@ class PredictingPolicy(Policy):
                 self.predictor = predictors.TrackingPredictor(
                     self.horizons, settings.stickiness, bool(settings.detours)
                 )
+            case "sequence":
+                self.predictor = predictors.SequencePredictor(self.horizons)
             case "time":
                 self.predictor = predictors.TimePredictor(self.horizons)
             case "learned":
@@ -289,6 +357,7 @@ class PredictingPolicy(Policy):
             )
             step = self.predictor(seen, states[rows], rows[:, None], horizon)[1]
             asked = self.steer(states[rows], states[rows], step, horizon)
+            asked = asked if self.views is None else self.views.recorded[0, rows]
             residuals[rows] = targets[rows] - self.inverse(states[rows], asked, horizon)
         self.keep(residuals=residuals)
 
@@ -308,8 +377,10 @@ class PredictingPolicy(Policy):
         return self.steer(state, anchor, step, horizon)
 
     def inverse(self, state: Tensor, displacement: Tensor, horizon: Tensor) -> Tensor:
-        """The IDM: the action head's input for moving by `displacement`."""
-        if self.settings.idm_input == "state+future":
+        """The IDM: the action head's input for moving by `displacement`, or by that shift of the view."""
+        if self.settings.idm_input == "shift":
+            inputs = displacement
+        elif self.settings.idm_input == "state+future":
             inputs = torch.cat(self.encoder(torch.cat([state, state + displacement])).chunk(2), dim=1)
         else:
             inputs = self.horizons.scale(displacement, horizon)[:, : len(self.features.source)]
@@ -320,8 +391,20 @@ class PredictingPolicy(Policy):
     def locate(self, rows: Tensor, expected: Tensor) -> Tensor:
         return self.predictor.locate(self.features(rows), expected)
 
+    def follow(self, rows: Tensor, carried: Tensor) -> tuple[Tensor, Tensor]:
+        if not isinstance(self.predictor, predictors.SequencePredictor):
+            return super().follow(rows, carried)
+        before = carried.reshape(len(rows), -1).float().expand(-1, len(self.predictor.states))
+        costs = self.predictor.extend(self.features(rows), before)
+        return costs.argmin(dim=1), costs
+
     def outputs(self, rows: Tensor, places: Tensor) -> Tensor:
         state = self.features(rows)
         anchors = self.predictor.anchors(state, places)
-        outputs = self.inverse(state, self.displacement(rows, state, anchors), torch.zeros_like(places))
+        if self.views is None:
+            asked = self.displacement(rows, state, anchors)
+        else:
+            futures = torch.minimum(anchors + self.horizons.k[0], self.predictor.last[anchors])
+            asked = self.views(rows[:, : rows.shape[1] - self.features.past], futures)
+        outputs = self.inverse(state, asked, torch.zeros_like(places))
         return outputs + self.residuals[anchors].mean(dim=1) if len(self.residuals) else outputs

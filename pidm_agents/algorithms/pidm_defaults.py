@@ -25,9 +25,17 @@ TRACKED_COLUMNS = 12  # nor, past this many, do a few hundred leave one to follo
 
 
 def choose_design(
-    settings: "PIDMSettings", table: Table, features: Features, actions: ActionHead
+    settings: "PIDMSettings", table: Table, features: Features, actions: ActionHead, shift_k: int | None
 ) -> "PIDMSettings":
-    """Fill in each ``"auto"`` but the sizes that every agent shares. `table` is what the IDM learns from."""
+    """Fill in each ``"auto"`` but the sizes that every agent shares. `table` is what the IDM learns from.
+
+    `shift_k` is the horizon at which the shifts of its images show the actions, if they do.
+    """
+    if settings.idm_input == "shift" or shift_k:
+        settings = fill_auto(settings, predictor="sequence", idm_input="shift", k=shift_k or 1, joint=False)
+        settings = fill_auto(settings, steering="full", steering_gain=1.0, train_on="true", detours=False)
+        residual = not (actions.discrete or settings.squash)
+        return fill_auto(settings, residual=residual, hidden=(64, 64), updates=500, fourier_features=0)
     rows = np.flatnonzero(table.acted & table.has_future)[:SAMPLE]
     states, after = (
         features(torch.from_numpy(table.observations[r])).double().numpy() for r in (rows, rows + 1)

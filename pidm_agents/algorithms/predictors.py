@@ -151,6 +151,50 @@ class TrackingPredictor(NearestPredictor):
         return places[:, None]
 
 
+class SequencePredictor(Predictor):
+    """Finds its place from the whole episode so far, as the end of the best-matching path (Viterbi's).
+
+    A path goes through the demonstrations at about their pace, and pays dearly to jump. So one odd frame
+    or a look-alike elsewhere does not mislead it, and it can still fall behind or change demonstrations.
+    """
+
+    PACES = (0.15, 0.0, 0.15, 0.3)  # the costs of going 0, 1, 2 or 3 rows on in a step
+    JUMP = 4.0  # the cost of going anywhere else. A row costs the log of its distance.
+    first: Tensor  # (N,) the first row of each row's episode
+    matched: Tensor
+    norms: Tensor  # (N,) squared lengths, without the matched features
+
+    def __init__(self, horizons: Horizons) -> None:
+        super().__init__(horizons, "first", "matched", "norms")
+
+    def remember(self, table: Table, states: Tensor, features: Features) -> None:
+        super().remember(table, states, features)
+        norms = (states * ~features.matched).square().sum(dim=1)
+        self.keep(first=table.first, matched=features.matched, norms=norms)
+
+    def extend(self, states: Tensor, costs: Tensor) -> Tensor:
+        """From the (episodes, N) costs of the best path to each row, which start at 0, to the next ones."""
+        free, step = states * ~self.matched, torch.arange(len(self.first)).to(self.first) - self.first
+        squares = torch.addmm(self.norms, free, self.states.T, alpha=-2) + free.square().sum(1, keepdim=True)
+        wrong = (states[:, None, self.matched] != self.states[:, self.matched]).sum(dim=2)
+        arrivals = [
+            torch.where(step >= pace, costs.roll(pace, 1) + cost, self.JUMP)
+            for pace, cost in enumerate(self.PACES)
+        ]
+        costs = torch.stack(arrivals).amin(dim=0).clamp_max(self.JUMP)
+        costs = costs + squares.clamp_min(1e-4).log() / 2 + 10 * self.JUMP * wrong
+        return costs - costs.amin(dim=1, keepdim=True)
+
+    def locate(self, states: Tensor, expected: Tensor) -> Tensor:
+        return self.extend(states, states.new_zeros(len(states), len(self.first))).argmin(dim=1)
+
+    def anchors(self, states: Tensor, places: Tensor) -> Tensor:
+        return places[:, None]
+
+    def held_out_anchors(self, table: Table, rows: Tensor) -> Tensor:
+        return rows[:, None]
+
+
 class TimePredictor(Predictor):
     """Step t + k of the first demonstration, whatever the agent sees. It then stays at the end."""
 

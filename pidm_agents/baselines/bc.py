@@ -10,7 +10,7 @@ from pidm_agents.baselines.cloning import Batches, CloningPolicy, cloning_traine
 from pidm_agents.data.table import Table
 from pidm_agents.nn.actions import ActionHead
 from pidm_agents.nn.features import Features
-from pidm_agents.nn.networks import CONTEXT_NETWORK, PAPER_NETWORK
+from pidm_agents.nn.networks import CONTEXT_NETWORK, PAPER_NETWORK, TOUR_NETWORK
 from pidm_agents.nn.training import Monitor
 from pidm_agents.settings import NetworkSettings
 from pidm_envs.extras import require
@@ -29,6 +29,7 @@ class BC(Agent[NetworkSettings]):
             "max_grad_norm": 1.0,
         },
         "paper-context": CONTEXT_NETWORK,
+        "paper-tour": {**TOUR_NETWORK, "learning_rate": 1e-4},
     }
 
     @classmethod

@@ -78,7 +78,7 @@ def cloning_trainer(agent: Agent[Any], updates: int, report: Callable[[Tensor], 
     )
 
     def calculate_loss(network: nn.Module, states: Tensor, targets: Tensor) -> _Metrics:
-        outputs = network(policy.features.jitter(states, settings.jitter))
+        outputs = network(policy.features.jitter(states, settings))
         loss = policy.actions.loss(outputs, targets, settings.loss)
         report(loss.detach())
         return _Metrics(loss)

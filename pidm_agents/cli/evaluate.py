@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from pidm_agents.cli.options import EnvArgs, JsonFlag, Measure, Seed, emit, parse_pairs, show_progress
-from pidm_agents.cli.train import DEFAULT_CHECKPOINT, Device
+from pidm_agents.cli.train import DEFAULT_CHECKPOINT, Device, Trust
 
 
 def evaluate(
@@ -24,6 +24,8 @@ def evaluate(
     measure: Measure = "task",
     stochastic: Annotated[bool, typer.Option("--stochastic", help="Sample actions.")] = False,
     device: Device = "cpu",
+    encoder: Annotated[str | None, typer.Option(help="Where its image encoder is now, if moved.")] = None,
+    trust: Trust = False,
     seed: Seed = 0,
     as_json: JsonFlag = False,
 ) -> None:
@@ -32,7 +34,9 @@ def evaluate(
     from pidm_agents.tasks import make_env
 
     options = parse_pairs(env_args)
-    policy: Any = None if expert else pidm_agents.load_agent(checkpoint, device=device)
+    loading: dict[str, Any] = {"encoder": encoder} if encoder else {}
+    loading |= {"device": device, "trust_remote_code": trust}
+    policy: Any = None if expert else pidm_agents.load_agent(checkpoint, **loading)
     task = getattr(policy, "task", None)
     learned_on = getattr(task, "env_id", None)
     if learned_on and (env_id or learned_on).split(":")[-1] == learned_on.split(":")[-1]:

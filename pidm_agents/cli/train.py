@@ -19,6 +19,7 @@ Subset = Annotated[
     int | None, typer.Option("--episodes", min=1, help="Learn from this many, drawn at random.")
 ]
 Device = Annotated[str, typer.Option(help="cpu, cuda or auto.")]
+Trust = Annotated[bool, typer.Option("--trust-remote-code", help="Let an image encoder run its own code.")]
 
 
 def train(
@@ -43,6 +44,7 @@ def train(
     read: ReadOptions = None,
     env_args: EnvArgs = None,
     device: Device = "cpu",
+    trust: Trust = False,
     seed: Seed = 0,
     as_json: JsonFlag = False,
 ) -> None:
@@ -58,6 +60,7 @@ def train(
         raise ValueError("give the seed with --seed, not with --set")
     given |= {"preset": preset} if preset else {}
     given |= {"device": device} if device != "cpu" else {}
+    given |= {"trust_remote_code": True} if trust else {}
     if source is None and getattr(kind, "needs_demos", True) and not getattr(kind, "asks_expert", False):
         raise ValueError("give --demos: a file, a folder, a set from `pidm data list`, or human")
     if not hasattr(kind, "save"):

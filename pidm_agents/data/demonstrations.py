@@ -8,14 +8,14 @@ from typing import Any, overload
 
 import numpy as np
 
-from pidm_agents.data import trees
+from pidm_agents.data import frames, trees
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.trees import Tree
 
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """One recording of T steps. Its arrays are read-only copies.
+    """One recording of T steps. Its arrays are read-only copies; long runs of images stay on disk.
 
     ``actions[t]`` was taken on seeing ``observations[t]``. There are T observations, or T + 1 where
     the last action's outcome was recorded. Observations of a `Dict` or `Tuple` space are a dict or
@@ -75,9 +75,10 @@ class Episode:
 
     def _checked(self, values: Any, what: str) -> np.ndarray:
         try:
-            array = np.array(np.asarray(values), order="C")
+            array = np.asarray(values)
         except ValueError as error:
             raise ValueError(f"{self.name}: its {what} differ in width from step to step") from error
+        array = frames.kept(array) if frames.are_frames(array.shape, array.dtype) else array.copy()
         if array.dtype.kind not in "biuf":
             raise ValueError(f"{self.name}: its {what} must be numbers, not {array.dtype.name} values")
         if array.ndim == 0:
@@ -239,7 +240,8 @@ class Demonstrations:
             arrays = (episode.observations, () if episode.actions is None else episode.actions)
             for path, leaf in trees.leaves(arrays):
                 digest.update(f"{path}{leaf.dtype.str}{leaf.shape}".encode())
-                digest.update(leaf.data)
+                for piece in frames.pieces(leaf):
+                    digest.update(piece.data)
         return digest.hexdigest()
 
     def save(self, path: StrPath) -> None:

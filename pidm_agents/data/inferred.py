@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.images import space_of
 from pidm_agents.data.trees import Tree
 
 FEW = 32  # whole numbers that span no more values than this may be ids
@@ -18,7 +19,7 @@ def look_like_ids(actions: np.ndarray) -> bool:
 
 
 def infer_spaces(demos: Demonstrations, actions: str | None = None) -> tuple[spaces.Space, spaces.Space]:
-    """Unbounded observations, and actions within the recorded range, so that a policy never exceeds it.
+    """Images or unbounded observations, and actions in the recorded range, which a policy never exceeds.
 
     `actions` is ``"discrete"`` or ``"continuous"``. It is needed where a few whole numbers could be either.
     """
@@ -57,4 +58,4 @@ def _unbounded(observations: Tree) -> spaces.Space:
         return spaces.Dict({key: _unbounded(part) for key, part in observations.items()})
     if isinstance(observations, tuple):
         return spaces.Tuple([_unbounded(part) for part in observations])
-    return spaces.Box(-np.inf, np.inf, observations.shape[1:] or (1,))
+    return space_of(observations)

@@ -40,7 +40,7 @@ class Table:
         if (width := row_width(observation_space)) > MAX_COLUMNS:
             raise ValueError(
                 f"observations have {width} numbers and the limit is {MAX_COLUMNS}; "
-                "turn images into a shorter vector of features first"
+                "only agents take images, and one frame at a time: for several, give them a history"
             )
         _warn_of_rounding(demos)
         observation_ids, action_ids = categories(observation_space), categories(action_space)

@@ -158,7 +158,7 @@ def _describe(label: str, player: AgentEntry) -> tuple[dict[str, Any], bool]:
         described["source"] = fingerprint(kind)
     if hasattr(kind, "configure"):
         # What the class takes beside its settings, such as DAgger's expert.
-        arguments = {"device", *inspect.signature(kind).parameters} - {"preset"}
+        arguments = {"device", "trust_remote_code", *inspect.signature(kind).parameters} - {"preset"}
         arguments |= {
             key for key, value in player.settings.items() if callable(value) or hasattr(value, "predict")
         }

@@ -84,7 +84,7 @@ class AgentEntry(Checked):
 class Section(Checked):
     """One ``[[report]]`` table: an analysis that the report adds to its curves and scores."""
 
-    kind: Literal["efficiency", "scaled", "predictor-error", "bandit", "context"]
+    kind: Literal["efficiency", "scaled", "predictor-error", "bandit", "context", "milestones"]
     baseline: str = "bc"
     agent: str = "pidm"
     compare: tuple[tuple[str, ...], ...] = ()

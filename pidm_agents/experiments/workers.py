@@ -9,10 +9,11 @@ import queue
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
-from itertools import islice
+from dataclasses import replace
+from itertools import chain, islice
 from typing import IO, Any, cast
 
 import cloudpickle
@@ -62,7 +63,7 @@ def run_on_dask(jobs: Jobs, address: str) -> Outcomes:
         while True:
             room = 2 * sum(client.nthreads().values()) + 2 - len(keys)
             for key in islice(waiting, max(room, 0)):
-                future = client.submit(_run_packed, cloudpickle.dumps(jobs[key]()), pure=False)
+                future = client.submit(_run_packed, list(_pack(jobs[key]())), pure=False)
                 keys[future] = key
                 arrivals.add(future)
             if not keys:
@@ -77,9 +78,17 @@ def run_on_dask(jobs: Jobs, address: str) -> Outcomes:
             yield keys.pop(future), outcome
 
 
-def _run_packed(job: bytes) -> dict[str, Any]:
+def _pack(job: Job) -> Iterator[bytes]:
+    """The job with one episode, and then each further one, so that all their frames are never in memory."""
+    yield cloudpickle.dumps(replace(job, demos=job.demos and job.demos[:1]))
+    yield from map(pickle.dumps, list(job.demos or ())[1:])
+
+
+def _run_packed(packets: Iterable[bytes]) -> dict[str, Any]:
     try:
-        return run_trial(pickle.loads(job))
+        job, *episodes = map(pickle.loads, packets)
+        demos = job.demos and replace(job.demos, episodes=[*job.demos, *episodes])
+        return run_trial(replace(job, demos=demos))
     except Exception as error:
         return failure(f"the worker could not take the trial: {type(error).__name__}: {error}")
 
@@ -93,7 +102,7 @@ class _Worker:
 
     def run(self, job: Job) -> dict[str, Any]:
         try:
-            packed = cloudpickle.dumps(job)
+            first = next(packets := _pack(job))
         except (TypeError, pickle.PicklingError) as error:
             return failure(f"the trial cannot be sent to a worker ({error}); define the agent in a module")
         if self.process is None and not self.stopped:
@@ -106,7 +115,8 @@ class _Worker:
             )
         process = cast("subprocess.Popen[bytes]", self.process)
         try:
-            _send(packed, cast(IO[bytes], process.stdin))
+            for packet in chain([first], packets, [b""]):
+                _send(packet, cast(IO[bytes], process.stdin))
             return pickle.load(cast(IO[bytes], process.stdout))
         except (EOFError, OSError, pickle.UnpicklingError):
             self._end()
@@ -137,15 +147,19 @@ def _send(message: Any, pipe: IO[bytes]) -> None:
 
 def serve(descriptor: int) -> None:
     """A worker's life: run the jobs that arrive on standard input, and end the moment that it closes."""
-    jobs: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    packets: queue.Queue[bytes] = queue.Queue(2)  # an empty one ends a job
 
     def listen() -> None:
         with suppress(EOFError, pickle.UnpicklingError):
             while True:
-                jobs.put(pickle.load(sys.stdin.buffer))
+                packets.put(pickle.load(sys.stdin.buffer))
         os._exit(0)  # the parent is gone
 
     threading.Thread(target=listen, daemon=True).start()
     with os.fdopen(descriptor, "wb") as answers:
         while True:
-            _send(_run_packed(jobs.get()), answers)
+            job = iter(packets.get, b"")
+            outcome = _run_packed(job)
+            for _ in job:  # what is left of one that could not be taken
+                pass
+            _send(outcome, answers)

@@ -10,6 +10,7 @@ from pidm_agents.data.columns import Columns
 from pidm_agents.data.spaces import categories
 from pidm_agents.data.table import MAX_COLUMNS, Table
 from pidm_agents.nn.fitted import Fitted
+from pidm_agents.settings import NetworkSettings
 
 MASKS = ("continuous", "moving", "matched")
 
@@ -33,6 +34,7 @@ class Features(Fitted):
         super().__init__("source", "one_hot", "category", "centre", "scale", "past_centre", "past_scale")
         for name in MASKS:
             self.register_buffer(name, torch.empty(0))
+        self.pictured = torch.tensor(False)  # a mask of the images' components, which only training needs
 
     @classmethod
     def fit(
@@ -45,8 +47,12 @@ class Features(Fitted):
         ignore: tuple[int, ...],
         match_on: tuple[int, ...],
         growing: bool,
+        pictured: np.ndarray,
     ) -> "Features":
-        """Choose the features for `table`. If it is `growing`, later rows may vary where these do not."""
+        """Choose the features for `table`. If it is `growing`, later rows may vary where these do not.
+
+        The `pictured` columns stand for images, and are scaled already.
+        """
         first, count = categories(space)
         wanted = [column for column in range(len(first)) if column not in ignore]
         if not wanted:
@@ -62,7 +68,7 @@ class Features(Fitted):
         source, category = np.array(entries).T
         one_hot, matched = count[source] > 0, np.isin(source, match_on)
         centre, scale = np.zeros(len(source)), np.ones(len(source))
-        for i in np.flatnonzero(~one_hot) if standardize else ():
+        for i in np.flatnonzero(~one_hot & ~pictured[source]) if standardize else ():
             values = table.observations[:, source[i]].astype(float)
             # A rare flag has a tiny standard deviation, so flags go by their range.
             spread = values.std() if columns.continuous[source[i]] else np.ptp(values) / 2
@@ -71,6 +77,7 @@ class Features(Fitted):
                 max(abs(values[0]), 1) if columns.constant[source[i]] else spread,
             )
         features = cls()
+        features.pictured = torch.from_numpy(pictured[source])
         features.keep(
             source=source, one_hot=one_hot, category=category.astype(float), centre=centre, scale=scale
         )
@@ -125,9 +132,10 @@ class Features(Fitted):
             rows[:, column] = self.category[own][features[:, own].argmax(dim=1)]
         return rows
 
-    def jitter(self, features: Tensor, amount: float) -> Tensor:
+    def jitter(self, features: Tensor, settings: NetworkSettings) -> Tensor:
         """Add training noise to the continuous features."""
-        if not amount:
+        amounts = torch.where(self.pictured, settings.image_jitter, settings.jitter)
+        if not amounts.any():
             return features
-        noise = torch.randn_like(features[:, : len(self.source)])
-        return features + functional.pad(noise, (0, self.past)) * (amount * self.continuous)
+        noise = torch.randn_like(features[:, : len(self.source)]) * amounts.to(features)
+        return features + functional.pad(noise, (0, self.past)) * self.continuous

@@ -21,10 +21,22 @@ PAPER_NETWORK = {
     "hidden": (256,),
     "fourier_features": 0,
     "jitter": 0.0,
+    "image_jitter": 0.0,
     "squash": True,
     "loss": "l1",
     "updates": 100_000,
     "batch_size": 4096,
+}
+# What the presets "paper-tour" share (their appendix C.4): three frames that span a second.
+TOUR_NETWORK = {
+    **PAPER_NETWORK,
+    "history": 3,
+    "history_stride": 15,
+    "history_actions": False,
+    "encoder_layers": (1024, 512, 512),
+    "hidden": (512, 256),
+    "final_learning_rate": 1e-6,
+    "decay_fraction": 0.6,
 }
 # What the presets "paper-context" share (Swamy et al., appendix B.2).
 CONTEXT_NETWORK = {
@@ -33,6 +45,7 @@ CONTEXT_NETWORK = {
     "recurrent": True,
     "fourier_features": 0,
     "jitter": 0.0,
+    "image_jitter": 0.0,
     "updates": 100_000,
     "learning_rate": 3e-4,
     "final_learning_rate": 3e-4,

@@ -43,7 +43,14 @@ class Picture:
     caption: str
 
 
-Block = Heading | Text | Table | Picture
+@dataclass(frozen=True)
+class Film:
+    name: str  # of its file
+    gif: bytes
+    caption: str
+
+
+Block = Heading | Text | Table | Picture | Film
 
 
 def number(value: float, scale: float | None = None) -> str:

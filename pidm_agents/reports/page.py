@@ -13,8 +13,8 @@ import matplotlib
 from pidm_agents.data.files import atomic_write
 from pidm_agents.experiments.spec import Section
 from pidm_agents.experiments.store import Results
-from pidm_agents.reports import bandit, context, efficiency, overview, scaled
-from pidm_agents.reports.blocks import Block, Heading, Picture, Table, Text
+from pidm_agents.reports import bandit, context, efficiency, milestones, overview, scaled
+from pidm_agents.reports.blocks import Block, Film, Heading, Picture, Table, Text
 
 SECTIONS: dict[str, Callable[[Results, Section], Iterator[Block]]] = {
     "efficiency": efficiency.efficiency,
@@ -22,6 +22,7 @@ SECTIONS: dict[str, Callable[[Results, Section], Iterator[Block]]] = {
     "scaled": scaled.scaled,
     "bandit": bandit.bandit,
     "context": context.context,
+    "milestones": milestones.milestones,
 }
 CSV_COLUMNS = ["env", "agent", "demos", "seed", "score", "best_checkpoint_score", "return", "status", "error"]
 
@@ -34,9 +35,10 @@ def write_report(results: Results, folder: Path) -> None:
         for section in [Section(**section) for section in results.run["sections"]]:
             content += SECTIONS[section.kind](results, section)
         content += [*overview.scores(results), *overview.method(results)]
-        images = {block.name: _png(block) for block in content if isinstance(block, Picture)}
+        images = {f"{block.name}.png": _png(block) for block in content if isinstance(block, Picture)}
+    images |= {f"{block.name}.gif": block.gif for block in content if isinstance(block, Film)}
     for name, image in images.items():
-        _write(folder / "figures" / f"{name}.png", image)
+        _write(folder / "figures" / name, image)
     title = results.run["suite"]
     template = jinja2.Template(files(__package__).joinpath("report.html").read_text("utf-8"), autoescape=True)
     page = template.render(
@@ -71,8 +73,9 @@ def _markdown(block: Block) -> str:
             return f"## {_plain(block.text)}"
         case Text():
             return f"**{_plain(block.text)}**" if block.warning else _plain(block.text)
-        case Picture():
-            return f"![{block.name}](figures/{block.name}.png)\n\n{_plain(block.caption)}"
+        case Picture() | Film():
+            suffix = "gif" if isinstance(block, Film) else "png"
+            return f"![{block.name}](figures/{block.name}.{suffix})\n\n{_plain(block.caption)}"
         case Table():
             lines = [
                 map(_plain, block.header),

@@ -10,6 +10,7 @@ from PIL import Image
 
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath, atomic_write
+from pidm_agents.films import gif
 from pidm_agents.reports.blocks import COLOURS
 from pidm_agents.rollout import play
 
@@ -59,8 +60,5 @@ def save_gif(path: StrPath, policy: Any, env: gym.Env, seed: int = 0, determinis
         return image
 
     (rollout,) = play(policy, env, 1, seed, "evaluate", deterministic=deterministic, draw=draw)
-    first, *others = (frame for frame in rollout.frames if frame is not None)
     with atomic_write(path) as temporary:
-        first.save(
-            temporary, "GIF", save_all=True, append_images=others, duration=1000 * every / rate, loop=0
-        )
+        temporary.write_bytes(gif([frame for frame in rollout.frames if frame is not None], rate / every))

@@ -4,13 +4,14 @@ import math
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
+from pidm_agents.data import frames
 from pidm_agents.data.formats.flat import LazyArrays
 from pidm_agents.data.formats.limits import Budget
 
@@ -34,7 +35,7 @@ def read_array(file: IO[bytes], size: int, where: str, budget: Budget) -> np.nda
     try:
         old = np.lib.format.read_magic(file) == (1, 0)
         read_header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-        shape, _, dtype = read_header(file)
+        shape, by_column, dtype = read_header(file)
     except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
         raise ValueError(f"{where} is cut off, or is not a NumPy array; copy or save it again") from error
     if dtype.hasobject:
@@ -44,8 +45,25 @@ def read_array(file: IO[bytes], size: int, where: str, budget: Budget) -> np.nda
             f"{where} is cut off: it claims the shape {shape} but holds {size:,} bytes; copy or save it again"
         )
     budget.take_array(shape, dtype, where)
+    if frames.are_frames(shape, dtype) and not by_column:
+        count = math.prod(shape)
+        sizes = (min(frames.PIECE, count - start) for start in range(0, count, frames.PIECE))
+        return frames.keep(shape, map(file.read, sizes))
     file.seek(0)
     return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def write_archive(file: IO[bytes], arrays: Mapping[str, Sequence[np.ndarray]]) -> None:
+    """Write a compressed npz. Each of its arrays is given in parts, which are never joined in memory."""
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for key, (first, *others) in arrays.items():
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                shape = (sum(map(len, [first, *others])), *first.shape[1:]) if others else first.shape
+                header = {"descr": first.dtype.str, "fortran_order": False, "shape": shape}
+                np.lib.format.write_array_header_1_0(member, header)
+                for part in (first, *others):
+                    for piece in frames.pieces(np.atleast_1d(part)):
+                        member.write(piece.tobytes())
 
 
 @contextmanager
@@ -63,5 +81,7 @@ def open_archive(path: Path, budget: Budget) -> Iterator[Mapping[str, np.ndarray
                         return read_array(member, members[key].file_size, f"{path}, key {key!r},", budget)
 
                 yield LazyArrays(list(members), read)
+        except frames.NoRoomError:
+            raise
         except _ZIP_ERRORS as error:
             raise ValueError(f"{path} is cut off, or is not an npz file; copy or save it again") from error

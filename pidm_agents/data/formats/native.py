@@ -21,6 +21,7 @@ import numpy as np
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.files import StrPath, atomic_write
+from pidm_agents.data.formats.archive import write_archive
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.trees import Tree
 
@@ -42,7 +43,7 @@ def write_native(demos: Demonstrations, path: StrPath) -> None:
         members.append(episode)
         table.append([number, *(0 if f is None else trees.length(f) for f in fields), episode.terminated])
 
-    arrays: dict[str, Any] = {"episodes": np.array(table, dtype=np.int64)}
+    arrays: dict[str, Any] = {"episodes": [np.array(table, dtype=np.int64)]}
     described = [
         {
             field: _pack(
@@ -53,13 +54,13 @@ def write_native(demos: Demonstrations, path: StrPath) -> None:
         for number, members in groups.values()
     ]
     origin = {"env_id": demos.env_id, "task": demos.task, "source": demos.source}
-    arrays[HEADER] = np.array(json.dumps({"version": VERSION, **origin, "groups": described}))
+    arrays[HEADER] = [np.array(json.dumps({"version": VERSION, **origin, "groups": described}))]
     with atomic_write(path) as temporary, temporary.open("wb") as file:
-        np.savez_compressed(file, **arrays)
+        write_archive(file, arrays)
 
 
 def _pack(values: list[Tree], key: str, arrays: dict[str, Any]) -> Any:
-    """Join the episodes' `values` into `arrays`, and describe the tree with keys at its leaves."""
+    """Put the episodes' `values` in `arrays`, and describe the tree with keys at its leaves."""
     first = values[0]
     if first is None:
         return None
@@ -68,7 +69,7 @@ def _pack(values: list[Tree], key: str, arrays: dict[str, Any]) -> Any:
         return {"dict": [[k, _pack([v[k] for v in values], f"{key}_{i}", arrays)] for i, k in children]}
     if isinstance(first, tuple):
         return {"tuple": [_pack([v[i] for v in values], f"{key}_{i}", arrays) for i in range(len(first))]}
-    arrays[key] = np.concatenate(values)
+    arrays[key] = values
     return key
 
 

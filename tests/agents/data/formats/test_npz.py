@@ -58,11 +58,11 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     Demonstrations([Episode(OBS, ACTS)]).save(path)
     before = path.read_bytes()
 
-    def full_disk(file, **arrays):
-        file.write(b"PK")
+    def full_disk(file, header):
+        file.write(b"half")
         raise OSError("no space left")
 
-    monkeypatch.setattr(np, "savez_compressed", full_disk)
+    monkeypatch.setattr(np.lib.format, "write_array_header_1_0", full_disk)
     with pytest.raises(OSError, match="no space"):
         Demonstrations([Episode(OBS)]).save(path)
     assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]

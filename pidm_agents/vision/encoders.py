@@ -1,0 +1,154 @@
+"""Frozen encoders. Each turns (N, channels, height, width) pictures from 0 to 1 into (N, D) numbers."""
+
+import hashlib
+import inspect
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pidm_envs.extras import require
+
+PIXELS, OWN = "pixels", "own"
+NICKNAMES = {"theia": "theaiinstitute/theia-base-patch16-224-cddsv"}
+THUMBNAIL = 16  # pixels a side
+LARGEST = 224  # pixels a side that a model is shown, unless the user asks for more
+GRID = 2  # a model's last features are averaged over this many cells a side, as control needs places
+IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+
+
+def resize(pictures: Tensor, side: int) -> Tensor:
+    """Square pictures, by averaging where they shrink."""
+    if side <= min(pictures.shape[2:]):
+        return functional.adaptive_avg_pool2d(pictures, side)
+    return functional.interpolate(pictures, (side, side), mode="bilinear")
+
+
+def in_colour(pictures: Tensor) -> Tensor:
+    """Three channels. Any other number are taken as grey pictures, of which the last is the latest."""
+    return pictures if pictures.shape[1] == 3 else pictures[:, -1:].expand(-1, 3, -1, -1)
+
+
+class Encoder:
+    """Downsampled pixels. Subclasses run a network. `side` is `None` where the encoder may choose."""
+
+    name = PIXELS
+    costly = False  # whether reading its embeddings from a file is quicker than making them
+
+    def __init__(self, side: int | None) -> None:
+        self.side = side
+
+    def __call__(self, pictures: Tensor) -> Tensor:
+        with torch.no_grad():
+            return self.encode(pictures).flatten(1).float().cpu()
+
+    def encode(self, pictures: Tensor) -> Tensor:
+        return resize(pictures, self.side or THUMBNAIL)
+
+    def identity(self, answer: Tensor) -> str:
+        """What tells it from every other encoder, given its `answer` to a fixed picture."""
+        return repr(self.side)
+
+
+class OwnEncoder(Encoder):
+    """A user's module or function. It runs in evaluation mode, on the device of its own weights."""
+
+    costly = True
+
+    def __init__(self, own: Callable[[Tensor], Any], side: int | None) -> None:
+        super().__init__(side)
+        self.own, self.name = own, getattr(own, "__name__", type(own).__name__)
+        self.module = own if isinstance(own, nn.Module) else nn.Identity()
+
+    def encode(self, pictures: Tensor) -> Tensor:
+        pictures = pictures if self.side is None else resize(pictures, self.side)
+        training = [part for part in self.module.modules() if part.training]
+        self.module.eval()
+        try:
+            answer = self.own(pictures.contiguous().to(next(self.module.parameters(), pictures)))
+        except RuntimeError as error:
+            raise ValueError(
+                f"your encoder failed on pictures of shape {tuple(pictures.shape)}, which are floats from "
+                f"0 to 1 with their channels first: {str(error).splitlines()[0]}"
+            ) from error
+        finally:
+            for part in training:
+                part.training = True
+        if tuple(getattr(answer, "shape", ()))[:1] != (len(pictures),):
+            raise ValueError("your encoder must return a tensor or an array with one row a picture")
+        return torch.as_tensor(answer).reshape(len(pictures), -1)
+
+    def identity(self, answer: Tensor) -> str:
+        # Weights do not say what its code does with them, but its answer does.
+        return f"{self.side} {_digest(answer, *self.module.state_dict().values())}"
+
+
+class HubEncoder(Encoder):
+    """A Hugging Face vision model, by name or folder. Only safetensors weights are read."""
+
+    costly = True
+
+    def __init__(self, name: str, side: int | None, device: torch.device, trust_remote_code: bool) -> None:
+        super().__init__(side)
+        transformers = require("transformers", "vision", f"the encoder {name!r}")
+        folder = Path(name).expanduser()
+        self.name = str(folder.resolve()) if folder.is_dir() else NICKNAMES.get(name, name)
+        try:
+            model = transformers.AutoModel.from_pretrained(
+                self.name, trust_remote_code=trust_remote_code is True, use_safetensors=True
+            )
+        except Exception as error:  # each of its file readers has errors of its own
+            if "trust_remote_code" in str(error):
+                raise ValueError(
+                    f"the encoder {name!r} runs its authors' own code; if you trust that, pass "
+                    "trust_remote_code=True, or --trust-remote-code on the command line"
+                ) from error
+            raise ValueError(
+                f"cannot load the encoder {name!r} ({str(error).splitlines()[0][:200]}); give {PIXELS!r}, "
+                "or the name or folder of a Hugging Face vision model with safetensors weights"
+            ) from error
+        self.model = getattr(model, "vision_model", model).to(device).eval()
+        self.takes = inspect.signature(self.model.forward).parameters
+        if "pixel_values" not in self.takes and not hasattr(self.model, "forward_feature"):
+            raise ValueError(f"{name!r} is a {type(model).__name__}, which takes no pictures")
+        scaling = IMAGENET
+        with suppress(OSError):  # a bare folder of weights says nothing of it
+            scaling = IMAGENET | transformers.ImageProcessingMixin.get_image_processor_dict(self.name)[0]
+        self.mean, self.spread = (torch.tensor(scaling[key]).reshape(-1, 1, 1) for key in IMAGENET)
+
+    def encode(self, pictures: Tensor) -> Tensor:
+        pictures = in_colour(resize(pictures, self.side or min(max(pictures.shape[2:]), LARGEST)))
+        weights = next(self.model.parameters())
+        if hasattr(self.model, "forward_feature"):  # Theia, which resizes and scales bytes by itself
+            found = self.model.forward_feature((255 * pictures).round().byte().permute(0, 2, 3, 1))
+        else:
+            any_size = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in self.takes else {}
+            scaled = ((pictures - self.mean) / self.spread).to(weights)
+            found = self.model(pixel_values=scaled, **any_size).last_hidden_state
+        if found.ndim == 3:  # tokens: a few that stand for the whole, then a square of patches
+            side = math.isqrt(found.shape[1])
+            found = found[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
+        return functional.adaptive_avg_pool2d(found, GRID)
+
+    def identity(self, answer: Tensor) -> str:
+        weights = _digest(self.mean, self.spread, *self.model.state_dict().values())
+        return f"{self.side} {self.model.config.to_json_string()} {weights}"
+
+
+def make_encoder(given: Any, side: int | None, device: torch.device, trust_remote_code: bool) -> Encoder:
+    """The encoder that a name, a folder, a module or a function stands for."""
+    if callable(given):
+        return OwnEncoder(given, side)
+    return Encoder(side) if given == PIXELS else HubEncoder(str(given), side, device, trust_remote_code)
+
+
+def _digest(*tensors: Tensor) -> str:
+    digest = hashlib.sha256()
+    for tensor in tensors:
+        digest.update(tensor.detach().float().cpu().numpy().tobytes())
+    return digest.hexdigest()
