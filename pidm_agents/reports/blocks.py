@@ -15,18 +15,10 @@ from pidm_agents.experiments.store import Results
 from pidm_agents.intervals import seed_interval
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart, and then some.
-COLOURS: tuple[str, ...] = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#CC79A7",
-    "#E69F00",
-    "#56B4E9",
-    "#7B3294",
-    "#8C564B",
-    "#999933",
+COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
+    *("#7B3294", "#8C564B", "#999933", "#000000", "#E7298A", "#808080"),
 )
-COLOURS += ("#000000", "#E7298A", "#808080")
 MARKERS = "os^Dv<>PhX*"  # fewer than the colours, so that no pair of the two soon repeats
 
 
