@@ -18,13 +18,13 @@ from pidm_agents.analysis.transitions import TooLittleDataError
 from pidm_agents.experiments.plan import make_plan
 from pidm_agents.experiments.spec import load_suite
 from pidm_agents.experiments.trial import make_prepared
-from pidm_agents.intervals import mean_interval
+from pidm_agents.intervals import seed_interval
 from pidm_agents.tasks import Task
 
 
 def outcome(leads: pd.Series) -> str | None:
     """How PIDM fared, from its lead on each seed. One seed cannot tell."""
-    low, high = mean_interval(leads.dropna())
+    low, high = seed_interval(leads.dropna())
     return None if np.isnan(low) else "ahead" if low > 0 else "behind" if high < 0 else "level"
 
 

@@ -18,7 +18,7 @@ expert = "noisy"
 
 def test_forecasts_are_scored_against_paired_leads(tmp_path):
     (tmp_path / "small.toml").write_text(SUITE)
-    bc = {1: [0.2, 0.3, 0.1], 2: [0.5, 0.6, 0.7], 3: [0.7, 0.9, 0.8], 4: [0.9, 0.9, 0]}
+    bc = {1: [0.2, 0.3, 0.1], 2: [0.55, 0.6, 0.65], 3: [0.7, 0.9, 0.8], 4: [0.9, 0.9, 0]}
     rows = [
         ("Zigzag", agent, demos, seed, score, "ok" if score else "failed")
         for demos, scores in bc.items()
