@@ -38,7 +38,7 @@ A = TypeVar("A", bound="Agent[Any]")
 class Policy(Fitted):
     """Everything that an agent has learned. An algorithm's subclass adds its networks and `outputs`."""
 
-    timed = False  # whether it keeps its *place*: one whole number, which is 0 when an episode starts
+    timed = False  # whether it keeps its *place*, a whole number, from step to step; see `follow`
     history: History | None
     sight: Sight | None
 

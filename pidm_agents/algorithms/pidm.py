@@ -404,7 +404,7 @@ class PredictingPolicy(Policy):
         if self.views is None:
             asked = self.displacement(rows, state, anchors)
         else:
-            futures = torch.minimum(anchors + self.horizons.k[0], self.predictor.last[anchors])
+            futures = self.predictor.futures(anchors, torch.zeros_like(places))
             asked = self.views(rows[:, : rows.shape[1] - self.features.past], futures)
         outputs = self.inverse(state, asked, torch.zeros_like(places))
         return outputs + self.residuals[anchors].mean(dim=1) if len(self.residuals) else outputs

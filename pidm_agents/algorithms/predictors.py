@@ -97,8 +97,11 @@ class Predictor(Fitted):
     ) -> tuple[Tensor, Tensor]:
         """The anchor and the step, each (N, features), for observation `rows` whose features are `states`."""
         anchor = self.states[anchors].mean(dim=1)
-        later = torch.minimum(anchors + self.horizons.k[horizon][:, None], self.last[anchors])
-        return anchor, self.states[later].mean(dim=1) - anchor
+        return anchor, self.states[self.futures(anchors, horizon)].mean(dim=1) - anchor
+
+    def futures(self, anchors: Tensor, horizon: Tensor) -> Tensor:
+        """The remembered rows k steps after `anchors`, or their episodes' last."""
+        return torch.minimum(anchors + self.horizons.k[horizon][:, None], self.last[anchors])
 
 
 class NearestPredictor(Predictor):
