@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from pidm_agents import registry
-from pidm_agents.checkpoint import read_checkpoint, write_checkpoint
+from pidm_agents.checkpoint import check_parts, read_checkpoint, write_checkpoint
 from pidm_agents.data import trees
 from pidm_agents.data.columns import Columns, noise_columns, phase_columns
 from pidm_agents.data.demonstrations import Demonstrations
@@ -22,9 +22,9 @@ from pidm_agents.data.table import Table
 from pidm_agents.history import History
 from pidm_agents.nn.actions import ActionHead
 from pidm_agents.nn.features import Features
-from pidm_agents.nn.fitted import Fitted
 from pidm_agents.nn.networks import size_for
 from pidm_agents.nn.training import DIVERGED, Monitor, seeded
+from pidm_agents.policy import Policy as Policy
 from pidm_agents.seeding import derive
 from pidm_agents.settings import NetworkSettings, Settings, build
 from pidm_agents.tasks import SpacesOnly, Task, check_same_task, make_env, opened
@@ -33,48 +33,6 @@ from pidm_agents.vision.sight import Sight, has_images
 
 S = TypeVar("S", bound=Settings)
 A = TypeVar("A", bound="Agent[Any]")
-
-
-class Policy(Fitted):
-    """Everything that an agent has learned. An algorithm's subclass adds its networks and `outputs`."""
-
-    timed = False  # whether it keeps its *place*, a whole number, from step to step; see `follow`
-    history: History | None
-    sight: Sight | None
-
-    def __init__(self, features: Features, actions: ActionHead) -> None:
-        super().__init__()
-        self.features, self.actions, self.history, self.sight = features, actions, None, None
-
-    def read(self, table: Table) -> tuple[Tensor, Tensor]:
-        """The features and the encoded actions of every row of `table`, on this policy's device."""
-        rows, actions = (
-            torch.from_numpy(a).to(self.features.scale.device) for a in (table.observations, table.actions)
-        )
-        return torch.cat([self.features(part) for part in rows.split(2**16)]), self.actions.encode(actions)
-
-    def locate(self, rows: Tensor, expected: Tensor) -> Tensor:
-        """The (N,) places on seeing `rows`. Those `expected` are the last ones plus 1."""
-        return expected
-
-    def follow(self, rows: Tensor, carried: Tensor) -> tuple[Tensor, Tensor]:
-        """The places on seeing `rows`, and what to carry to the next step. An episode starts with zeros."""
-        places = self.locate(rows, carried)
-        return places, places + 1
-
-    def outputs(self, rows: Tensor, places: Tensor) -> Tensor:
-        """Observation rows with any history's columns, and their places, to the action head's input."""
-        raise NotImplementedError
-
-    def forward(self, rows: Tensor, places: Tensor) -> Tensor:
-        """The best action rows."""
-        return self.actions(self.outputs(rows, places))
-
-    def recall(self, rows: Tensor, steps: Tensor, memory: Tensor, executed: Tensor) -> tuple[Tensor, Tensor]:
-        """`rows` with the history's columns, and the new memory. The action rows `executed` led to them."""
-        history = cast(History, self.history)
-        memory = history.advance(memory, self.features.present(rows), self.actions.encode(executed), steps)
-        return torch.cat([rows, history.columns(memory, steps)], dim=1), memory
 
 
 class Agent(ABC, Generic[S]):
@@ -281,31 +239,8 @@ class Agent(ABC, Generic[S]):
     def recall(
         self, rows: Tensor, state: tuple[np.ndarray, ...] | None, episode_start: np.ndarray | None
     ) -> tuple[Tensor, Tensor, tuple[np.ndarray, ...]]:
-        """`rows` with any history's columns, their places, and the next state without its actions.
-
-        A state is (carried,) for a policy that keeps its place, then (steps, memory, actions) for a history.
-        """
-        policy, count = self.policy, len(rows)
-        zeros, kept = np.zeros(count, dtype=np.int64), tuple[np.ndarray, ...]()
-        if state is not None and (policy.timed or policy.history is not None) and len(state[0]) != count:
-            raise ValueError(f"state is of {len(state[0])} episodes, but there are {count} observations")
-
-        def counter(index: int) -> Tensor:
-            starting = False if episode_start is None else episode_start
-            return torch.tensor(
-                zeros if state is None else np.where(starting, 0, np.transpose(state[index])).T
-            ).to(rows.device)
-
-        if policy.history is not None:
-            blank = np.zeros((count, *policy.history.shape)), np.zeros((count, len(policy.actions.first)))
-            memory, executed = (torch.tensor(part).to(rows) for part in (state or blank)[-2:])
-            steps = counter(-3)
-            rows, memory = policy.recall(rows, steps, memory, executed.reshape(count, -1))
-            kept = (steps + 1).cpu().numpy(), memory.cpu().numpy()
-        if not policy.timed:
-            return rows, torch.from_numpy(zeros).to(rows.device), kept
-        places, carried = policy.follow(rows, counter(0))
-        return rows, places, (carried.cpu().numpy(), *kept)
+        """`rows` with any history's columns, their places, and the next state without its actions."""
+        return self.policy.resume(rows, state, episode_start)
 
     def as_actions(self, rows: Tensor, single: bool) -> np.ndarray:
         """Action rows in the shape and dtype of the action space."""
@@ -410,15 +345,7 @@ class Agent(ABC, Generic[S]):
             return cast(A, cast(Any, registry.agent_class(name)).load(path, device=device, **parts))
         if name not in [registry.name_of(base) or base.__name__ for base in cls.__mro__] + [cls.__name__]:
             raise ValueError(f"{path} holds a {name!r} agent, not a {cls.__name__}; use load_agent()")
-        needed = header.get("own_parts", {})
-        for argument in needed.keys() - parts.keys():
-            raise ValueError(
-                f"{path} was trained with your own {argument}, {needed[argument]}; pass it as {argument}="
-            )
-        for argument in (
-            parts.keys() - needed.keys() - ({"encoder"} if "sight.cameras.0.mean" in tensors else set())
-        ):
-            raise ValueError(f"{path} needs no {argument}; leave that argument out")
+        check_parts(path, header, tensors, parts)
         agent = cls.__new__(cls)
         device = _device(device)
         try:

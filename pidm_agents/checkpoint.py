@@ -22,3 +22,17 @@ def read_checkpoint(path: StrPath) -> tuple[dict[str, Any], dict[str, torch.Tens
     """The header and the tensors, on the CPU."""
     header, arrays = CHECKPOINT.read(path)
     return header, {name: torch.tensor(array) for name, array in arrays.items()}
+
+
+def check_parts(
+    path: StrPath, header: Mapping[str, Any], tensors: Mapping[str, torch.Tensor], given: Mapping[str, Any]
+) -> None:
+    """Refuse to load without the user's own objects that the checkpoint names, or with any others."""
+    needed = header.get("own_parts", {})
+    for argument in needed.keys() - given.keys():
+        raise ValueError(
+            f"{path} was trained with your own {argument}, {needed[argument]}; pass it as {argument}="
+        )
+    movable = {"encoder"} if "sight.cameras.0.mean" in tensors else set()
+    for argument in given.keys() - needed.keys() - movable:
+        raise ValueError(f"{path} needs no {argument}; leave that argument out")

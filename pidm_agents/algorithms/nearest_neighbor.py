@@ -6,12 +6,13 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from pidm_agents.agent import Agent, Policy
+from pidm_agents.agent import Agent
 from pidm_agents.data.table import Table
 from pidm_agents.nn.actions import ActionHead
 from pidm_agents.nn.features import Features
 from pidm_agents.nn.neighbours import Neighbours
 from pidm_agents.nn.training import Monitor
+from pidm_agents.policy import Policy
 from pidm_agents.settings import Settings, positive
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents.agent import Agent, Policy, check_demonstrations
+from pidm_agents.agent import Agent, check_demonstrations
 from pidm_agents.algorithms import predictors
 from pidm_agents.algorithms.control import controlled_directions
 from pidm_agents.algorithms.pidm_defaults import choose_design
@@ -24,6 +24,7 @@ from pidm_agents.nn.actions import ActionHead
 from pidm_agents.nn.features import Features
 from pidm_agents.nn.networks import CONTEXT_NETWORK, PAPER_NETWORK, TOUR_NETWORK, StateEncoder, head, size_for
 from pidm_agents.nn.training import Monitor, follow_schedule
+from pidm_agents.policy import Policy
 from pidm_agents.settings import Auto, NetworkSettings, positive
 from pidm_agents.vision.shifts import Views, shifts, steering_horizon
 
@@ -392,11 +393,7 @@ class PredictingPolicy(Policy):
         return self.predictor.locate(self.features(rows), expected)
 
     def follow(self, rows: Tensor, carried: Tensor) -> tuple[Tensor, Tensor]:
-        if not isinstance(self.predictor, predictors.SequencePredictor):
-            return super().follow(rows, carried)
-        before = carried.reshape(len(rows), -1).float().expand(-1, len(self.predictor.states))
-        costs = self.predictor.extend(self.features(rows), before)
-        return costs.argmin(dim=1), costs
+        return self.predictor.follow(self.features(rows), carried)
 
     def outputs(self, rows: Tensor, places: Tensor) -> Tensor:
         state = self.features(rows)

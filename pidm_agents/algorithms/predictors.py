@@ -84,6 +84,11 @@ class Predictor(Fitted):
         """See `Policy.locate`. Unless a subclass says otherwise, a place is the step's number."""
         return expected
 
+    def follow(self, states: Tensor, carried: Tensor) -> tuple[Tensor, Tensor]:
+        """See `Policy.follow`."""
+        places = self.locate(states, carried)
+        return places, places + 1
+
     def anchors(self, states: Tensor, places: Tensor) -> Tensor:
         """The (N, count) remembered rows to go by, for `states` at these `places`."""
         raise NotImplementedError
@@ -189,7 +194,11 @@ class SequencePredictor(Predictor):
         return costs - costs.amin(dim=1, keepdim=True)
 
     def locate(self, states: Tensor, expected: Tensor) -> Tensor:
-        return self.extend(states, states.new_zeros(len(states), len(self.first))).argmin(dim=1)
+        return self.follow(states, torch.zeros_like(expected))[0]
+
+    def follow(self, states: Tensor, carried: Tensor) -> tuple[Tensor, Tensor]:
+        costs = self.extend(states, carried.reshape(len(states), -1).float().expand(-1, len(self.first)))
+        return costs.argmin(dim=1), costs
 
     def anchors(self, states: Tensor, places: Tensor) -> Tensor:
         return places[:, None]

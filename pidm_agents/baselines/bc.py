@@ -5,13 +5,14 @@ from typing import Any, ClassVar
 
 import torch
 
-from pidm_agents.agent import Agent, Policy
+from pidm_agents.agent import Agent
 from pidm_agents.baselines.cloning import Batches, CloningPolicy, cloning_trainer
 from pidm_agents.data.table import Table
 from pidm_agents.nn.actions import ActionHead
 from pidm_agents.nn.features import Features
 from pidm_agents.nn.networks import CONTEXT_NETWORK, PAPER_NETWORK, TOUR_NETWORK
 from pidm_agents.nn.training import Monitor
+from pidm_agents.policy import Policy
 from pidm_agents.settings import NetworkSettings
 from pidm_envs.extras import require
 

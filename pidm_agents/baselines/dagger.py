@@ -14,7 +14,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from pidm_agents.agent import Agent, Policy
+from pidm_agents.agent import Agent
 from pidm_agents.baselines.cloning import Batches, CloningPolicy, cloning_trainer, silent_logger
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
@@ -24,6 +24,7 @@ from pidm_agents.nn.actions import ActionHead
 from pidm_agents.nn.features import Features
 from pidm_agents.nn.networks import CONTEXT_NETWORK, size_for
 from pidm_agents.nn.training import Monitor
+from pidm_agents.policy import Policy
 from pidm_agents.rollout import MAX_COPIES, check_length, for_env
 from pidm_agents.seeding import derive
 from pidm_agents.settings import NetworkSettings, fill_auto, positive

@@ -12,13 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents.agent import Agent, Policy
+from pidm_agents.agent import Agent
 from pidm_agents.baselines.cloning import Batches, silent_logger
 from pidm_agents.data.table import Table
 from pidm_agents.nn.actions import ActionHead
 from pidm_agents.nn.features import Features
 from pidm_agents.nn.networks import mlp
 from pidm_agents.nn.training import Monitor
+from pidm_agents.policy import Policy
 from pidm_agents.seeding import derive
 from pidm_agents.settings import Settings, positive
 from pidm_agents.tasks import opened_copies
