@@ -38,6 +38,14 @@ def test_version_1_files_still_give_their_actions(name):
         np.testing.assert_allclose(action, expected, atol=1e-4)
 
 
+def test_a_version_1_file_that_reads_images_still_gives_its_actions():
+    agent, state = load_agent(FIXTURES / "version1-pidm-shift.pidm"), None
+    for step, expected in enumerate([0.49064, 0.43366, 0.33593]):
+        stripes = (7 * np.indices((32, 32, 3)).sum(axis=0) + 40 * step).astype(np.uint8)
+        action, state = agent.predict(stripes, state)
+        assert action == pytest.approx([expected], abs=1e-4)
+
+
 @pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.999])
 def test_a_cut_off_file_is_named(saved, kept):
     _, path = saved
