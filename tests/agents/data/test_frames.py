@@ -60,3 +60,15 @@ def test_a_full_temporary_folder_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(frames, "_latest", {})
     with pytest.raises(OSError, match=r"No space left.*TMPDIR"):
         load_demos(tmp_path / "demos.npz")
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_frames_that_numpy_saved_load_alike_and_are_refused_when_cut_off(tmp_path, save, order):
+    path = tmp_path / "log.npz"
+    save(path, obs=np.asarray(FRAMES, order=order), actions=np.arange(100.0), episode_ends=[10, 100])
+    assert np.array_equal(np.concatenate(load_demos(path).observations), FRAMES)
+    content = path.read_bytes()
+    path.write_bytes(content[:500_000] + bytes(100) + content[500_100:])
+    with pytest.raises(ValueError, match=r"log\.npz.* is cut off"):
+        load_demos(path)

@@ -12,6 +12,7 @@ import pytest
 import toys
 
 from pidm_agents import registry, run_suite
+from pidm_agents.experiments.store import load_results
 from pidm_agents.reports.bench import rebuild_report
 
 TESTS = Path(toys.__file__).parent
@@ -192,9 +193,12 @@ def test_a_version_1_folder_still_gives_its_table(tmp_path):
     stored = table(folder)
     (folder / "results.csv").unlink()
     assert len(rebuild_report(folder).scored) == 2 and table(folder) == stored
+    assert load_results(folder).scored.score.tolist() == rebuild_report(folder).scored.score.tolist()
 
 
-@pytest.mark.parametrize("kind", ["efficiency", "scaled", "predictor-error", "bandit", "context"])
+@pytest.mark.parametrize(
+    "kind", ["efficiency", "scaled", "predictor-error", "bandit", "context", "milestones"]
+)
 def test_any_section_copes_with_results_that_it_has_no_use_for(suite, tmp_path, in_process, kind):
     path = suite(f"[agents.broken]\nagent = 'toys:Missing'\n[[report]]\nkind = '{kind}'")
     assert run_suite(path, tmp_path / "out", agents=["broken"], seeds=1).scored.empty
