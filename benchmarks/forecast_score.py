@@ -47,7 +47,8 @@ def cells_of(name: str, results: Path) -> list[dict]:
             task = Task.of(made)
         subsets = [subset for key in cell.index if (subset := trials[key].demonstrations())]
         try:
-            found = [forecast(s, task.observation_space, task.action_space, task.match_on) for s in subsets]
+            given = task.observation_space, task.action_space, task.match_on or None
+            found = [forecast(subset, *given) for subset in subsets]
         except TooLittleDataError as error:
             print(f"No forecast for {env} from {demos}: {error}")
             continue

@@ -1,9 +1,14 @@
-"""Guessing what a user meant to type."""
+"""Wording for messages: counts, and guesses at what a user meant to type."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 MAX_SHOWN = 40  # a table may have thousands of columns
+
+
+def counted(number: int, noun: str) -> str:
+    """As in "1 episode" and "1,080 steps"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:

@@ -42,7 +42,7 @@ def check_demos(
     demos: Demonstrations,
     observation_space: spaces.Space | None = None,
     action_space: spaces.Space | None = None,
-    match_on: Sequence[int] = (),
+    match_on: Sequence[int] | None = None,
 ) -> Checkup:
     """Look for faults, and forecast whether PIDM will pay. Ranges are checked against the spaces given."""
     faults, notes = [], []

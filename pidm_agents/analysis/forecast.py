@@ -56,7 +56,7 @@ def forecast(
     demos: Demonstrations,
     observation_space: spaces.Space | None = None,
     action_space: spaces.Space | None = None,
-    match_on: Sequence[int] = (),
+    match_on: Sequence[int] | None = None,
 ) -> Forecast:
     """Forecast from `demos`, of which one episode is enough. No network is trained."""
     data = Transitions.of(demos, observation_space, action_space, match_on)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium import spaces
 
-from pidm_agents.data.columns import Columns, noise_columns
+from pidm_agents.data.columns import Columns, noise_columns, phase_columns
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.inferred import look_like_ids
 from pidm_agents.data.repair import flatten
@@ -43,15 +43,20 @@ class Transitions:
         demos: Demonstrations,
         observation_space: spaces.Space | None = None,
         action_space: spaces.Space | None = None,
-        match_on: Sequence[int] = (),
+        match_on: Sequence[int] | None = None,
         k: int = 1,
         keep_noise: bool = False,
     ) -> "Transitions":
-        """Take the triples of `demos`. A space that is not given is guessed; see `tabulate`."""
+        """Take the triples of `demos`. A space that is not given is guessed; see `tabulate`.
+
+        Without `match_on`, the phases are found as the agents find them.
+        """
         if not (isinstance(k, int | np.integer) and k >= 1):
             raise ValueError(f"k must be a whole number, 1 or more, not {k!r}")
         table, observation_space, action_space = tabulate(demos, observation_space, action_space)
-        width, matched = table.observations.shape[1], list(match_on)
+        width, is_id = table.observations.shape[1], categories(observation_space)[1] > 0
+        columns = Columns.of(table, is_id)
+        matched = list(phase_columns(table, columns) if match_on is None else match_on)
         if outside := [column for column in matched if not 0 <= column < width]:
             raise ValueError(f"match_on names column {outside[0]}, but the columns are 0 to {width - 1}")
         rows = np.flatnonzero(table.acted & table.has_future)
@@ -61,8 +66,6 @@ class Transitions:
             )
         rows = spread_out(rows, min(MAX_TRIPLES, MAX_VALUES // width))
 
-        is_id = categories(observation_space)[1] > 0
-        columns = Columns.of(table, is_id)
         used = ~columns.constant
         if not keep_noise:
             used &= ~noise_columns(table, columns, one_hot(table.actions, categories(action_space)[1] > 0))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from pidm_agents.cli.options import EnvArgs, EnvOption, JsonFlag, Seed, emit, parse_pairs, show_progress
+from pidm_agents.hints import counted
 
 
 def collect(
@@ -32,5 +33,5 @@ def collect(
     demos.save(out)
     returns = [float(episode.rewards.sum()) for episode in demos if episode.rewards is not None]
     result = {"path": out, "episodes": len(demos), "steps": demos.steps, "returns": returns}
-    text = f"Wrote {len(demos):,} episodes, {demos.steps:,} steps, to {out}"
+    text = f"Wrote {counted(len(demos), 'episode')}, {counted(demos.steps, 'step')}, to {out}"
     emit(result, f"{text} (mean return {sum(returns) / len(returns):.4g})", as_json)

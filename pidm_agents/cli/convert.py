@@ -8,6 +8,7 @@ import typer
 
 from pidm_agents.cli.options import EnvArgs, JsonFlag, emit, parse_pairs
 from pidm_agents.cli.reading import ReadOptions, published_for, read_demos
+from pidm_agents.hints import counted
 
 
 def convert(
@@ -64,7 +65,7 @@ def convert(
         "notes": notes,
     }
     lines = [
-        f"Wrote {len(demos):,} episodes, {demos.steps:,} steps, to {path}",
+        f"Wrote {counted(len(demos), 'episode')}, {counted(demos.steps, 'step')}, to {path}",
         *(f"Note: {n}" for n in notes),
     ]
     emit(result, "\n".join(lines), as_json)

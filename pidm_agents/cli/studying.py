@@ -34,7 +34,7 @@ class Study:
     """All but `demos` and `match_on` are `None` without an environment."""
 
     demos: "Demonstrations"
-    match_on: tuple[int, ...]
+    match_on: tuple[int, ...] | None  # `None` leaves the phases to be found
     observation_space: "Space | None" = None
     action_space: "Space | None" = None
     position_columns: tuple[int, int] | None = None
@@ -54,28 +54,16 @@ def read_study(
     if env_id is None:
         if env_args:
             raise ValueError("--env-arg needs --env")
-        demos = read_demos(source, read)
-        return Study(demos, tuple(match_on or _phases(demos)))
+        return Study(read_demos(source, read), tuple(match_on or ()) or None)
     with make_env(env_id, **parse_pairs(env_args)) as env:
         task, base = Task.of(env), env.unwrapped
         demos = read_demos(source, read, task.name or env_id)
         check_same_task(env, demos)
         return Study(
             demos,
-            tuple(match_on or task.match_on),
+            tuple(match_on or task.match_on) or None,
             task.observation_space,
             task.action_space,
             getattr(base, "position_columns", None),
             base.draw_map() if hasattr(base, "draw_map") else None,
         )
-
-
-def _phases(demos: "Demonstrations") -> tuple[int, ...]:
-    """What an agent without an environment would match on."""
-    import numpy as np
-
-    from pidm_agents.analysis.transitions import tabulate
-    from pidm_agents.data.columns import Columns, phase_columns
-
-    table = tabulate(demos, None, None)[0]
-    return phase_columns(table, Columns.of(table, np.zeros(table.observations.shape[1], dtype=bool)))

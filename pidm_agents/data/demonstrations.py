@@ -11,6 +11,7 @@ import numpy as np
 from pidm_agents.data import frames, trees
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.trees import Tree
+from pidm_agents.hints import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,7 +207,7 @@ class Demonstrations:
 
     def __repr__(self) -> str:
         origin = "".join(f", {part}" for part in (self.env_id, self.source) if part)
-        return f"Demonstrations({len(self)} episodes, {self.steps} steps{origin})"
+        return f"Demonstrations({counted(len(self), 'episode')}, {counted(self.steps, 'step')}{origin})"
 
     @property
     def steps(self) -> int:
@@ -226,7 +227,7 @@ class Demonstrations:
     def sample(self, n: int, seed: int = 0) -> "Demonstrations":
         """`n` random episodes. With one seed, a larger sample starts with the smaller one."""
         if not 1 <= n <= len(self):
-            raise ValueError(f"cannot take {n} of {len(self)} episodes; ask for 1 to {len(self)}")
+            raise ValueError(f"cannot take {n} of {counted(len(self), 'episode')}; ask for 1 to {len(self)}")
         return self[np.random.default_rng(seed).permutation(len(self))[:n]]
 
     def without_actions(self) -> "Demonstrations":

@@ -10,6 +10,7 @@ from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.formats import csv, hdf5, minari, native
 from pidm_agents.data.load import FORMATS, format_of, minari_root
+from pidm_agents.hints import counted
 
 WRITABLE = ("npz", "csv", "hdf5", "minari")
 
@@ -59,7 +60,8 @@ def save_demos(
         raise FileExistsError(f"{target} holds more than a Minari dataset; choose another name")
     notes = []
     if open_ended := sum(len(episode) == trees.length(episode.observations) for episode in demos):
-        loss = f"Minari needs the observation after each action, and {open_ended} episodes lack their last"
+        episodes = counted(open_ended, "episode")
+        loss = f"Minari needs an observation after each action; the last is missing from {episodes}"
         if not allow_loss:
             raise ValueError(f"{loss}; pass --allow-loss to drop their last actions, or write npz")
         notes.append(f"{loss}, so their last actions were dropped")

@@ -10,6 +10,7 @@ from pidm_agents.data.load import load_demos
 from pidm_agents.data.published import PUBLISHED, DataNotFoundError, load_published, published_name
 from pidm_agents.experiments.spec import EnvEntry
 from pidm_agents.experts.builtin import collect
+from pidm_agents.hints import counted
 from pidm_agents.preparation import load_preparation
 from pidm_agents.tasks import make_env, task_of
 
@@ -22,7 +23,7 @@ class Pool:
     @property
     def note(self) -> str:
         """Who played, for the report."""
-        played = f"{len(self.demos)} episodes, {self.demos.source or 'from a file'}"
+        played = f"{counted(len(self.demos), 'episode')}, {self.demos.source or 'from a file'}"
         if self.stand_in_for is None:
             return played
         return (

@@ -20,6 +20,7 @@ from pidm_agents.data.formats import native
 from pidm_agents.data.formats.archive import open_archive
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.spaces import row_width
+from pidm_agents.hints import counted
 from pidm_agents.recording.controls import Controls, Inputs, make_controls
 from pidm_agents.recording.screen import Screen
 from pidm_agents.seeding import derive
@@ -107,7 +108,7 @@ class Recorder:
     @property
     def status(self) -> str:
         """A line for the player."""
-        so_far = f"{len(self._rewards)} steps, return {sum(self._rewards):.4g}"
+        so_far = f"{counted(len(self._rewards), 'step')}, return {sum(self._rewards):.4g}"
         number = f"Episode {self.result.total + 1}"
         match self.phase:
             case Phase.READY:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from pidm_agents.experiments.spec import short_name
 from pidm_agents.experiments.store import Results
+from pidm_agents.hints import counted
 from pidm_agents.reports import blocks
 from pidm_agents.reports.blocks import Block, Heading, Picture, Table, Text
 
@@ -97,7 +98,9 @@ def method(results: Results) -> Iterator[Block]:
         if name in played or len(run["envs"]) <= MAX_PANELS:
             made = " ".join([entry["id"], _pairs(entry["options"])]).strip()
             data = " / ".join(played.get(name, "–"))
-            rows.append([short_name(name), made, data, f"{entry['measure']}, {entry['rollouts']} rollouts"])
+            rows.append(
+                [short_name(name), made, data, f"{entry['measure']}, {counted(entry['rollouts'], 'rollout')}"]
+            )
     if rows:
         yield Table(["Environment", "Made as", "Demonstrations", "Measure"], rows)
     rows = []
@@ -110,9 +113,8 @@ def method(results: Results) -> Iterator[Block]:
         )
     yield Table(["Agent", "Registered as", "Settings", "Seeds", "CPU-seconds to train"], rows)
     stacks = dict.fromkeys(", ".join(f"{k} {v}" for k, v in versions.items()) for versions in scored.versions)
-    yield Text(
-        f"{len(scored):,} trials took {scored.seconds.sum() / 60:.1f} CPU-minutes. {'. '.join(stacks)}"
-    )
+    minutes = scored.seconds.sum() / 60
+    yield Text(f"{counted(len(scored), 'trial')} took {minutes:.1f} CPU-minutes. {'. '.join(stacks)}")
 
 
 def _pairs(values: dict[str, object]) -> str:
