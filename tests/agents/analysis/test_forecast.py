@@ -16,8 +16,9 @@ def test_it_pays_when_the_hand_is_unsteady_and_actions_reach_every_future(cursor
 
 
 def test_phases_are_found_when_none_are_named(maze_demos):
-    named = forecast(maze_demos, match_on=range(4, 32, 3))
-    assert forecast(maze_demos).pays and named.pays and not forecast(maze_demos, match_on=()).pays
+    found = forecast(maze_demos)
+    assert found == forecast(maze_demos, match_on=range(4, 32, 3)) and found.pays
+    assert found.bias < 1e-6 < 0.1 < forecast(maze_demos, match_on=()).bias
 
 
 def test_it_does_not_pay_when_the_state_already_tells_the_action(cursor):
