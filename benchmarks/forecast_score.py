@@ -2,7 +2,7 @@
 
     PIDM_DATA_DIR=path/to/data python benchmarks/forecast_score.py [SUITE ...] [--results DIR]
 
-It reads DIR/<suite>/results.csv, by default of every suite in benchmarks/results. A cell is an environment
+It reads DIR/<suite>/results.csv, by default of three suites in benchmarks/results. A cell is an environment
 and a number of demonstrations. PIDM paid in a cell if the 95% interval of its lead over the seeds lies above
 zero. The cell's forecast is that of most seeds, each made from the subset that the seed trained on.
 """
@@ -89,7 +89,7 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help="a suite's name or TOML file")
     parser.add_argument("--results", type=Path, default=Path(__file__).parent / "results", metavar="DIR")
     given = parser.parse_args()
-    names = given.suites or sorted(path.parent.name for path in given.results.glob("*/results.csv"))
+    names = given.suites or ["navigation", "navigation-hard", "public"]
     cells = pd.DataFrame([cell for name in names for cell in cells_of(name, given.results)])
     if cells.empty:
         raise SystemExit(f"{given.results} has no results of both pidm and bc on two seeds; run `pidm bench`")
