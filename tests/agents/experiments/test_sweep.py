@@ -68,7 +68,7 @@ def test_a_killed_run_resumes_and_a_second_run_waits(suite, tmp_path, request):
     path = suite(f"settings = {{ pause = 0.3, log = '{log}' }}")
     command = ["pidm_agents", "bench", path, "--out", out, "--workers", 1]
     with started(*command):
-        wait_for(lambda: len(lines(log)) >= 3)
+        wait_for(lambda: len(lines(log)) >= 3 and len(list(out.glob("trials/[!.]*"))) >= 2)
     worker = Path("/proc", lines(log)[0], "cmdline")
     wait_for(lambda: not (worker.exists() and worker.read_bytes()))  # no orphan is left
     finished, begun = len(list(out.glob("trials/[!.]*"))), len(lines(log))
