@@ -14,7 +14,20 @@ from pidm_agents.nn.fitted import Fitted
 from pidm_agents.vision.sight import Sight
 
 
-class Policy(Fitted):
+class Follower(Fitted):
+    """What can keep its place in an episode. Unless a subclass says otherwise, that is the step's number."""
+
+    def locate(self, rows: Tensor, expected: Tensor) -> Tensor:
+        """The (N,) places on seeing `rows`. Those `expected` are the last ones plus 1."""
+        return expected
+
+    def follow(self, rows: Tensor, carried: Tensor) -> tuple[Tensor, Tensor]:
+        """The places on seeing `rows`, and what to carry to the next step. An episode starts with zeros."""
+        places = self.locate(rows, carried)
+        return places, places + 1
+
+
+class Policy(Follower):
     """Everything that an agent has learned. An algorithm's subclass adds its networks and `outputs`."""
 
     timed = False  # whether it keeps its *place*, a whole number, from step to step; see `follow`
@@ -31,15 +44,6 @@ class Policy(Fitted):
             torch.from_numpy(a).to(self.features.scale.device) for a in (table.observations, table.actions)
         )
         return torch.cat([self.features(part) for part in rows.split(2**16)]), self.actions.encode(actions)
-
-    def locate(self, rows: Tensor, expected: Tensor) -> Tensor:
-        """The (N,) places on seeing `rows`. Those `expected` are the last ones plus 1."""
-        return expected
-
-    def follow(self, rows: Tensor, carried: Tensor) -> tuple[Tensor, Tensor]:
-        """The places on seeing `rows`, and what to carry to the next step. An episode starts with zeros."""
-        places = self.locate(rows, carried)
-        return places, places + 1
 
     def outputs(self, rows: Tensor, places: Tensor) -> Tensor:
         """Observation rows with any history's columns, and their places, to the action head's input."""

@@ -17,6 +17,7 @@ from pidm_agents.nn.features import Features
 from pidm_agents.nn.fitted import Fitted
 from pidm_agents.nn.neighbours import Neighbours
 from pidm_agents.nn.networks import StateEncoder, head
+from pidm_agents.policy import Follower
 from pidm_agents.settings import NetworkSettings
 
 TOO_CLOSE = 5  # steps: in training, a state's neighbours must lie further than this along its episode
@@ -66,8 +67,8 @@ class Horizons(Fitted):
         return torch.cat([inputs, (horizon[:, None] == torch.arange(self.count).to(horizon)).float()], dim=1)
 
 
-class Predictor(Fitted):
-    """Remembers the demonstrations. Subclasses choose the anchors."""
+class Predictor(Follower):
+    """Remembers the demonstrations. Subclasses choose the anchors. It locates features, not raw rows."""
 
     states: Tensor  # (N, features), episode after episode
     last: Tensor  # (N,) the last row of each row's episode
@@ -79,15 +80,6 @@ class Predictor(Fitted):
     def remember(self, table: Table, states: Tensor, features: Features) -> None:
         """Take in the demonstrations: `states` are the features of `table`'s rows."""
         self.keep(states=states, last=table.last)
-
-    def locate(self, states: Tensor, expected: Tensor) -> Tensor:
-        """See `Policy.locate`. Unless a subclass says otherwise, a place is the step's number."""
-        return expected
-
-    def follow(self, states: Tensor, carried: Tensor) -> tuple[Tensor, Tensor]:
-        """See `Policy.follow`."""
-        places = self.locate(states, carried)
-        return places, places + 1
 
     def anchors(self, states: Tensor, places: Tensor) -> Tensor:
         """The (N, count) remembered rows to go by, for `states` at these `places`."""
