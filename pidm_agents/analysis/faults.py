@@ -17,6 +17,7 @@ from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.repair import idle_steps, shift_actions
 from pidm_agents.data.spaces import categories, parts, to_rows
 from pidm_agents.data.table import Table, bounds
+from pidm_agents.hints import counted
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def check_demos(
 
 
 def _shifted(shift: int) -> Fault:
-    rows = f"{abs(shift)} row{'s' * (abs(shift) > 1)}"
+    rows = counted(abs(shift), "row")
     problem = f"Actions are logged {rows} " + (
         "late: each goes with a step that had already happened."
         if shift > 0
@@ -147,7 +148,7 @@ def _out_of_range(demos: Demonstrations, field: str, space: spaces.Space) -> Ite
             fix += "; if the environment clipped them, train with the setting clip_actions=true."
         else:
             fix += f", which --read {field}=... names."
-        problem = f"The {field} of {steps:,} step{'s' * (steps > 1)} are out of range, such as {example}."
+        problem = f"The {field} of {counted(steps, 'step')} are out of range, such as {example}."
         yield Fault("out-of-range", problem, fix, tuple(numbers))
 
 

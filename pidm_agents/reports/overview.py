@@ -64,7 +64,7 @@ def scores(results: Results) -> Iterator[Block]:
         for agent, own in blocks.groups(rows, "agent").items():
             cells = [blocks.estimate(own.score[own.demos.isin([size, 0])], scale) for size in sizes]
             body.append([agent, *(cells if own.demos.any() else [cells[0]] + [""] * (len(sizes) - 1))])
-        header = [f"{size} demo{'s' * (size > 1)}" if size else "score" for size in sizes]
+        header = [counted(size, "demo") if size else "score" for size in sizes]
         yield Table([short_name(name), *header], body)
 
 

@@ -11,6 +11,7 @@ from PIL import Image
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath, atomic_write
 from pidm_agents.films import gif
+from pidm_agents.hints import counted
 from pidm_agents.reports.blocks import COLOURS
 from pidm_agents.rollout import play
 
@@ -23,7 +24,7 @@ def save_paths(
 ) -> None:
     """Draw the demonstrations and each titled policy's first evaluation episodes on a navigation task."""
     x, y = env.unwrapped.position_columns
-    drawn = {f"{len(demos)} simulated demonstration{'s' * (len(demos) > 1)}": list(demos.observations)}
+    drawn = {counted(len(demos), "simulated demonstration"): list(demos.observations)}
     for title, policy in policies.items():
         drawn[title] = [
             np.array(r.observations) for r in play(policy, env, episodes, seed, "evaluate", record=True)
