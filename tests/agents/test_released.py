@@ -1,0 +1,37 @@
+"""Agents train and act as they did in release 0.1.0, and its files give the same actions."""
+
+import json
+
+import numpy as np
+import pytest
+import released
+from released import CASES, FOLDER
+
+from pidm_agents import load_agent, registry
+from pidm_agents.algorithms.replay import Replay
+
+RECORDED = json.loads((FOLDER / "recorded.json").read_text())
+
+
+def assert_as_recorded(agent, case, tolerance):
+    found = {
+        "actions": released.actions(agent, case),
+        "sampled": released.actions(agent, case, deterministic=False),
+        "scores": released.scores(agent, case),
+    }
+    for key, values in found.items():
+        np.testing.assert_allclose(values, RECORDED[case][key], rtol=tolerance, atol=tolerance, err_msg=key)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_version_1_checkpoint_gives_its_actions_and_scores(case):
+    load = Replay.load if case == "replay" else load_agent
+    assert_as_recorded(load(FOLDER / f"{case}.pidm", **released.own_parts(case)), case, 1e-3)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_training_from_the_same_seed_gives_the_same_agent(case):
+    if reason := registry.unavailable(CASES[case][0]):
+        pytest.skip(reason)
+    assert RECORDED[case]["settings"].items() <= released.default_settings(case).items()
+    assert_as_recorded(released.untrained(case).learn(), case, 5e-3)
