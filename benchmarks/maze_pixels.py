@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from pidm_agents import BC, PIDM, collect, evaluate
-from pidm_agents.intervals import mean_interval
+from pidm_agents.base.intervals import mean_interval
 
 ENV, OPTIONS = "PIDM-Maze-v0", {"observation": "pixels"}
 SIZES, SEEDS, ROLLOUTS = (1, 5), 5, 20

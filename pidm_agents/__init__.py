@@ -1,49 +1,53 @@
 """Agents that imitate from very few demonstrations. Importing this package registers the environments."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import pidm_envs  # noqa: F401
+from pidm_agents.compat.modules import MOVED, MovedModules
 
 if TYPE_CHECKING:
-    from pidm_agents.agent import Agent, load_agent
     from pidm_agents.algorithms.nearest_neighbor import NearestNeighbor
     from pidm_agents.algorithms.pidm import PIDM
     from pidm_agents.baselines.bc import BC
     from pidm_agents.baselines.dagger import DAgger
     from pidm_agents.baselines.gail import GAIL
+    from pidm_agents.core.agent import Agent, load_agent
+    from pidm_agents.core.evaluation import Evaluation, evaluate
+    from pidm_agents.core.registry import list_agents, make_agent, register_agent
     from pidm_agents.data.demonstrations import Demonstrations, Episode
     from pidm_agents.data.load import load_demos
     from pidm_agents.data.published import load_published
-    from pidm_agents.evaluation import Evaluation, evaluate
     from pidm_agents.experiments.comparison import compare
     from pidm_agents.experts.builtin import collect, make_expert
-    from pidm_agents.registry import list_agents, make_agent, register_agent
     from pidm_agents.reports.bench import run_suite
     from pidm_envs.contracts import Expert
 
+sys.meta_path.append(MovedModules())
+
 # Each name is imported when it is first used, so that reading a file does not wait for torch.
 _MODULE_OF = {
-    "Agent": ".agent",
+    "Agent": ".core.agent",
     "BC": ".baselines.bc",
     "DAgger": ".baselines.dagger",
     "Demonstrations": ".data.demonstrations",
     "Episode": ".data.demonstrations",
-    "Evaluation": ".evaluation",
+    "Evaluation": ".core.evaluation",
     "Expert": "pidm_envs.contracts",
     "GAIL": ".baselines.gail",
     "NearestNeighbor": ".algorithms.nearest_neighbor",
     "PIDM": ".algorithms.pidm",
     "collect": ".experts.builtin",
     "compare": ".experiments.comparison",
-    "evaluate": ".evaluation",
-    "list_agents": ".registry",
-    "load_agent": ".agent",
+    "evaluate": ".core.evaluation",
+    "list_agents": ".core.registry",
+    "load_agent": ".core.agent",
     "load_demos": ".data.load",
     "load_published": ".data.published",
-    "make_agent": ".registry",
+    "make_agent": ".core.registry",
     "make_expert": ".experts.builtin",
-    "register_agent": ".registry",
+    "register_agent": ".core.registry",
     "run_suite": ".reports.bench",
 }
 
@@ -73,6 +77,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name in MOVED:
+        return import_module(f"{__name__}.{name}")
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_MODULE_OF[name], __name__), name)

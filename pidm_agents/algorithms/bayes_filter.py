@@ -9,12 +9,12 @@ from typing import Any, ClassVar, Literal
 import gymnasium as gym
 import numpy as np
 
-from pidm_agents import registry
-from pidm_agents.checkpoint import read_checkpoint, write_checkpoint
+from pidm_agents.base.seeding import derive
+from pidm_agents.base.settings import Auto, Checked, build, fill_auto
+from pidm_agents.core import registry
+from pidm_agents.core.tasks import Task, attribute_of, opened
 from pidm_agents.data.files import StrPath
-from pidm_agents.seeding import derive
-from pidm_agents.settings import Auto, Checked, build, fill_auto
-from pidm_agents.tasks import Task, attribute_of, opened
+from pidm_agents.io.checkpoint import read_checkpoint, write_checkpoint
 
 TINY = 1e-300  # stands for a probability of 0, so that impossible evidence leaves no NaN
 

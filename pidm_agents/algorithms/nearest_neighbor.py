@@ -6,14 +6,14 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from pidm_agents.agent import Agent
-from pidm_agents.data.table import Table
-from pidm_agents.nn.actions import ActionHead
-from pidm_agents.nn.features import Features
+from pidm_agents.base.settings import Settings, positive
+from pidm_agents.core.agent import Agent
+from pidm_agents.core.policy import Policy
+from pidm_agents.data.dataset import Dataset
 from pidm_agents.nn.neighbours import Neighbours
 from pidm_agents.nn.training import Monitor
-from pidm_agents.policy import Policy
-from pidm_agents.settings import Settings, positive
+from pidm_agents.preprocess.actions import ActionHead
+from pidm_agents.preprocess.features import Features
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,9 @@ class NearestNeighbor(Agent[NearestNeighborSettings]):
     def build_policy(self, features: Features, actions: ActionHead) -> Policy:
         return CopyingPolicy(features, actions, self.settings.neighbors)
 
-    def fit(self, table: Table, monitor: Monitor) -> None:
+    def fit(self, dataset: Dataset, monitor: Monitor) -> None:
         policy = cast(CopyingPolicy, self.policy)
-        states, targets = policy.read(table)
-        acted = torch.from_numpy(table.acted)
+        states, targets = policy.read(dataset)
+        acted = torch.from_numpy(dataset.acted)
         policy.neighbours.fit(states[acted], policy.features.matched)
         policy.keep(targets=targets[acted])

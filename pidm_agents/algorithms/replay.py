@@ -5,13 +5,13 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from pidm_agents.agent import Agent
-from pidm_agents.data.table import Table
-from pidm_agents.nn.actions import ActionHead
-from pidm_agents.nn.features import Features
+from pidm_agents.base.settings import Settings
+from pidm_agents.core.agent import Agent
+from pidm_agents.core.policy import Policy
+from pidm_agents.data.dataset import Dataset
 from pidm_agents.nn.training import Monitor
-from pidm_agents.policy import Policy
-from pidm_agents.settings import Settings
+from pidm_agents.preprocess.actions import ActionHead
+from pidm_agents.preprocess.features import Features
 
 
 class ReplayingPolicy(Policy):
@@ -33,6 +33,6 @@ class Replay(Agent[Settings]):
     def build_policy(self, features: Features, actions: ActionHead) -> Policy:
         return ReplayingPolicy(features, actions)
 
-    def fit(self, table: Table, monitor: Monitor) -> None:
-        first = table.acted & (table.first == table.first[table.acted][0])
-        cast(ReplayingPolicy, self.policy).keep(targets=self.policy.read(table)[1][torch.from_numpy(first)])
+    def fit(self, dataset: Dataset, monitor: Monitor) -> None:
+        first = dataset.acted & (dataset.first == dataset.first[dataset.acted][0])
+        cast(ReplayingPolicy, self.policy).keep(targets=self.policy.read(dataset)[1][torch.from_numpy(first)])

@@ -86,7 +86,9 @@ def action_fans(
     check_plane(data, columns)
     members, plane = cluster_states(data, clusters, seed), list(columns)
     observations = data.observations
-    moves = data.table.observations[data.table.ahead(data.rows, data.k)][:, plane] - observations[:, plane]
+    moves = (
+        data.dataset.observations[data.dataset.ahead(data.rows, data.k)][:, plane] - observations[:, plane]
+    )
     # An ellipse, as the two columns may have different units. Equal moves in all directions lie on it.
     reach = np.sqrt(2 * np.square(moves).mean(axis=0))
     states = observations[[cluster[0] for cluster in members]].repeat(len(DIRECTIONS), axis=0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pidm_agents.analysis.transitions import Transitions
-from pidm_agents.data.table import spread_out
+from pidm_agents.data.dataset import spread_out
 
 MAX_SHIFT = 3
 FLOOR = 1e-4  # of the action's variance: errors below it are all as good as none
@@ -16,15 +16,15 @@ def likely_shift(data: Transitions) -> int:
     either alone. A mere reaction to a state is not, so feedback is not mistaken for a shift. The shifted
     action must also be told clearly better than the one on the step's own row.
     """
-    table, rows = data.table, data.rows
+    dataset, rows = data.dataset, data.rows
     shifts = np.arange(-MAX_SHIFT, MAX_SHIFT + 1)
-    inner = (rows - MAX_SHIFT >= table.first[rows]) & (rows + MAX_SHIFT <= table.last[rows])
-    chosen = spread_out(np.flatnonzero(inner & table.acted[table.ahead(rows, MAX_SHIFT)]), 5000)
+    inner = (rows - MAX_SHIFT >= dataset.first[rows]) & (rows + MAX_SHIFT <= dataset.last[rows])
+    chosen = spread_out(np.flatnonzero(inner & dataset.acted[dataset.ahead(rows, MAX_SHIFT)]), 5000)
     if len(chosen) < 30 + 4 * data.states.shape[1]:
         return 0
     chosen = chosen[_ordinary(data.states[chosen], data.futures[chosen])]
     before, after = data.states[chosen], data.futures[chosen]
-    actions = _standardised(data.encode(table.actions[(rows[chosen, None] + shifts).ravel()]))
+    actions = _standardised(data.encode(dataset.actions[(rows[chosen, None] + shifts).ravel()]))
     actions = actions.reshape(len(chosen), -1)  # each shift's action, side by side
     by_before, by_after, by_both = (
         _squared_residuals(design, actions).reshape(len(chosen), len(shifts), -1).mean(axis=(0, 2)) + FLOOR

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from pidm_agents.intervals import RESAMPLES
+from pidm_agents.base.intervals import RESAMPLES
 
 
 def fewest_demos(curves: Mapping[str, pd.DataFrame], level: float) -> dict[str, np.ndarray]:

@@ -12,12 +12,12 @@ from pidm_agents.analysis.action_timing import likely_shift
 from pidm_agents.analysis.forecast import Forecast, forecast
 from pidm_agents.analysis.outliers import outlying_episodes
 from pidm_agents.analysis.transitions import TooLittleDataError, Transitions, tabulate
+from pidm_agents.base.messages import counted
 from pidm_agents.data.columns import Columns
+from pidm_agents.data.dataset import Dataset, bounds
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.repair import idle_steps, shift_actions
 from pidm_agents.data.spaces import categories, parts, to_rows
-from pidm_agents.data.table import Table, bounds
-from pidm_agents.hints import counted
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ def check_demos(
             for space in (observation_space, action_space)
         )
     task = observation_space, action_space, match_on
-    table, known_space, _ = tabulate(demos, observation_space, action_space)
-    faults += [*_spikes(table), *_overruns(table, known_space), *_idle_starts(demos), *_duplicates(demos)]
+    dataset, known_space, _ = tabulate(demos, observation_space, action_space)
+    faults += [*_spikes(dataset), *_overruns(dataset, known_space), *_idle_starts(demos), *_duplicates(demos)]
 
     data, aligned = None, demos
     with suppress(TooLittleDataError):  # the forecast reports it
@@ -101,16 +101,16 @@ def _idle_starts(demos: Demonstrations) -> Iterator[Fault]:
         yield Fault("idle", problem, "Read with --read trim_idle=true.", tuple(numbers))
 
 
-def _overruns(table: Table, space: spaces.Space) -> Iterator[Fault]:
+def _overruns(dataset: Dataset, space: spaces.Space) -> Iterator[Fault]:
     """A smoothly moving column that ends most episodes pinned at its extreme, and is not there otherwise."""
-    firsts, lasts = np.unique(table.first), np.unique(table.last)
+    firsts, lasts = np.unique(dataset.first), np.unique(dataset.last)
     tails = np.maximum(lasts[:, None] - np.arange(5), firsts[:, None])
-    for column in np.flatnonzero(Columns.of(table, categories(space)[1] > 0).continuous):
-        values = table.observations[:, column]
+    for column in np.flatnonzero(Columns.of(dataset, categories(space)[1] > 0).continuous):
+        values = dataset.observations[:, column]
         for extreme in (values.min(), values.max()):
             pinned = values == extreme
             ended = pinned[tails].all(axis=1) & ~pinned[firsts]
-            released = (pinned[:-1] & ~pinned[1:] & table.has_future[:-1]).any()
+            released = (pinned[:-1] & ~pinned[1:] & dataset.has_future[:-1]).any()
             if ended.mean() > 0.5 and not released and len(np.unique(values)) > 0.5 * (~pinned).sum() > 20:
                 problem = (
                     f"{ended.sum()} of {len(ended)} episodes end with observation column {column} stuck at "
@@ -152,18 +152,18 @@ def _out_of_range(demos: Demonstrations, field: str, space: spaces.Space) -> Ite
         yield Fault("out-of-range", problem, fix, tuple(numbers))
 
 
-def _spikes(table: Table) -> Iterator[Fault]:
+def _spikes(dataset: Dataset) -> Iterator[Fault]:
     """Readings of a step or two that leave their column's usual range by ten times its width."""
-    starts = np.unique(table.first)
-    for column, values in enumerate(table.observations.T):
+    starts = np.unique(dataset.first)
+    for column, values in enumerate(dataset.observations.T):
         steady = median_filter(values, 5, mode="mirror")
         width = np.ptp(steady)
         if width and len(rows := np.flatnonzero(np.abs(values - steady) > 10 * width)):
-            numbers = np.unique(starts.searchsorted(table.first[rows])).tolist()
+            numbers = np.unique(starts.searchsorted(dataset.first[rows])).tolist()
             problem = (
                 f"Observation column {column} jumps far outside its usual {steady.min():g} to "
                 f"{steady.max():g}, first to {values[rows[0]]:g} in episode number {numbers[0]}, "
-                f"step {rows[0] - table.first[rows[0]]}."
+                f"step {rows[0] - dataset.first[rows[0]]}."
             )
             yield Fault("spike", problem, f"Correct the readings, or {_leave_out(numbers)}", tuple(numbers))
 

@@ -15,11 +15,11 @@ import numpy as np
 from gymnasium import spaces
 from scipy.spatial import cKDTree
 
-from pidm_agents.algorithms.control import controlled_directions
+from pidm_agents.algorithms.pidm.control import controlled_directions
 from pidm_agents.analysis.action_variance import action_variance
 from pidm_agents.analysis.transitions import TooLittleDataError, Transitions
+from pidm_agents.data.dataset import spread_out
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.data.table import spread_out
 
 NEGLIGIBLE = 0.01  # of the action's variance: a smaller margin is within the noise of the estimates
 FOLDS = 5
@@ -78,7 +78,7 @@ def forecast(
 
 def _held_out_errors(data: Transitions) -> np.ndarray:
     """Predicted minus true futures. Whole episodes are held out in turn, or stretches of the only one."""
-    groups = np.unique(data.table.first[data.rows], return_inverse=True)[1]
+    groups = np.unique(data.dataset.first[data.rows], return_inverse=True)[1]
     if not groups.any():
         groups = data.rows // STRETCH
     folds = groups % FOLDS

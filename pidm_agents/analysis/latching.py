@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from pidm_agents.core.rollout import play
+from pidm_agents.core.tasks import opened
 from pidm_agents.experts.builtin import make_expert
-from pidm_agents.rollout import play
-from pidm_agents.tasks import opened
 
 
 @dataclass(frozen=True)

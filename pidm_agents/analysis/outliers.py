@@ -5,8 +5,8 @@ from scipy.spatial import cKDTree
 
 from pidm_agents.analysis.action_timing import unexplained_actions
 from pidm_agents.analysis.transitions import Transitions
+from pidm_agents.data.dataset import spread_out
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.data.table import spread_out
 
 FEWEST = 8  # episodes, below which there is no telling what is usual
 FOLDS = 5
@@ -26,7 +26,7 @@ def outlying_episodes(demos: Demonstrations, data: Transitions | None) -> dict[s
         "a far lower return than the others": _above(-returns, 0.25 * np.abs(returns)),
     }
     if data is not None:
-        episodes = np.unique(data.table.first).searchsorted(data.table.first[data.rows])
+        episodes = np.unique(data.dataset.first).searchsorted(data.dataset.first[data.rows])
         distances = _medians(*_distances_to_others(data, episodes), len(demos))
         found["states far from those of the others"] = _above(np.log(distances + 0.1), np.log(4))
         errors = _medians(episodes, unexplained_actions(data), len(demos))

@@ -8,11 +8,11 @@ import numpy as np
 from gymnasium import spaces
 
 from pidm_agents.data.columns import Columns, noise_columns, phase_columns
+from pidm_agents.data.dataset import Dataset, spread_out
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.inferred import look_like_ids
 from pidm_agents.data.repair import flatten
 from pidm_agents.data.spaces import categories
-from pidm_agents.data.table import Table, spread_out
 
 MAX_TRIPLES = 50_000  # of more, a fixed random sample is used
 MAX_VALUES = 5_000_000  # the same, for triples times columns
@@ -27,12 +27,12 @@ class TooLittleDataError(ValueError):
 class Transitions:
     """N triples. States are standardised, with ids one-hot, less constant, noise and matched columns."""
 
-    table: Table
+    dataset: Dataset
     observation_space: spaces.Space
     action_space: spaces.Space
     match_on: tuple[int, ...]
     k: int
-    rows: np.ndarray  # (N,) where each state is in `table`
+    rows: np.ndarray  # (N,) where each state is in `dataset`
     states: np.ndarray  # (N, features)
     futures: np.ndarray  # (N, features) the states k steps later
     phases: np.ndarray  # (N,) equal where the `match_on` columns are
@@ -53,13 +53,13 @@ class Transitions:
         """
         if not (isinstance(k, int | np.integer) and k >= 1):
             raise ValueError(f"k must be a whole number, 1 or more, not {k!r}")
-        table, observation_space, action_space = tabulate(demos, observation_space, action_space)
-        width, is_id = table.observations.shape[1], categories(observation_space)[1] > 0
-        columns = Columns.of(table, is_id)
-        matched = list(phase_columns(table, columns) if match_on is None else match_on)
+        dataset, observation_space, action_space = tabulate(demos, observation_space, action_space)
+        width, is_id = dataset.observations.shape[1], categories(observation_space)[1] > 0
+        columns = Columns.of(dataset, is_id)
+        matched = list(phase_columns(dataset, columns) if match_on is None else match_on)
         if outside := [column for column in matched if not 0 <= column < width]:
             raise ValueError(f"match_on names column {outside[0]}, but the columns are 0 to {width - 1}")
-        rows = np.flatnonzero(table.acted & table.has_future)
+        rows = np.flatnonzero(dataset.acted & dataset.has_future)
         if not len(rows):
             raise TooLittleDataError(
                 "no action here is followed by an observation; record actions and what they lead to"
@@ -68,9 +68,11 @@ class Transitions:
 
         used = ~columns.constant
         if not keep_noise:
-            used &= ~noise_columns(table, columns, one_hot(table.actions, categories(action_space)[1] > 0))
+            used &= ~noise_columns(
+                dataset, columns, one_hot(dataset.actions, categories(action_space)[1] > 0)
+            )
         used[matched] = False
-        raw = table.observations[np.concatenate([rows, table.ahead(rows, k)])][:, used].astype(float)
+        raw = dataset.observations[np.concatenate([rows, dataset.ahead(rows, k)])][:, used].astype(float)
         # A rare flag has a tiny standard deviation, so flags go by their range.
         spread = np.where(columns.continuous[used], raw.std(axis=0), np.ptp(raw, axis=0) / 2)
         both = one_hot(raw / np.where(spread > 0, spread, 1), is_id[used])
@@ -79,8 +81,8 @@ class Transitions:
             sample = both[spread_out(np.arange(len(both)), 1000)]
             both = both @ np.linalg.svd(sample, full_matrices=False)[2][:MAX_FEATURES].T
         states, futures = np.split(both, 2)
-        phases = np.unique(table.observations[rows][:, matched], axis=0, return_inverse=True)[1].ravel()
-        return cls(table, observation_space, action_space, tuple(matched), k, rows, states, futures, phases)
+        phases = np.unique(dataset.observations[rows][:, matched], axis=0, return_inverse=True)[1].ravel()
+        return cls(dataset, observation_space, action_space, tuple(matched), k, rows, states, futures, phases)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -88,12 +90,12 @@ class Transitions:
     @property
     def observations(self) -> np.ndarray:
         """(N, observation width) the states as they were recorded."""
-        return self.table.observations[self.rows]
+        return self.dataset.observations[self.rows]
 
     @property
     def actions(self) -> np.ndarray:
         """(N, action features) in their own units, with ids one-hot."""
-        return self.encode(self.table.actions[self.rows])
+        return self.encode(self.dataset.actions[self.rows])
 
     def encode(self, actions: np.ndarray) -> np.ndarray:
         """Action rows with their ids one-hot, so that a variance does not depend on how ids are numbered."""
@@ -102,8 +104,8 @@ class Transitions:
 
 def tabulate(
     demos: Demonstrations, observation_space: spaces.Space | None, action_space: spaces.Space | None
-) -> tuple[Table, spaces.Space, spaces.Space]:
-    """`demos` as a table, and its two spaces.
+) -> tuple[Dataset, spaces.Space, spaces.Space]:
+    """`demos` as a dataset, and its two spaces.
 
     Without a space, observations are unbounded numbers, and actions are ids if stored as a few integers.
     """
@@ -121,7 +123,7 @@ def tabulate(
             action_space = spaces.Box(-np.inf, np.inf, low.shape)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* outside the bounds")  # that warning is about training
-        return Table.of(demos, observation_space, action_space), observation_space, action_space
+        return Dataset.of(demos, observation_space, action_space), observation_space, action_space
 
 
 def one_hot(rows: np.ndarray, is_id: np.ndarray) -> np.ndarray:

@@ -5,15 +5,15 @@ from typing import Any, ClassVar
 
 import torch
 
-from pidm_agents.agent import Agent
+from pidm_agents.base.settings import NetworkSettings
 from pidm_agents.baselines.cloning import Batches, CloningPolicy, cloning_trainer
-from pidm_agents.data.table import Table
-from pidm_agents.nn.actions import ActionHead
-from pidm_agents.nn.features import Features
+from pidm_agents.core.agent import Agent
+from pidm_agents.core.policy import Policy
+from pidm_agents.data.dataset import Dataset
 from pidm_agents.nn.networks import CONTEXT_NETWORK, PAPER_NETWORK, TOUR_NETWORK
 from pidm_agents.nn.training import Monitor
-from pidm_agents.policy import Policy
-from pidm_agents.settings import NetworkSettings
+from pidm_agents.preprocess.actions import ActionHead
+from pidm_agents.preprocess.features import Features
 from pidm_envs.extras import require
 
 
@@ -40,9 +40,9 @@ class BC(Agent[NetworkSettings]):
     def build_policy(self, features: Features, actions: ActionHead) -> Policy:
         return CloningPolicy(features, actions, self.settings)
 
-    def fit(self, table: Table, monitor: Monitor) -> None:
-        states, targets = self.policy.read(table)
-        acted = torch.from_numpy(table.acted)
+    def fit(self, dataset: Dataset, monitor: Monitor) -> None:
+        states, targets = self.policy.read(dataset)
+        acted = torch.from_numpy(dataset.acted)
         trainer = cloning_trainer(self, monitor.updates, lambda loss: monitor.losses.update(loss=loss))
         trainer.set_demonstrations(Batches(states[acted], targets[acted], self.settings.batch_size))
         trainer.train(n_batches=monitor.updates, on_batch_end=monitor.update, progress_bar=False)

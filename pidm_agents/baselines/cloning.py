@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pidm_agents.agent import Agent
-from pidm_agents.nn.actions import ActionHead
-from pidm_agents.nn.features import Features
+from pidm_agents.base.settings import NetworkSettings
+from pidm_agents.core.agent import Agent
+from pidm_agents.core.policy import Policy
 from pidm_agents.nn.networks import StateEncoder, head
 from pidm_agents.nn.training import follow_schedule
-from pidm_agents.policy import Policy
-from pidm_agents.settings import NetworkSettings
+from pidm_agents.preprocess.actions import ActionHead
+from pidm_agents.preprocess.features import Features
 
 
 class CloningPolicy(Policy):

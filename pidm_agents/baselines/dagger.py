@@ -14,21 +14,21 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from pidm_agents.agent import Agent
+from pidm_agents.base.seeding import derive
+from pidm_agents.base.settings import NetworkSettings, fill_auto, positive
 from pidm_agents.baselines.cloning import Batches, CloningPolicy, cloning_trainer, silent_logger
+from pidm_agents.core.agent import Agent
+from pidm_agents.core.policy import Policy
+from pidm_agents.core.rollout import MAX_COPIES, check_length, for_env
+from pidm_agents.core.tasks import opened_copies
 from pidm_agents.data import trees
+from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations, Episode
-from pidm_agents.data.table import Table
 from pidm_agents.experts.builtin import as_expert, collect
-from pidm_agents.nn.actions import ActionHead
-from pidm_agents.nn.features import Features
 from pidm_agents.nn.networks import CONTEXT_NETWORK, size_for
 from pidm_agents.nn.training import Monitor
-from pidm_agents.policy import Policy
-from pidm_agents.rollout import MAX_COPIES, check_length, for_env
-from pidm_agents.seeding import derive
-from pidm_agents.settings import NetworkSettings, fill_auto, positive
-from pidm_agents.tasks import opened_copies
+from pidm_agents.preprocess.actions import ActionHead
+from pidm_agents.preprocess.features import Features
 from pidm_envs.contracts import Expert
 from pidm_envs.extras import require
 
@@ -95,7 +95,7 @@ class DAgger(Agent[DAggerSettings]):
     def check_installed(cls) -> None:
         require("imitation.algorithms.dagger", "imitation", "DAgger")
 
-    def choose_settings(self, table: Table, features: Features, actions: ActionHead) -> DAggerSettings:
+    def choose_settings(self, dataset: Dataset, features: Features, actions: ActionHead) -> DAggerSettings:
         sized = size_for(self.settings, features, actions)
         return size_for(fill_auto(self.settings, updates=2 * sized.updates), features, actions)
 
@@ -105,12 +105,12 @@ class DAgger(Agent[DAggerSettings]):
     def default_timesteps(self) -> int:
         return 0  # whole episodes, however long
 
-    def fit(self, table: Table, monitor: Monitor) -> None:
+    def fit(self, dataset: Dataset, monitor: Monitor) -> None:
         from imitation.algorithms.dagger import DAggerTrainer
 
         settings, updates = self.settings, cast(int, self.settings.updates)
         if self._batches is None:
-            self._aggregate(table)
+            self._aggregate(dataset)
 
         class InMemory(DAggerTrainer):
             def _try_load_demos(trainer) -> None:
@@ -182,15 +182,15 @@ class DAgger(Agent[DAggerSettings]):
     def _label(self, visits: list[_Visit]) -> None:
         """Add a round to the data: histories of the executed actions, and the expert's labels as targets."""
 
-        def tabulate(actions: str) -> Table:
+        def tabulate(actions: str) -> Dataset:
             name = "an episode that the expert labelled"
             episodes = [Episode(trees.stack(v.seen), getattr(v, actions), name=name) for v in visits]
             return self.tabulate(Demonstrations(episodes))
 
         self._aggregate(replace(self.with_history(tabulate("executed")), actions=tabulate("labels").actions))
 
-    def _aggregate(self, table: Table) -> None:
-        states, targets = (part[torch.from_numpy(table.acted)] for part in self.policy.read(table))
+    def _aggregate(self, dataset: Dataset) -> None:
+        states, targets = (part[torch.from_numpy(dataset.acted)] for part in self.policy.read(dataset))
         if old := self._batches:
             states, targets = torch.cat([old.states, states]), torch.cat([old.targets, targets])
         self._batches = Batches(states, targets, self.settings.batch_size)

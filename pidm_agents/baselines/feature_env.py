@@ -10,10 +10,10 @@ import torch
 from stable_baselines3.common.vec_env import DummyVecEnv
 from torch import Tensor
 
-from pidm_agents.agent import Agent
+from pidm_agents.core.agent import Agent
+from pidm_agents.core.rollout import for_env
+from pidm_agents.core.tasks import SpacesOnly
 from pidm_agents.data import trees
-from pidm_agents.rollout import for_env
-from pidm_agents.tasks import SpacesOnly
 
 LIMIT = 1e6  # stands for an infinite bound, which PPO refuses
 

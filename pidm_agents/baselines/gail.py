@@ -12,17 +12,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents.agent import Agent
+from pidm_agents.base.seeding import derive
+from pidm_agents.base.settings import Settings, positive
 from pidm_agents.baselines.cloning import Batches, silent_logger
-from pidm_agents.data.table import Table
-from pidm_agents.nn.actions import ActionHead
-from pidm_agents.nn.features import Features
+from pidm_agents.core.agent import Agent
+from pidm_agents.core.policy import Policy
+from pidm_agents.core.tasks import opened_copies
+from pidm_agents.data.dataset import Dataset
 from pidm_agents.nn.networks import mlp
 from pidm_agents.nn.training import Monitor
-from pidm_agents.policy import Policy
-from pidm_agents.seeding import derive
-from pidm_agents.settings import Settings, positive
-from pidm_agents.tasks import opened_copies
+from pidm_agents.preprocess.actions import ActionHead
+from pidm_agents.preprocess.features import Features
 from pidm_envs.extras import require
 
 COPIES = 16  # of the environment, where an id or a factory allows
@@ -88,7 +88,7 @@ class GAIL(Agent[GAILSettings]):
     def default_timesteps(self) -> int:
         return self.settings.steps
 
-    def fit(self, table: Table, monitor: Monitor) -> None:
+    def fit(self, dataset: Dataset, monitor: Monitor) -> None:
         from imitation.algorithms.adversarial import gail
         from imitation.rewards.reward_nets import BasicRewardNet
         from imitation.util.networks import training
@@ -96,7 +96,7 @@ class GAIL(Agent[GAILSettings]):
         from pidm_agents.baselines.feature_env import FeatureEnv
 
         settings, seed = self.settings, derive(self.seed, "interact", self.num_timesteps)
-        states, targets = (part[torch.from_numpy(table.acted)].cpu() for part in self.policy.read(table))
+        states, targets = (part[torch.from_numpy(dataset.acted)].cpu() for part in self.policy.read(dataset))
         with opened_copies(self.env, COPIES) as envs, _own_numpy_seed(seed):
             venv = FeatureEnv(envs, self, seed, monitor.update)
             round_steps = min(settings.round_steps, monitor.updates)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from pidm_agents.base.messages import counted
 from pidm_agents.cli.options import EnvArgs, EnvOption, JsonFlag, Seed, emit, parse_pairs, show_progress
-from pidm_agents.hints import counted
 
 
 def collect(
@@ -21,7 +21,7 @@ def collect(
 ) -> None:
     """Record a simulated demonstrator."""
     import pidm_agents
-    from pidm_agents.tasks import make_env
+    from pidm_agents.core.tasks import make_env
 
     if out.suffix.lower() != ".npz":
         raise ValueError("--out must end in .npz; `pidm convert` writes the other formats")

@@ -28,8 +28,8 @@ def compare(
     as_json: options.JsonFlag = False,
 ) -> None:
     """Train the candidates, play them from the same starts, and save the best."""
+    from pidm_agents.core.tasks import make_env, task_of
     from pidm_agents.experiments import comparison
-    from pidm_agents.tasks import make_env, task_of
 
     check_replaceable(out)
     env_options = options.parse_pairs(env_args)

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from pidm_agents.base.messages import counted
 from pidm_agents.cli.options import EnvArgs, JsonFlag, emit, parse_pairs
 from pidm_agents.cli.reading import ReadOptions, published_for, read_demos
-from pidm_agents.hints import counted
 
 
 def convert(
@@ -31,11 +31,11 @@ def convert(
     as_json: JsonFlag = False,
 ) -> None:
     """Convert demonstrations, and say what the new format changes or cannot hold."""
+    from pidm_agents.core.tasks import check_same_task, make_env, task_of
     from pidm_agents.data.fitting import check_fits
     from pidm_agents.data.load import locate
     from pidm_agents.data.published import find_published
     from pidm_agents.data.save import destination, save_demos
-    from pidm_agents.tasks import check_same_task, make_env, task_of
 
     if env_args and env_id is None:
         raise ValueError("--env-arg needs --env")

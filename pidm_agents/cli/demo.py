@@ -18,9 +18,10 @@ def demo(
     as_json: JsonFlag = False,
 ) -> None:
     """Learn Maze from one simulated demonstration, with PIDM and the baselines. It downloads nothing."""
-    from pidm_agents import collect, evaluate, registry
+    from pidm_agents import collect, evaluate
+    from pidm_agents.core import registry
+    from pidm_agents.core.tasks import make_env
     from pidm_agents.reports.paths import save_paths
-    from pidm_agents.tasks import make_env
 
     if out.suffix.lower() not in (".png", ".jpg", ".jpeg", ".svg", ".pdf"):
         raise ValueError(f"--out must end in .png, .jpg, .svg or .pdf, and {out} does not")

@@ -17,9 +17,9 @@ def export(
     as_json: JsonFlag = False,
 ) -> None:
     """Write an agent, with its scaling and predictor, as one ONNX file, and check it under onnxruntime."""
-    from pidm_agents.agent import load_agent
-    from pidm_agents.checkpoint import read_checkpoint
+    from pidm_agents.core.agent import load_agent
     from pidm_agents.export import export_onnx, refuse_own_parts
+    from pidm_agents.io.checkpoint import read_checkpoint
 
     refuse_own_parts(read_checkpoint(checkpoint)[0].get("own_parts", {}))
     out = (out or checkpoint.with_suffix(".onnx")).expanduser()

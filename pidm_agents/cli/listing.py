@@ -7,7 +7,7 @@ def list_all(as_json: JsonFlag = False) -> None:
     """Show the environments, agents and benchmark suites."""
     import gymnasium as gym
 
-    from pidm_agents import registry
+    from pidm_agents.core import registry
     from pidm_agents.experiments.spec import list_suites, load_suite
 
     envs = [name for name in gym.registry if name.startswith("PIDM-")]

@@ -51,9 +51,9 @@ def train(
     """Train an agent and save it."""
     from functools import partial
 
-    from pidm_agents import registry
+    from pidm_agents.core import registry
+    from pidm_agents.core.tasks import make_env, task_of
     from pidm_agents.data.inferred import infer_spaces
-    from pidm_agents.tasks import make_env, task_of
 
     kind, given = registry.agent_class(name), parse_pairs(pairs)
     if "seed" in given:
@@ -109,7 +109,7 @@ def check_replaceable(out: Path) -> None:
     if out.is_dir():
         raise FileExistsError(f"{out} is a folder; give a file's name as --out")
     if out.exists() and out.suffix != ".pidm" and out.stat().st_size:
-        from pidm_agents.checkpoint import read_checkpoint
+        from pidm_agents.io.checkpoint import read_checkpoint
 
         try:
             read_checkpoint(out)

@@ -4,54 +4,54 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pidm_agents.data.table import Table, spread_out
+from pidm_agents.data.dataset import Dataset, spread_out
 
 SAMPLE = 2000  # transitions that the statistics below look at
 
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """Masks over the columns of a table's observations."""
+    """Masks over the columns of a dataset's observations."""
 
     constant: np.ndarray  # one value throughout, up to float32 rounding
     continuous: np.ndarray  # neither constant, nor an id, nor a flag with two values
     moving: np.ndarray  # changes within an episode
 
     @classmethod
-    def of(cls, table: Table, is_id: np.ndarray) -> "Columns":
+    def of(cls, dataset: Dataset, is_id: np.ndarray) -> "Columns":
         """Describe the columns. `is_id` marks those that the space declares discrete."""
-        rows = table.observations
+        rows = dataset.observations
         low, high = rows.min(axis=0), rows.max(axis=0)
         constant = high - low <= 1e-6 * np.maximum(np.abs(low), np.abs(high))
         flag = ((rows == low) | (rows == high)).all(axis=0) & (len(rows) > 2)
-        moving = (rows[1:] != rows[:-1])[table.has_future[:-1]].any(axis=0) & ~constant
+        moving = (rows[1:] != rows[:-1])[dataset.has_future[:-1]].any(axis=0) & ~constant
         return cls(constant, ~(constant | flag | is_id), moving)
 
 
-def phase_columns(table: Table, columns: Columns) -> tuple[int, ...]:
+def phase_columns(dataset: Dataset, columns: Columns) -> tuple[int, ...]:
     """The flags that mark a phase of the task: in each episode they switch once at most, and then stay."""
     flags = np.flatnonzero(columns.moving & ~columns.continuous)
-    switched = (np.diff(table.observations[:, flags], axis=0, append=0) != 0) & table.has_future[:, None]
-    switches = np.add.reduceat(switched, np.unique(table.first), dtype=int) if len(flags) else switched
+    switched = (np.diff(dataset.observations[:, flags], axis=0, append=0) != 0) & dataset.has_future[:, None]
+    switches = np.add.reduceat(switched, np.unique(dataset.first), dtype=int) if len(flags) else switched
     # A switch in an episode's first moments, as of a foot that lands, opens no phase.
-    late = np.arange(len(table)) - table.first >= 0.02 * (table.last - table.first)
+    late = np.arange(len(dataset)) - dataset.first >= 0.02 * (dataset.last - dataset.first)
     return tuple(flags[(switches.max(axis=0) == 1) & switched[late].any(axis=0)].tolist())
 
 
-def noise_columns(table: Table, columns: Columns, actions: np.ndarray) -> np.ndarray:
+def noise_columns(dataset: Dataset, columns: Columns, actions: np.ndarray) -> np.ndarray:
     """A mask of the columns that are safe to ignore: noise that the demonstrator did not react to.
 
     Such a column is white noise or a random walk, which neither the state nor the action moves. Its
     changes do not go with changes of the action, and it does not help neighbours to foretell the
-    action. `actions` has a row of numbers for each row of the table, with ids one-hot.
+    action. `actions` has a row of numbers for each row of the dataset, with ids one-hot.
     """
     noise = np.zeros(len(columns.constant), dtype=bool)
-    inner = table.acted & table.has_future & (np.arange(len(table)) > table.first)
+    inner = dataset.acted & dataset.has_future & (np.arange(len(dataset)) > dataset.first)
     rows = spread_out(np.flatnonzero(inner), SAMPLE)
     used = np.flatnonzero(~columns.constant)
     if not len(used) or len(rows) < 3 * (columns.continuous.sum() + actions.shape[1] + 4):
         return noise  # too few steps to tell
-    before, now, after = (table.observations[rows + shift][:, used].astype(float) for shift in (-1, 0, 1))
+    before, now, after = (dataset.observations[rows + shift][:, used].astype(float) for shift in (-1, 0, 1))
     centre, spread = now.mean(axis=0), now.std(axis=0) + 1e-12
     before, now, after = ((x - centre) / spread for x in (before, now, after))
     change, previous = after - now, now - before
@@ -66,7 +66,7 @@ def noise_columns(table: Table, columns: Columns, actions: np.ndarray) -> np.nda
     reaction = actions[rows] - actions[rows - 1]
     known = previous[:, ~suspect]
     base = _residual_variance(known, reaction) + 1e-12
-    error = _NeighbourError(table, rows, now, actions[rows], ~suspect)
+    error = _NeighbourError(dataset, rows, now, actions[rows], ~suspect)
     for j in np.flatnonzero(suspect).tolist():
         gain = 1 - _residual_variance(np.column_stack([known, previous[:, j]]), reaction) / base
         reacts = (len(rows) * gain[reaction.any(axis=0)] > 25).any()  # five standard errors
@@ -80,11 +80,11 @@ class _NeighbourError:
     """How well five neighbours, from other episodes or distant steps, foretell an action."""
 
     def __init__(
-        self, table: Table, rows: np.ndarray, states: np.ndarray, actions: np.ndarray, base: np.ndarray
+        self, dataset: Dataset, rows: np.ndarray, states: np.ndarray, actions: np.ndarray, base: np.ndarray
     ) -> None:
         self.asked = spread_out(np.arange(len(rows)), 200)
         self.states, self.actions = states, actions
-        same_episode = table.first[rows[self.asked], None] == table.first[rows]
+        same_episode = dataset.first[rows[self.asked], None] == dataset.first[rows]
         too_close = same_episode & (np.abs(rows[self.asked, None] - rows) <= 5)
         self.distance = np.where(too_close, np.inf, self._squared(np.flatnonzero(base).tolist()))
         self.base_error = self._error(self.distance)

@@ -8,10 +8,10 @@ from typing import Any, overload
 
 import numpy as np
 
+from pidm_agents.base.messages import counted
 from pidm_agents.data import frames, trees
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.trees import Tree
-from pidm_agents.hints import counted
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from pidm_agents.base.messages import unknown
 from pidm_agents.data import repair
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath
@@ -16,7 +17,6 @@ from pidm_agents.data.formats.limits import MAX_GIGABYTES, Budget
 from pidm_agents.data.formats.names import listed, natural_key
 from pidm_agents.data.formats.navigation import without_companions
 from pidm_agents.data.formats.splitting import OneEpisodeWarning
-from pidm_agents.hints import unknown
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from pidm_agents.base.messages import unknown
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats import navigation
 from pidm_agents.data.load import load_demos
-from pidm_agents.hints import unknown
 
 
 class DataNotFoundError(FileNotFoundError):

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import gymnasium as gym
 
+from pidm_agents.base.messages import counted
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.formats import csv, hdf5, minari, native
 from pidm_agents.data.load import FORMATS, format_of, minari_root
-from pidm_agents.hints import counted
 
 WRITABLE = ("npz", "csv", "hdf5", "minari")
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from pidm_agents import registry
+from pidm_agents.base.intervals import mean_interval
+from pidm_agents.base.seeding import derive
+from pidm_agents.core import registry
+from pidm_agents.core.evaluation import Evaluation, evaluate
+from pidm_agents.core.tasks import make_env, opened
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.evaluation import Evaluation, evaluate
-from pidm_agents.intervals import mean_interval
-from pidm_agents.seeding import derive
-from pidm_agents.tasks import make_env, opened
 
 CANDIDATES = ("pidm", "bc", "nearest")
 

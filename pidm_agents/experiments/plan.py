@@ -10,15 +10,16 @@ from typing import Any
 
 import gymnasium as gym
 
-from pidm_agents import registry
+from pidm_agents.base.plugins import PluginError
+from pidm_agents.base.seeding import derive
+from pidm_agents.core import registry
+from pidm_agents.core.tasks import make_env
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.experiments.fingerprint import fingerprint
 from pidm_agents.experiments.pools import Pool, load_pool
 from pidm_agents.experiments.probes import HELD_OUT
 from pidm_agents.experiments.spec import MAX_TRIALS, REFERENCES, AgentEntry, EnvEntry, Suite
 from pidm_agents.experiments.trial import Job
-from pidm_agents.seeding import derive
-from pidm_agents.tasks import make_env
 
 # The keys of an environment's entry that a trial's outcome depends on, apart from its data.
 DECISIVE = ("id", "options", "prepare", "rollouts", "checkpoints", "measure", "deterministic", "probes")
@@ -60,7 +61,7 @@ class Trial:
     def job(self) -> Job:
         """What a worker is sent."""
         player, spec = self.player, gym.registry.get(self.entry.id)
-        own = registry.registered_here(player.agent)
+        own = registry.AGENTS.registered.get(player.agent)
         return Job(
             self.entry,
             player.agent,
@@ -152,7 +153,7 @@ def _describe(label: str, player: AgentEntry) -> tuple[dict[str, Any], bool]:
         return described, False
     try:
         kind = registry.agent_class(player.agent)
-    except registry.PluginError:
+    except PluginError:
         return described, True  # its trials fail and say why; the others go on
     if player.agent not in registry.BUILT_IN:
         described["source"] = fingerprint(kind)

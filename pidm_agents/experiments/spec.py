@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from pidm_agents.base.messages import unknown
+from pidm_agents.base.settings import Checked, positive
+from pidm_agents.core.evaluation import MEASURES
 from pidm_agents.data.files import StrPath
-from pidm_agents.evaluation import MEASURES
 from pidm_agents.experiments.probes import PROBES
-from pidm_agents.hints import unknown
-from pidm_agents.settings import Checked, positive
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -18,16 +18,16 @@ import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
-from pidm_agents.agent import Agent
+from pidm_agents.base.seeding import derive
+from pidm_agents.core.agent import Agent
+from pidm_agents.core.evaluation import Evaluation, evaluate
+from pidm_agents.core.registry import agent_class
+from pidm_agents.core.tasks import make_env
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.evaluation import Evaluation, evaluate
 from pidm_agents.experiments.probes import PROBES, Subject
 from pidm_agents.experiments.references import reference_policy
 from pidm_agents.experiments.spec import REFERENCES, EnvEntry
-from pidm_agents.preparation import load_preparation
-from pidm_agents.registry import agent_class
-from pidm_agents.seeding import derive
-from pidm_agents.tasks import make_env
+from pidm_agents.preprocess.preparation import load_preparation
 
 PACKAGES = ("pidm", "gymnasium", "numpy", "torch", "stable-baselines3", "imitation")
 _one_at_a_time = threading.Lock()  # trials seed global generators, so threads must not share a process

@@ -7,12 +7,12 @@ import gymnasium as gym
 import numpy as np
 from tqdm.auto import tqdm
 
+from pidm_agents.base.messages import unknown
+from pidm_agents.core.rollout import play
+from pidm_agents.core.tasks import id_of, opened, opened_copies, task_of
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.experts.trained import shipped_expert
-from pidm_agents.hints import unknown
-from pidm_agents.rollout import play
-from pidm_agents.tasks import id_of, opened, opened_copies, task_of
 from pidm_envs.contracts import Expert
 
 

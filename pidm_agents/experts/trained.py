@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from pidm_agents.tensor_file import TensorFormat
+from pidm_agents.io.tensor_file import TensorFormat
 from pidm_envs.contracts import PRIVILEGED
 
 _FORMAT = TensorFormat("expert", 1, "`pidm expert train`")

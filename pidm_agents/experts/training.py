@@ -19,9 +19,9 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import DummyVecEnv
 from tqdm import tqdm
 
+from pidm_agents.core.tasks import make_env
 from pidm_agents.experts.trained import TrainedExpert
-from pidm_agents.tasks import make_env
-from pidm_agents.tensor_file import TensorFormat
+from pidm_agents.io.tensor_file import TensorFormat
 from pidm_envs.contracts import PRIVILEGED
 from pidm_envs.locomotion.env import ContextualLocomotion
 from pidm_envs.locomotion.simulator import PITCH_COLUMN

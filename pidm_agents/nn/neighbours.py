@@ -7,10 +7,10 @@ import torch
 from scipy.spatial import cKDTree
 from torch import Tensor
 
-from pidm_agents.nn.fitted import Fitted
+from pidm_agents.preprocess.buffers import BufferModule
 
 
-class Neighbours(Fitted):
+class Neighbours(BufferModule):
     """A Euclidean search among states that agree with the query on the matched features.
 
     Matched features are stretched until any disagreement outweighs every other distance. So in a phase

@@ -7,9 +7,9 @@ from typing import TypeVar, cast
 import torch
 from torch import Tensor, nn
 
-from pidm_agents.nn.actions import ActionHead
-from pidm_agents.nn.features import Features
-from pidm_agents.settings import NetworkSettings, fill_auto
+from pidm_agents.base.settings import NetworkSettings, fill_auto
+from pidm_agents.preprocess.actions import ActionHead
+from pidm_agents.preprocess.features import Features
 
 N = TypeVar("N", bound=NetworkSettings)
 

@@ -12,6 +12,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from pidm_agents.base.messages import counted
+from pidm_agents.base.seeding import derive
+from pidm_agents.core.tasks import check_same_task, id_of, task_of
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.files import StrPath
@@ -20,11 +23,8 @@ from pidm_agents.data.formats import native
 from pidm_agents.data.formats.archive import open_archive
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.spaces import row_width
-from pidm_agents.hints import counted
 from pidm_agents.recording.controls import Controls, Inputs, make_controls
 from pidm_agents.recording.screen import Screen
-from pidm_agents.seeding import derive
-from pidm_agents.tasks import check_same_task, id_of, task_of
 
 COMMANDS = (
     "Space: start, pause, next     Enter: end here and save     Backspace: discard",

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from pidm_agents.base.intervals import seed_interval
 from pidm_agents.experiments.spec import short_name
 from pidm_agents.experiments.store import Results
-from pidm_agents.intervals import seed_interval
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart, and then some.
 COLOURS = (

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from pidm_agents.base.intervals import seed_interval
 from pidm_agents.experiments.spec import Section
 from pidm_agents.experiments.store import Results
-from pidm_agents.intervals import seed_interval
 from pidm_agents.reports import blocks
 from pidm_agents.reports.blocks import Block, Heading, Picture, Table, Text
 

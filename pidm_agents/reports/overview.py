@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from pidm_agents.base.messages import counted
 from pidm_agents.experiments.spec import short_name
 from pidm_agents.experiments.store import Results
-from pidm_agents.hints import counted
 from pidm_agents.reports import blocks
 from pidm_agents.reports.blocks import Block, Heading, Picture, Table, Text
 

@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from pidm_agents.base.gif import gif
+from pidm_agents.base.messages import counted
+from pidm_agents.core.rollout import play
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath, atomic_write
-from pidm_agents.films import gif
-from pidm_agents.hints import counted
 from pidm_agents.reports.blocks import COLOURS
-from pidm_agents.rollout import play
 
 GIF_SIDE = 400  # pixels; larger frames are shrunk, and much smaller ones enlarged
 GIF_RATE = 25  # frames a second, at most: viewers slow down GIFs that ask for far more

@@ -2,7 +2,8 @@ import gymnasium as gym
 import pytest
 from toys import to_origin
 
-from pidm_agents import collect, registry
+from pidm_agents import collect
+from pidm_agents.core import registry
 
 
 @pytest.fixture(scope="session")

@@ -90,8 +90,8 @@ def test_actions_outside_the_bounds_are_counted_and_clipped_only_on_request():
     demos = Demonstrations.from_arrays([np.arange(4.0)[:, None]], [np.array([[1.79], [0], [-2]])])
     given = {"observation_space": spaces.Box(0, 9, (1,)), "action_space": spaces.Box(-1, 1, (1,))}
     with pytest.warns(UserWarning, match="2 of 3 recorded actions are outside"):
-        assert PIDM(None, demos, **given).table.actions.max() == pytest.approx(1.79)
-    assert PIDM(None, demos, clip_actions=True, **given).table.actions.max() == 1
+        assert PIDM(None, demos, **given).dataset.actions.max() == pytest.approx(1.79)
+    assert PIDM(None, demos, clip_actions=True, **given).dataset.actions.max() == 1
 
 
 def test_callbacks_count_stop_and_evaluate(cursor_demos):

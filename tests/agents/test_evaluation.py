@@ -7,7 +7,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from toys import to_origin
 
 from pidm_agents import NearestNeighbor, collect, evaluate, make_expert
-from pidm_agents.intervals import mean_interval, seed_interval
+from pidm_agents.base.intervals import mean_interval, seed_interval
 
 
 class PushRight:

@@ -18,7 +18,7 @@ def env():
 def test_training_and_predict_see_the_same_history(env, force_demos, settings):
     agent = NearestNeighbor(env, force_demos[:2], **settings).learn()
     episode, state = force_demos[1], None
-    trained_on = agent.table.observations[-len(episode.observations) :]
+    trained_on = agent.dataset.observations[-len(episode.observations) :]
     for observation, action, expected in zip(episode.observations, episode.actions, trained_on, strict=False):
         rows, _, kept = agent.recall(agent.read(observation)[0], state, None)
         np.testing.assert_allclose(rows[0], expected, atol=1e-5)
@@ -27,10 +27,10 @@ def test_training_and_predict_see_the_same_history(env, force_demos, settings):
 
 def test_a_window_holds_n_observations_and_the_actions_between_them(env, force_demos):
     agent = NearestNeighbor(env, force_demos[:1], history=3).learn()
-    policy, table = agent.policy, agent.table
-    states = policy.features.present(torch.from_numpy(table.observations)).numpy()
-    actions = policy.actions.encode(torch.from_numpy(table.actions)).numpy()
-    windows = table.observations[:, 4:].reshape(-1, 3, 7)
+    policy, dataset = agent.policy, agent.dataset
+    states = policy.features.present(torch.from_numpy(dataset.observations)).numpy()
+    actions = policy.actions.encode(torch.from_numpy(dataset.actions)).numpy()
+    windows = dataset.observations[:, 4:].reshape(-1, 3, 7)
     np.testing.assert_allclose(windows[9, :, :4], states[7:10], atol=1e-6)
     np.testing.assert_allclose(windows[9, :, 4:6], [[0, 0], actions[7], actions[8]], atol=1e-6)
     assert windows[:3, :, 6].tolist() == [[0, 0, 1], [0, 1, 1], [1, 1, 1]]  # the opening steps are trained on

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from pidm_agents import collect
-from pidm_agents.preparation import PushT
-from pidm_agents.tasks import make_env
+from pidm_agents.core.tasks import make_env
+from pidm_agents.preprocess.preparation import PushT
 
 
 def test_converted_recordings_replay_in_the_wrapped_environment():

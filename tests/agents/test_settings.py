@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from toys import Panner, to_origin
 
-from pidm_agents import collect, registry
+from pidm_agents import collect
+from pidm_agents.core import registry
 
 WINDOW, NEAREST = {"history": 3}, {"predictor": "nearest"}
 # Each entry is a setting's two values, and then the other settings that it needs to matter.

@@ -20,11 +20,11 @@ from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.files import atomic_write
 from pidm_agents.data.formats import names
 from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.table import (
+from pidm_agents.data.formats.sheet import (
     ACTIONS,
     OBSERVATIONS,
     Columns,
-    Table,
+    Sheet,
     assign_columns,
     to_demonstrations,
 )
@@ -73,7 +73,7 @@ def read_csv(
             header = _find_header(lines, delimiter, options, path)
             columns = assign_columns(header.cells, path, **options)
             decimal = decimal or _decimal_mark(lines, header, columns, path)
-            table = _parse(file, header, columns, decimal, path, budget)
+            sheet = _parse(file, header, columns, decimal, path, budget)
     except UnicodeError as error:
         raise ValueError(
             f"{path} is not {encoding.removesuffix('-sig')} text; save it as CSV UTF-8, "
@@ -81,7 +81,7 @@ def read_csv(
         ) from error
     except csv.Error as error:
         raise ValueError(f"{path} is not a CSV file: {error}") from error
-    return to_demonstrations(table, columns, budget)
+    return to_demonstrations(sheet, columns, budget)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -146,7 +146,7 @@ def _decimal_mark(lines: list[str], header: _Header, columns: Columns, path: Pat
 
 def _parse(
     file: TextIO, header: _Header, columns: Columns, decimal: str, path: Path, budget: Budget
-) -> Table:
+) -> Sheet:
     width = len(header.cells)
     position = {name: i for i, name in enumerate(header.cells)}
     parts: dict[str, list[np.ndarray]] = {name: [np.empty(0)] for name in [*columns.numeric, *columns.ids]}
@@ -185,16 +185,16 @@ def _parse(
         if found := re.search(r"in line (\d+), saw", str(error)):
             raise _too_long(path, int(found[1]) + header.line, width) from error
         raise ValueError(f"{path} is cut off, or has a quotation mark that never closes") from error
-    table = Table(
+    sheet = Sheet(
         path, {n: np.concatenate(parts.pop(n)) for n in list(parts)}, np.concatenate(places), "line"
     )
     if ends_blank:
-        _check_ending(file, header, table)
+        _check_ending(file, header, sheet)
     for name in set(columns.ids) - set(columns.numeric):
-        _check_no_summary(table, table.values[name])
-        _check_spelling(table, table.values[name])
-    _check_no_sums(table, [*columns.observations, *columns.actions])
-    return table
+        _check_no_summary(sheet, sheet.values[name])
+        _check_spelling(sheet, sheet.values[name])
+    _check_no_sums(sheet, [*columns.observations, *columns.actions])
+    return sheet
 
 
 def _too_long(path: Path, line: object, width: int) -> ValueError:
@@ -223,40 +223,40 @@ def _numbers(column: pd.Series, name: str, decimal: str, path: Path) -> np.ndarr
     return numbers
 
 
-def _check_ending(file: TextIO, header: _Header, table: Table) -> None:
+def _check_ending(file: TextIO, header: _Header, sheet: Sheet) -> None:
     """A last line that stops short with no line break was cut, perhaps in the middle of a number."""
     file.seek(0)
     (last,) = deque(file, maxlen=1)
     cells = _cells(last, header.delimiter)
     if not last.endswith("\n") and any(cells) and any(header.cells[len(cells) :]):
-        raise ValueError(f"{table.path} is cut off in {table.at(-1)}; copy it again, or remove that line")
+        raise ValueError(f"{sheet.path} is cut off in {sheet.at(-1)}; copy it again, or remove that line")
 
 
-def _check_no_summary(table: Table, ids: np.ndarray) -> None:
+def _check_no_summary(sheet: Sheet, ids: np.ndarray) -> None:
     """A spreadsheet's row of totals would pass for an episode of one step."""
     if len(ids) < 3 or not isinstance(ids[-1], str) or ids[-1] == ids[-2]:
         return
     unnumbered = ids[-2] == ids[-3] and re.search(r"\d", str(ids[-2])) and not re.search(r"\d", ids[-1])
     if unnumbered or _SUMMARY.match(ids[-1]):
-        raise ValueError(f"{table.path}, {table.at(-1)}: {ids[-1][:40]!r} is not an episode; remove the row")
+        raise ValueError(f"{sheet.path}, {sheet.at(-1)}: {ids[-1][:40]!r} is not an episode; remove the row")
 
 
-def _check_no_sums(table: Table, wanted: list[str]) -> None:
+def _check_no_sums(sheet: Sheet, wanted: list[str]) -> None:
     """Without an episode column, only its numbers tell a row of totals from a step."""
-    columns = [table.values[name] for name in wanted]
+    columns = [sheet.values[name] for name in wanted]
     varied = sum(len(np.unique(column[:100])) > 4 and abs(column[-1]) > 1e-6 for column in columns)
     if varied > 1 and all(math.isclose(c[-1], np.nansum(c[:-1]), abs_tol=1e-9) for c in columns):
-        raise ValueError(f"{table.path}, {table.at(-1)}, holds the totals of the rows above; remove it")
+        raise ValueError(f"{sheet.path}, {sheet.at(-1)}, holds the totals of the rows above; remove it")
 
 
-def _check_spelling(table: Table, ids: np.ndarray) -> None:
+def _check_spelling(sheet: Sheet, ids: np.ndarray) -> None:
     """An id typed in two ways would cut an episode in two, but ``a`` and ``A`` may be two episodes."""
     first: dict[str, str] = {}
     for label in pd.Series(ids).dropna().unique():
         key = re.sub(r"\s+|\.0*$|^0+(?=\d)", "", unicodedata.normalize("NFKC", label).casefold())
         if (other := first.setdefault(key, label)) != label:
             raise ValueError(
-                f"{table.path}, {table.at((ids == label).argmax())}: episode {label!r} is nearly the earlier "
+                f"{sheet.path}, {sheet.at((ids == label).argmax())}: episode {label!r} is nearly the earlier "
                 f"{other!r}; spell them alike if they are one episode, or rename one"
             )
 

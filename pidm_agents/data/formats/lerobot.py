@@ -8,7 +8,7 @@ import numpy as np
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.formats.names import natural_key
-from pidm_agents.data.formats.table import Table, assign_columns, to_demonstrations
+from pidm_agents.data.formats.sheet import Sheet, assign_columns, to_demonstrations
 from pidm_envs.extras import require
 
 
@@ -41,7 +41,7 @@ def read_lerobot(path: Path, budget: Budget, **options: Any) -> Demonstrations:
         if len(widths := {array.shape[1:] for array in arrays}) > 1:
             raise ValueError(f"{path}: column {name!r} has rows of shapes {sorted(widths)}; give it one")
     values = {name: np.concatenate(parts.pop(name) or [np.empty(0)]) for name in wanted}
-    return to_demonstrations(Table(path, values, np.arange(len(values[wanted[0]])), "row"), columns, budget)
+    return to_demonstrations(Sheet(path, values, np.arange(len(values[wanted[0]])), "row"), columns, budget)
 
 
 def _claimed_bytes(metadata: Any, wanted: list[str]) -> int:

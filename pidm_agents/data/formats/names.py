@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from pidm_agents.hints import unknown
+from pidm_agents.base.messages import unknown
 
 Names = str | int | Sequence[str | int]
 """A name, a pattern such as ``"joint_*"``, several joined by commas, or a list of them."""

@@ -6,8 +6,8 @@ from gymnasium import spaces
 from toys import to_origin
 
 from pidm_agents import PIDM, Demonstrations, NearestNeighbor, collect, evaluate, load_agent, load_published
-from pidm_agents.algorithms.control import controlled_directions
-from pidm_agents.preparation import PushT
+from pidm_agents.algorithms.pidm.control import controlled_directions
+from pidm_agents.preprocess.preparation import PushT
 
 PLANE = {"observation_space": spaces.Box(-99, 99, (2,)), "action_space": spaces.Box(-9, 9, (2,))}
 PAPERS_FUTURE = {"steering": "full", "steering_gain": 1, "limit_future": False, "standardize": False}

@@ -3,7 +3,8 @@ from functools import partial
 
 import pytest
 
-from pidm_agents import PIDM, NearestNeighbor, registry
+from pidm_agents import PIDM, NearestNeighbor
+from pidm_agents.core import registry
 from pidm_agents.data import published
 from pidm_agents.experiments.plan import make_plan
 from pidm_agents.experiments.spec import list_suites, load_suite
@@ -97,7 +98,7 @@ def test_agents_made_in_code_get_keys_of_their_own(suite, monkeypatch):
         return found["Mine"]
 
     def key(agent=PIDM, **settings):
-        monkeypatch.setitem(registry._registered, "mine", agent)
+        monkeypatch.setitem(registry.AGENTS.registered, "mine", agent)
         return keys(suite(), agents=["mine"], settings=settings)["mine", 1, 0]
 
     bodies = ["size = 1", "size = 2", "def learn(self, n=1): pass", "def learn(self, n=2): pass"]

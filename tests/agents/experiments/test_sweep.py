@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 import toys
 
-from pidm_agents import registry, run_suite
+from pidm_agents import run_suite
+from pidm_agents.core import registry
 from pidm_agents.experiments.store import load_results
 from pidm_agents.reports.bench import rebuild_report
 
@@ -48,7 +49,7 @@ def test_workers_change_nothing_and_failures_stop_nothing(suite, tmp_path, monke
     class Local(toys.Drifter):
         """Known only to this process."""
 
-    monkeypatch.setitem(registry._registered, "local", Local)
+    monkeypatch.setitem(registry.AGENTS.registered, "local", Local)
     more = "".join(
         f'[agents.{how}]\nagent = "toys:Drifter"\nsettings.mischief = "{how}"\ndemos = [1]\n'
         for how in ("raise", "die")

@@ -1,8 +1,8 @@
 import pytest
+from pidm_agents.vision import cache
 from toys import Panner
 
 from pidm_agents import collect
-from pidm_agents.vision import cache
 
 
 @pytest.fixture(scope="session")

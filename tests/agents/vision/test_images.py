@@ -6,10 +6,10 @@ from PIL import Image
 from toys import Echo, Pan, Panner
 
 from pidm_agents import PIDM, Demonstrations, collect, evaluate, load_agent, run_suite
+from pidm_agents.algorithms.pidm.view_shift import shifts
 from pidm_agents.algorithms.replay import Replay
 from pidm_agents.cli.main import main
 from pidm_agents.data.images import is_image
-from pidm_agents.vision.shifts import shifts
 
 SHOWS = {
     "channels first": lambda frame: frame.transpose(2, 0, 1),

@@ -6,16 +6,16 @@ from gymnasium import spaces
 from torch import Tensor
 from torch.nn import functional
 
+from pidm_agents.base.settings import NetworkSettings
 from pidm_agents.data.columns import Columns
+from pidm_agents.data.dataset import MAX_COLUMNS, Dataset
 from pidm_agents.data.spaces import categories
-from pidm_agents.data.table import MAX_COLUMNS, Table
-from pidm_agents.nn.fitted import Fitted
-from pidm_agents.settings import NetworkSettings
+from pidm_agents.preprocess.buffers import BufferModule
 
 MASKS = ("continuous", "moving", "matched")
 
 
-class Features(Fitted):
+class Features(BufferModule):
     """Selects columns, makes ids one-hot, and scales. A history's columns follow, only scaled."""
 
     source: Tensor  # the observation column that it comes from
@@ -39,7 +39,7 @@ class Features(Fitted):
     @classmethod
     def fit(
         cls,
-        table: Table,
+        dataset: Dataset,
         space: spaces.Space,
         columns: Columns,
         *,
@@ -49,7 +49,7 @@ class Features(Fitted):
         growing: bool,
         pictured: np.ndarray,
     ) -> "Features":
-        """Choose the features for `table`. If it is `growing`, later rows may vary where these do not.
+        """Choose the features for `dataset`. If it is `growing`, later rows may vary where these do not.
 
         The `pictured` columns stand for images, and are scaled already.
         """
@@ -61,7 +61,7 @@ class Features(Fitted):
         kept = [c for c in wanted if growing or not (standardize and columns.constant[c])] or wanted[:1]
         entries: list[tuple[int, int]] = []
         for column in kept:
-            seen = np.unique(table.observations[:, column]).astype(int).tolist() if count[column] else [0]
+            seen = np.unique(dataset.observations[:, column]).astype(int).tolist() if count[column] else [0]
             if growing and 0 < count[column] <= MAX_COLUMNS:
                 seen = list(range(first[column], first[column] + count[column]))
             entries += [(column, category) for category in seen]
@@ -69,7 +69,7 @@ class Features(Fitted):
         one_hot, matched = count[source] > 0, np.isin(source, match_on)
         centre, scale = np.zeros(len(source)), np.ones(len(source))
         for i in np.flatnonzero(~one_hot & ~pictured[source]) if standardize else ():
-            values = table.observations[:, source[i]].astype(float)
+            values = dataset.observations[:, source[i]].astype(float)
             # A rare flag has a tiny standard deviation, so flags go by their range.
             spread = values.std() if columns.continuous[source[i]] else np.ptp(values) / 2
             centre[i], scale[i] = (

@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents.data.table import Table
-from pidm_agents.history import History
-from pidm_agents.nn.actions import ActionHead
-from pidm_agents.nn.features import Features
-from pidm_agents.nn.fitted import Fitted
-from pidm_agents.vision.sight import Sight
+from pidm_agents.data.dataset import Dataset
+from pidm_agents.preprocess.actions import ActionHead
+from pidm_agents.preprocess.buffers import BufferModule
+from pidm_agents.preprocess.features import Features
+from pidm_agents.preprocess.history import History
+from pidm_agents.preprocess.images import Sight
 
 
-class Follower(Fitted):
+class Follower(BufferModule):
     """What can keep its place in an episode. Unless a subclass says otherwise, that is the step's number."""
 
     def locate(self, rows: Tensor, expected: Tensor) -> Tensor:
@@ -38,10 +38,11 @@ class Policy(Follower):
         super().__init__()
         self.features, self.actions, self.history, self.sight = features, actions, None, None
 
-    def read(self, table: Table) -> tuple[Tensor, Tensor]:
-        """The features and the encoded actions of every row of `table`, on this policy's device."""
+    def read(self, dataset: Dataset) -> tuple[Tensor, Tensor]:
+        """The features and the encoded actions of every row of `dataset`, on this policy's device."""
         rows, actions = (
-            torch.from_numpy(a).to(self.features.scale.device) for a in (table.observations, table.actions)
+            torch.from_numpy(a).to(self.features.scale.device)
+            for a in (dataset.observations, dataset.actions)
         )
         return torch.cat([self.features(part) for part in rows.split(2**16)]), self.actions.encode(actions)
 

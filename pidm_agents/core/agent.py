@@ -11,25 +11,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents import registry
-from pidm_agents.checkpoint import check_parts, read_checkpoint, write_checkpoint
+from pidm_agents.base.seeding import derive
+from pidm_agents.base.settings import NetworkSettings, Settings, build
+from pidm_agents.core import registry
+from pidm_agents.core.policy import Policy as Policy
+from pidm_agents.core.tasks import SpacesOnly, Task, check_same_task, make_env, opened
 from pidm_agents.data import trees
 from pidm_agents.data.columns import Columns, noise_columns, phase_columns
+from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.spaces import categories, is_single, row_width, to_rows
-from pidm_agents.data.table import Table
-from pidm_agents.history import History
-from pidm_agents.nn.actions import ActionHead
-from pidm_agents.nn.features import Features
+from pidm_agents.io.checkpoint import check_parts, read_checkpoint, write_checkpoint
 from pidm_agents.nn.networks import size_for
 from pidm_agents.nn.training import DIVERGED, Monitor, seeded
-from pidm_agents.policy import Policy as Policy
-from pidm_agents.seeding import derive
-from pidm_agents.settings import NetworkSettings, Settings, build
-from pidm_agents.tasks import SpacesOnly, Task, check_same_task, make_env, opened
-from pidm_agents.vision.encoders import OWN, PIXELS, make_encoder
-from pidm_agents.vision.sight import Sight, has_images
+from pidm_agents.preprocess.actions import ActionHead
+from pidm_agents.preprocess.encoders import OWN, PIXELS, make_encoder
+from pidm_agents.preprocess.features import Features
+from pidm_agents.preprocess.history import History
+from pidm_agents.preprocess.images import Sight, has_images
 
 S = TypeVar("S", bound=Settings)
 A = TypeVar("A", bound="Agent[Any]")
@@ -74,7 +74,7 @@ class Agent(ABC, Generic[S]):
         self._open_sight(own_encoder, trust_remote_code)
         if self.sight is not None:
             self.sight.fit(demos)
-        self.table: Table | None = self.prepare(self.tabulate(demos))
+        self.dataset: Dataset | None = self.prepare(self.tabulate(demos))
 
     def _start(self, task: Task, seed: int, device: str | torch.device) -> None:
         """What a new agent and a loaded one share."""
@@ -111,32 +111,32 @@ class Agent(ABC, Generic[S]):
     def check_installed(cls) -> None:
         """Raise `ImportError` if training this agent needs an extra that is missing."""
 
-    def tabulate(self, demos: Demonstrations) -> Table:
+    def tabulate(self, demos: Demonstrations) -> Dataset:
         """`demos` as flat arrays, checked against this agent's spaces."""
         states = demos if self.sight is None else self.sight.convert(demos)
-        return Table.of(states, self.state_space, self.action_space, self.settings.clip_actions)
+        return Dataset.of(states, self.state_space, self.action_space, self.settings.clip_actions)
 
-    def prepare(self, table: Table) -> Table:
-        """Fit the scaling, settle each ``"auto"``, build the policy, and return the training table."""
-        if not table.acted.any():
+    def prepare(self, dataset: Dataset) -> Dataset:
+        """Fit the scaling, settle each ``"auto"``, build the policy, and return the training dataset."""
+        if not dataset.acted.any():
             raise ValueError("these demonstrations have no actions; at least one episode needs them")
         settings, width = self.settings, row_width(self.state_space)
         pictured = np.zeros(width, dtype=bool) if self.sight is None else self.sight.pictured
         actions = ActionHead(self.action_space, getattr(settings, "squash", False)).fit(
-            table, self.interactive
+            dataset, self.interactive
         )
-        columns = Columns.of(table, categories(self.state_space)[1] > 0)
+        columns = Columns.of(dataset, categories(self.state_space)[1] > 0)
         if (match_on := settings.match_on) == "auto":
-            match_on = self.task.match_on or phase_columns(table, columns)
+            match_on = self.task.match_on or phase_columns(dataset, columns)
         if (ignore := settings.ignore) == "auto":
-            noise = noise_columns(table, columns, actions.encode(torch.from_numpy(table.actions)).numpy())
+            noise = noise_columns(dataset, columns, actions.encode(torch.from_numpy(dataset.actions)).numpy())
             noise &= ~pictured
             ignore = tuple(column for column in np.flatnonzero(noise).tolist() if column not in match_on)
         for name, chosen in (("match_on", match_on), ("ignore", ignore)):
             if chosen and max(chosen) >= width:
                 raise ValueError(f"{name} names column {max(chosen)}, but the columns are 0 to {width - 1}")
         features = Features.fit(
-            table,
+            dataset,
             self.state_space,
             columns,
             standardize=settings.standardize,
@@ -148,23 +148,25 @@ class Agent(ABC, Generic[S]):
         self.settings = replace(settings, match_on=match_on, ignore=ignore)
         history = _history(features, actions, settings)
         if history is not None:
-            table = history.extend(table, features, actions)
-            features.add_history(table.observations[:, width:])
-        self.settings = self.choose_settings(table, features, actions)
+            dataset = history.extend(dataset, features, actions)
+            features.add_history(dataset.observations[:, width:])
+        self.settings = self.choose_settings(dataset, features, actions)
         with seeded(derive(self.seed, "initialise"), self.device):
             self.policy = self.build_policy(features, actions)
         self.policy.history, self.policy.sight = history, self.sight
         self.policy.to(self.device).eval()
-        return table
+        return dataset
 
-    def with_history(self, table: Table) -> Table:
-        """Further data from `tabulate`, in the form of the training table."""
+    def with_history(self, dataset: Dataset) -> Dataset:
+        """Further data from `tabulate`, in the form of the training dataset."""
         policy = self.policy
         return (
-            table if policy.history is None else policy.history.extend(table, policy.features, policy.actions)
+            dataset
+            if policy.history is None
+            else policy.history.extend(dataset, policy.features, policy.actions)
         )
 
-    def choose_settings(self, table: Table, features: Features, actions: ActionHead) -> S:
+    def choose_settings(self, dataset: Dataset, features: Features, actions: ActionHead) -> S:
         """The settings with this algorithm's ``"auto"`` values filled in."""
         if isinstance(self.settings, NetworkSettings):
             return size_for(self.settings, features, actions)
@@ -175,7 +177,7 @@ class Agent(ABC, Generic[S]):
         """The untrained policy. It may depend on the settings but not on the data, as `load` calls it too."""
 
     @abstractmethod
-    def fit(self, table: Table, monitor: Monitor) -> None:
+    def fit(self, dataset: Dataset, monitor: Monitor) -> None:
         """Train `self.policy` for `monitor.updates` timesteps, calling `monitor.update` after each."""
 
     def default_timesteps(self) -> int:
@@ -191,7 +193,7 @@ class Agent(ABC, Generic[S]):
         call goes on from the current weights, with a fresh schedule. `callback` is a Stable-Baselines3
         callback, a function of the agent, or a list of them; returning False stops.
         """
-        if self.table is None:
+        if self.dataset is None:
             raise ValueError(
                 "a checkpoint holds no demonstrations to learn from; build a new agent to train again"
             )
@@ -206,7 +208,7 @@ class Agent(ABC, Generic[S]):
             self._learned = True  # so that a callback may predict
             self.policy.train()
             try:
-                self.fit(self.table, monitor)
+                self.fit(self.dataset, monitor)
             finally:
                 self.policy.eval()
         if not all(weights.isfinite().all() for weights in self.policy.parameters()):
@@ -371,7 +373,7 @@ class Agent(ABC, Generic[S]):
         if agent.sight is not None:
             agent.sight.check_encoder()
         agent.policy.to(agent.device).eval()
-        agent.env, agent.table, agent._learned = None, None, True
+        agent.env, agent.dataset, agent._learned = None, None, True
         return agent
 
 

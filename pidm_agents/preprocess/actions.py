@@ -6,12 +6,12 @@ from gymnasium import spaces
 from torch import Tensor
 from torch.nn import functional
 
+from pidm_agents.data.dataset import Dataset, bounds
 from pidm_agents.data.spaces import categories
-from pidm_agents.data.table import Table, bounds
-from pidm_agents.nn.fitted import Fitted
+from pidm_agents.preprocess.buffers import BufferModule
 
 
-class ActionHead(Fitted):
+class ActionHead(BufferModule):
     """Outputs are scaled values for a `Box`, and one group of logits a column for discrete spaces."""
 
     centre: Tensor  # a `Box` action is centre + scale * output, between low and high
@@ -28,13 +28,13 @@ class ActionHead(Fitted):
         self.sizes: list[int] = count.tolist()
         self.width = sum(self.sizes) if self.discrete else len(first)
 
-    def fit(self, table: Table, growing: bool) -> "ActionHead":
+    def fit(self, dataset: Dataset, growing: bool) -> "ActionHead":
         """Scale by the recorded actions, which works for any bounds; or by the bounds, to squash."""
         if isinstance(self.space, spaces.Box):
             low, high = bounds(self.space)
             if self.squash and not self.space.is_bounded():
                 raise ValueError("squash needs finite action bounds; set squash=False")
-            recorded = table.actions[table.acted].astype(float)
+            recorded = dataset.actions[dataset.acted].astype(float)
             centre, scale = (
                 ((high + low) / 2, (high - low) / 2) if self.squash else (recorded.mean(0), recorded.std(0))
             )

@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents.algorithms.detours import detours
-from pidm_agents.data.table import Table, spread_out
-from pidm_agents.nn.features import Features
-from pidm_agents.nn.fitted import Fitted
+from pidm_agents.algorithms.pidm.detours import detours
+from pidm_agents.base.settings import NetworkSettings
+from pidm_agents.core.policy import Follower
+from pidm_agents.data.dataset import Dataset, spread_out
 from pidm_agents.nn.neighbours import Neighbours
 from pidm_agents.nn.networks import StateEncoder, head
-from pidm_agents.policy import Follower
-from pidm_agents.settings import NetworkSettings
+from pidm_agents.preprocess.buffers import BufferModule
+from pidm_agents.preprocess.features import Features
 
 TOO_CLOSE = 5  # steps: in training, a state's neighbours must lie further than this along its episode
 
@@ -33,7 +33,7 @@ class StatePredictor(Protocol):
         """(N, width) observation rows to the (N, width) rows expected k steps later."""
 
 
-class Horizons(Fitted):
+class Horizons(BufferModule):
     """The values of k, and how far the demonstrators move in that many steps. A *horizon* indexes `k`."""
 
     k: Tensor
@@ -46,10 +46,10 @@ class Horizons(Fitted):
         self.count = len(k)
         self.width = self.count if self.count > 1 else 0
 
-    def fit(self, table: Table, states: Tensor, used: Tensor, scaled: bool) -> None:
+    def fit(self, dataset: Dataset, states: Tensor, used: Tensor, scaled: bool) -> None:
         """Measure the displacements of the `used` features."""
-        rows = spread_out(np.flatnonzero(table.has_future), 50_000)
-        moves = torch.stack([states[table.ahead(rows, k)] - states[rows] for k in self.k.tolist()])
+        rows = spread_out(np.flatnonzero(dataset.has_future), 50_000)
+        moves = torch.stack([states[dataset.ahead(rows, k)] - states[rows] for k in self.k.tolist()])
         spread = moves.square().mean(dim=1).sqrt()
         self.keep(spread=(spread if scaled else torch.ones_like(spread)) * used)
         lengths = [self.scale(move, torch.tensor([i])).norm(dim=1) for i, move in enumerate(moves)]
@@ -77,17 +77,17 @@ class Predictor(Follower):
         super().__init__("states", "last", *names)
         self.horizons = horizons
 
-    def remember(self, table: Table, states: Tensor, features: Features) -> None:
-        """Take in the demonstrations: `states` are the features of `table`'s rows."""
-        self.keep(states=states, last=table.last)
+    def remember(self, dataset: Dataset, states: Tensor, features: Features) -> None:
+        """Take in the demonstrations: `states` are the features of `dataset`'s rows."""
+        self.keep(states=states, last=dataset.last)
 
     def anchors(self, states: Tensor, places: Tensor) -> Tensor:
         """The (N, count) remembered rows to go by, for `states` at these `places`."""
         raise NotImplementedError
 
-    def held_out_anchors(self, table: Table, rows: Tensor) -> Tensor:
+    def held_out_anchors(self, dataset: Dataset, rows: Tensor) -> Tensor:
         """`anchors` for remembered `rows`, as if they were new."""
-        return self.anchors(self.states[rows], rows - torch.as_tensor(table.first).to(rows)[rows])
+        return self.anchors(self.states[rows], rows - torch.as_tensor(dataset.first).to(rows)[rows])
 
     def forward(
         self, rows: Tensor, states: Tensor, anchors: Tensor, horizon: Tensor
@@ -110,8 +110,8 @@ class NearestPredictor(Predictor):
         super().__init__(horizons, "searched")
         self.neighbours, self.count, self.detours = Neighbours(), count, detours
 
-    def remember(self, table: Table, states: Tensor, features: Features) -> None:
-        last = table.last
+    def remember(self, dataset: Dataset, states: Tensor, features: Features) -> None:
+        last = dataset.last
         if self.detours:  # each is remembered as an episode of one step
             masks = (mask.cpu().numpy() for mask in (features.matched, features.moving & ~features.matched))
             pairs = torch.from_numpy(detours(states.cpu().numpy(), last, *masks)).to(states)
@@ -123,7 +123,7 @@ class NearestPredictor(Predictor):
     def anchors(self, states: Tensor, places: Tensor) -> Tensor:
         return self.searched[self.neighbours(states, self.count)]
 
-    def held_out_anchors(self, table: Table, rows: Tensor) -> Tensor:
+    def held_out_anchors(self, dataset: Dataset, rows: Tensor) -> Tensor:
         found = self.searched[self.neighbours(self.states[rows], self.count + 2 * TOO_CLOSE + 1)]
         own = (self.last[found] == self.last[rows, None]) & ((found - rows[:, None]).abs() <= TOO_CLOSE)
         return found.gather(1, own.int().argsort(dim=1, stable=True))[:, : self.count]
@@ -167,10 +167,10 @@ class SequencePredictor(Predictor):
     def __init__(self, horizons: Horizons) -> None:
         super().__init__(horizons, "first", "matched", "norms")
 
-    def remember(self, table: Table, states: Tensor, features: Features) -> None:
-        super().remember(table, states, features)
+    def remember(self, dataset: Dataset, states: Tensor, features: Features) -> None:
+        super().remember(dataset, states, features)
         norms = (states * ~features.matched).square().sum(dim=1)
-        self.keep(first=table.first, matched=features.matched, norms=norms)
+        self.keep(first=dataset.first, matched=features.matched, norms=norms)
 
     def extend(self, states: Tensor, costs: Tensor) -> Tensor:
         """From the (episodes, N) costs of the best path to each row, which start at 0, to the next ones."""
@@ -195,7 +195,7 @@ class SequencePredictor(Predictor):
     def anchors(self, states: Tensor, places: Tensor) -> Tensor:
         return places[:, None]
 
-    def held_out_anchors(self, table: Table, rows: Tensor) -> Tensor:
+    def held_out_anchors(self, dataset: Dataset, rows: Tensor) -> Tensor:
         return rows[:, None]
 
 
@@ -216,9 +216,9 @@ class LearnedPredictor(Predictor):
         self.encoder, self.neighbours = encoder, Neighbours() if anchored else None
         self.head = head(encoder.width + horizons.width, width, settings)
 
-    def remember(self, table: Table, states: Tensor, features: Features) -> None:
+    def remember(self, dataset: Dataset, states: Tensor, features: Features) -> None:
         if self.neighbours is not None:
-            super().remember(table, states, features)
+            super().remember(dataset, states, features)
             self.neighbours.fit(states, features.matched)
 
     def anchors(self, states: Tensor, places: Tensor) -> Tensor:
@@ -242,13 +242,13 @@ class OwnPredictor(Predictor):
         self.features = features
         self.call: Callable[[np.ndarray, int], Any] = getattr(own, "predict", own).__call__
 
-    def remember(self, table: Table, states: Tensor, features: Features) -> None:
+    def remember(self, dataset: Dataset, states: Tensor, features: Features) -> None:
         """Nothing: it has its own memory."""
 
     def anchors(self, states: Tensor, places: Tensor) -> Tensor:
         return places[:, None]
 
-    def held_out_anchors(self, table: Table, rows: Tensor) -> Tensor:
+    def held_out_anchors(self, dataset: Dataset, rows: Tensor) -> Tensor:
         return rows[:, None]
 
     def forward(

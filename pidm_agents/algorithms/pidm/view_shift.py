@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pidm_agents.data.table import Table, spread_out
-from pidm_agents.nn.fitted import Fitted
+from pidm_agents.data.dataset import Dataset, spread_out
+from pidm_agents.preprocess.buffers import BufferModule
 
 ACROSS, UP = 6, 2  # the largest shifts that are tried, in pixels of a thumbnail
 CELLS = 3  # a side
@@ -38,18 +38,18 @@ def shifts(now: Tensor, later: Tensor) -> Tensor:
     return torch.cat(found).reshape(len(now), -1)
 
 
-def steering_horizon(views: Tensor, table: Table, targets: np.ndarray) -> int | None:
+def steering_horizon(views: Tensor, dataset: Dataset, targets: np.ndarray) -> int | None:
     """The k to steer by shifts with, or `None` if they do not show the actions, as from a fixed camera.
 
     It is the one at which a straight-line fit of the actions to the shifts is best.
     """
-    rows = spread_out(np.flatnonzero(table.acted & table.has_future), 600)
+    rows = spread_out(np.flatnonzero(dataset.acted & dataset.has_future), 600)
     if len(rows) < 3 * WIDTH * views.shape[1] or not (varied := targets[rows].var(axis=0) > 0).any():
         return None
     actions = targets[rows][:, varied]
     explained = {}
     for k in HORIZONS:
-        inputs = np.column_stack([shifts(views[rows], views[table.ahead(rows, k)]), np.ones(len(rows))])
+        inputs = np.column_stack([shifts(views[rows], views[dataset.ahead(rows, k)]), np.ones(len(rows))])
         weights, _, rank, _ = np.linalg.lstsq(inputs, actions, rcond=None)
         errors = np.square(actions - inputs @ weights).sum(axis=0) / (len(rows) - rank)
         explained[k] = 1 - errors / actions.var(axis=0)
@@ -57,8 +57,8 @@ def steering_horizon(views: Tensor, table: Table, targets: np.ndarray) -> int | 
     return best if explained[best].max() >= EXPLAINED else None
 
 
-class Views(Fitted):
-    """The demonstrated views, one for each row of a table."""
+class Views(BufferModule):
+    """The demonstrated views, one for each row of a dataset."""
 
     views: Tensor
     recorded: Tensor  # (horizons, N, width): each row's shift to its true future. Only for training.
@@ -67,10 +67,12 @@ class Views(Fitted):
         super().__init__("views")
         self.width = cameras * WIDTH
 
-    def remember(self, views: Tensor, table: Table, horizons: list[int]) -> None:
+    def remember(self, views: Tensor, dataset: Dataset, horizons: list[int]) -> None:
         self.keep(views=views)
-        rows = np.arange(len(table))
-        self.recorded = torch.stack([shifts(self.views, self.views[table.ahead(rows, k)]) for k in horizons])
+        rows = np.arange(len(dataset))
+        self.recorded = torch.stack(
+            [shifts(self.views, self.views[dataset.ahead(rows, k)]) for k in horizons]
+        )
 
     def forward(self, rows: Tensor, futures: Tensor) -> Tensor:
         """The mean shift from the views that end `rows` to each of their (N, count) remembered `futures`."""

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from pidm_agents.data.files import StrPath
-from pidm_agents.tensor_file import TensorFormat
+from pidm_agents.io.tensor_file import TensorFormat
 
 CHECKPOINT = TensorFormat("pidm-checkpoint", 1, "`pidm train` or agent.save()")
 

@@ -14,7 +14,7 @@ MAX_COLUMNS = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Dataset:
     """One row an observation, episode after episode. Row i + k is k steps later while i + k <= last[i]."""
 
     observations: np.ndarray  # (N, observation width) float32
@@ -30,7 +30,7 @@ class Table:
         observation_space: spaces.Space,
         action_space: spaces.Space,
         clip_actions: bool = False,
-    ) -> "Table":
+    ) -> "Dataset":
         """Flatten `demos`. An episode that does not fit the spaces is refused by name."""
         if not isinstance(action_space, LEAF_SPACES):
             raise TypeError(
@@ -58,23 +58,25 @@ class Table:
                 check_ids(rows, *action_ids, what)
                 actions[-1][: len(rows)] = rows
         first, last = _ends(list(map(len, acted)))
-        table = cls(np.concatenate(observations), np.concatenate(actions), np.concatenate(acted), first, last)
+        dataset = cls(
+            np.concatenate(observations), np.concatenate(actions), np.concatenate(acted), first, last
+        )
         if isinstance(action_space, spaces.Box):
             if clip_actions:
-                np.clip(table.actions, *bounds(action_space), out=table.actions)
-            elif outside := int(table.actions_outside(action_space).sum()):
+                np.clip(dataset.actions, *bounds(action_space), out=dataset.actions)
+            elif outside := int(dataset.actions_outside(action_space).sum()):
                 warnings.warn(
-                    f"{outside} of {table.acted.sum()} recorded actions are outside the bounds of the "
+                    f"{outside} of {dataset.acted.sum()} recorded actions are outside the bounds of the "
                     "action space; they are learned as they are, unless you set clip_actions=True",
                     stacklevel=2,
                 )
-        return table
+        return dataset
 
     def __len__(self) -> int:
         return len(self.observations)
 
-    def __add__(self, other: "Table") -> "Table":
-        return Table(
+    def __add__(self, other: "Dataset") -> "Dataset":
+        return Dataset(
             np.concatenate([self.observations, other.observations]),
             np.concatenate([self.actions, other.actions]),
             np.concatenate([self.acted, other.acted]),

@@ -11,17 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents.data.table import Table
-from pidm_agents.nn.actions import ActionHead
-from pidm_agents.nn.features import Features
-from pidm_agents.nn.fitted import Fitted
-from pidm_agents.settings import Settings
+from pidm_agents.base.settings import Settings
+from pidm_agents.data.dataset import Dataset
+from pidm_agents.preprocess.actions import ActionHead
+from pidm_agents.preprocess.buffers import BufferModule
+from pidm_agents.preprocess.features import Features
 
 TIMESCALES = (1, 4, 16, 64, float("inf"))  # steps that each running mean of a whole episode spans
 MIXTURES = 32  # random mixtures of a step's numbers, whose means also record what occurred together
 
 
-class History(Fitted):
+class History(BufferModule):
     """The memory of a batch of episodes, as one (episodes, slots, numbers) tensor.
 
     A *step* is an observation's features, the executed action that led to it, and a 1 that tells it
@@ -63,22 +63,22 @@ class History(Fitted):
             window[:, 0, self.features : -1] = 0
         return window.flatten(1)
 
-    def extend(self, table: Table, features: Features, actions: ActionHead) -> Table:
-        """`table` with the columns that each row had in its episode."""
+    def extend(self, dataset: Dataset, features: Features, actions: ActionHead) -> Dataset:
+        """`dataset` with the columns that each row had in its episode."""
         rows, executed = (
-            torch.from_numpy(a).to(self.mixing.device) for a in (table.observations, table.actions)
+            torch.from_numpy(a).to(self.mixing.device) for a in (dataset.observations, dataset.actions)
         )
         states = features.present(rows)
-        targets = actions.encode(executed) * torch.from_numpy(table.acted).to(states)[:, None]
-        starts = np.unique(table.first)
+        targets = actions.encode(executed) * torch.from_numpy(dataset.acted).to(states)[:, None]
+        starts = np.unique(dataset.first)
         memory, width = states.new_zeros(len(starts), *self.shape), rows.shape[1]
         count = self.columns(memory, memory[:, 0, 0]).shape[1]
-        extended = np.empty((len(table), width + count), np.float32)
-        extended[:, :width] = table.observations
-        for step in range(int((table.last - table.first).max()) + 1):
-            running = starts + step <= table.last[starts]
+        extended = np.empty((len(dataset), width + count), np.float32)
+        extended[:, :width] = dataset.observations
+        for step in range(int((dataset.last - dataset.first).max()) + 1):
+            running = starts + step <= dataset.last[starts]
             starts, memory = starts[running], memory[running]
             now, steps = starts + step, torch.full((len(starts),), step, device=states.device)
             memory = self.advance(memory, states[now], targets[now - 1], steps)
             extended[now, width:] = self.columns(memory, steps).cpu().numpy()
-        return replace(table, observations=extended)
+        return replace(dataset, observations=extended)

@@ -87,7 +87,7 @@ def assign_columns(
 
 
 @dataclass(frozen=True)
-class Table:
+class Sheet:
     """Columns as (rows,) or (rows, width) arrays, with NaN for a blank, and where each row stands."""
 
     path: Path
@@ -105,60 +105,60 @@ class Table:
         return np.hstack([part.reshape(len(part), -1) for part in parts])
 
 
-def to_demonstrations(table: Table, columns: Columns, budget: Budget) -> Demonstrations:
+def to_demonstrations(sheet: Sheet, columns: Columns, budget: Budget) -> Demonstrations:
     """Cut a table into episodes. An episode's last row may have no action: its final observation."""
-    if not len(table.places):
-        raise ValueError(f"{table.path} has a header but no rows; record or copy it again")
-    order, ends = _order_and_ends(table, columns)
-    budget.take_episodes(len(ends), table.path)
+    if not len(sheet.places):
+        raise ValueError(f"{sheet.path} has a header but no rows; record or copy it again")
+    order, ends = _order_and_ends(sheet, columns)
+    budget.take_episodes(len(ends), sheet.path)
     episodes = []
     for number, span in enumerate(splitting.spans(ends)):
         rows = span if order is None else order[span]
-        label = table.values[columns.ids[0]][rows][0] if columns.ids else number
-        episodes.append(_episode(table, columns, rows, f"{table.path}, episode {label}"))
+        label = sheet.values[columns.ids[0]][rows][0] if columns.ids else number
+        episodes.append(_episode(sheet, columns, rows, f"{sheet.path}, episode {label}"))
     return Demonstrations(episodes)
 
 
-def _order_and_ends(table: Table, columns: Columns) -> tuple[np.ndarray | None, np.ndarray]:
+def _order_and_ends(sheet: Sheet, columns: Columns) -> tuple[np.ndarray | None, np.ndarray]:
     """The rows in the order of play, or `None` where they already are, and each episode's end in it."""
-    count = len(table.places)
+    count = len(sheet.places)
     if columns.episode_length is not None:
-        return None, splitting.ends_from_length(count, columns.episode_length, table.path)
+        return None, splitting.ends_from_length(count, columns.episode_length, sheet.path)
     if columns.ids:
-        return _by_id(table, columns, table.values[columns.ids[0]])
+        return _by_id(sheet, columns, sheet.values[columns.ids[0]])
     if columns.flags:
-        last = np.nan_to_num(table.block(columns.flags, slice(None))).any(axis=1)
+        last = np.nan_to_num(sheet.block(columns.flags, slice(None))).any(axis=1)
         if columns.actions:  # a final observation may follow the flagged row
-            final = np.isnan(table.block(columns.actions, slice(None))).all(axis=1)
+            final = np.isnan(sheet.block(columns.actions, slice(None))).all(axis=1)
             final &= last | np.append(False, last[:-1])
             last = final | (last & ~np.append(final[1:], False))
         return None, splitting.ends_from_flags(last)
     if columns.steps:
-        return _by_id(table, columns, np.zeros(count, int))
+        return _by_id(sheet, columns, np.zeros(count, int))
     if columns.single:
         return None, np.array([count])
     fix = "add an episode column, name one with episode= or end flags with done=, or give episode_length="
-    return None, splitting.one_episode(count, table.path, fix)
+    return None, splitting.one_episode(count, sheet.path, fix)
 
 
-def _by_id(table: Table, columns: Columns, ids: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
+def _by_id(sheet: Sheet, columns: Columns, ids: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
     codes, labels = pd.factorize(ids)
     if (codes < 0).any():
-        raise ValueError(f"{table.path}, {table.at(codes.argmin())}, has no episode; give every row one")
+        raise ValueError(f"{sheet.path}, {sheet.at(codes.argmin())}, has no episode; give every row one")
     together = (np.diff(codes) >= 0).all()
     last = splitting.changes(codes)
     if not columns.steps:
         if not together:
             row = int((np.diff(codes) < 0).argmax()) + 1
             raise ValueError(
-                f"{table.path}, {table.at(row)}: episode {ids[row]} comes again after another; give each "
+                f"{sheet.path}, {sheet.at(row)}: episode {ids[row]} comes again after another; give each "
                 "episode its own id and keep its rows together, or name their order with step=COLUMN"
             )
         return None, splitting.ends_from_flags(last)
-    steps = table.values[columns.steps[0]]
+    steps = sheet.values[columns.steps[0]]
     if np.isnan(steps).any():
         raise ValueError(
-            f"{table.path}, {table.at(np.isnan(steps).argmax())}, has no {columns.steps[0]}; "
+            f"{sheet.path}, {sheet.at(np.isnan(steps).argmax())}, has no {columns.steps[0]}; "
             "fill it in, or pass step=false to keep the order of the rows"
         )
     if together and ((steps[1:] > steps[:-1]) | last[:-1]).all():
@@ -169,37 +169,37 @@ def _by_id(table: Table, columns: Columns, ids: np.ndarray) -> tuple[np.ndarray 
     if (again := (np.diff(steps[order]) == 0) & ~last[:-1]).any():
         one, other = order[again.argmax() :][:2]
         raise ValueError(
-            f"{table.path}, {table.at(one)} and {table.at(other)}, are both {columns.steps[0]} "
+            f"{sheet.path}, {sheet.at(one)} and {sheet.at(other)}, are both {columns.steps[0]} "
             f"{steps[one]:g} of episode {ids[one]}; give each episode its own id, or pass step=false"
         )
     return order, splitting.ends_from_flags(last)
 
 
-def _episode(table: Table, columns: Columns, rows: Any, name: str) -> Episode:
+def _episode(sheet: Sheet, columns: Columns, rows: Any, name: str) -> Episode:
     def finite(wanted: list[str], values: np.ndarray, first: int = 0) -> np.ndarray:
         if not np.isfinite(values).all():
             step, index = np.argwhere(~np.isfinite(values))[0]
-            column = np.repeat(wanted, [table.values[c][0].size for c in wanted])[index]
+            column = np.repeat(wanted, [sheet.values[c][0].size for c in wanted])[index]
             fault = "a blank or NaN" if np.isnan(values[step, index]) else "infinity"
             raise ValueError(
                 f"{name}: {fault} in column {str(column)!r} at step {first + step} "
-                f"({table.unit} {table.places[rows][first + step]}); correct it or leave the episode out"
+                f"({sheet.unit} {sheet.places[rows][first + step]}); correct it or leave the episode out"
             )
         return values
 
-    observations = finite(columns.observations, table.block(columns.observations, rows))
+    observations = finite(columns.observations, sheet.block(columns.observations, rows))
     actions = rewards = None
     steps = len(observations)
     if columns.actions:
-        actions = table.block(columns.actions, rows)
+        actions = sheet.block(columns.actions, rows)
         steps -= int(steps > 1 and np.isnan(actions[-1]).all())
         actions = finite(columns.actions, actions[:steps])
         if actions.shape[1] == 1 and names.plain(columns.actions[0]) in ("action", "actions", "act"):
             actions = actions[:, 0]
-    if columns.rewards and not np.isnan(paid := table.block(columns.rewards, rows)).all():
+    if columns.rewards and not np.isnan(paid := sheet.block(columns.rewards, rows)).all():
         first = int(np.isnan(paid[0, 0]) and not np.isnan(paid[-1, 0]))  # each logged with its outcome
         stop = len(paid) if first else min(steps, len(paid) - int(np.isnan(paid[-1, 0])))
         rewards = finite(columns.rewards, paid[first:stop], first)[:, 0]
     flags = names.choose(columns.flags, None, names.TERMINATED, "done", name)
-    terminated = bool(flags) and bool(np.nan_to_num(table.block(flags, rows)[steps - 1 :]).any())
+    terminated = bool(flags) and bool(np.nan_to_num(sheet.block(flags, rows)[steps - 1 :]).any())
     return Episode(observations, actions, rewards, terminated, name)

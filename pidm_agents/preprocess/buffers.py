@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 
-class Fitted(nn.Module):
+class BufferModule(nn.Module):
     """Its buffers start empty, and get their shapes from the data or from a checkpoint."""
 
     def __init__(self, *names: str) -> None:

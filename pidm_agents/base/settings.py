@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 
 import numpy as np
 
-from pidm_agents.hints import unknown
+from pidm_agents.base.messages import unknown
 
 MAX_WINDOW, MAX_SIDE, MAX_COMPONENTS = 1000, 1024, 1024
 

@@ -15,16 +15,15 @@ from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.images import channel_axis, is_image
 from pidm_agents.data.spaces import parts, row_width
 from pidm_agents.data.trees import Tree
-from pidm_agents.nn.fitted import Fitted
-from pidm_agents.nn.training import seeded
-from pidm_agents.vision.cache import cached
-from pidm_agents.vision.encoders import THUMBNAIL, Encoder, in_colour, resize
+from pidm_agents.preprocess.buffers import BufferModule
+from pidm_agents.preprocess.embedding_cache import cached
+from pidm_agents.preprocess.encoders import THUMBNAIL, Encoder, in_colour, resize
 
 BATCH = 32  # frames that an encoder is given at once
 SAMPLE = 6000  # frames that the principal components are fitted to
 
 
-class Camera(Fitted):
+class Camera(BufferModule):
     """One image of the observation, and the principal components of its embeddings."""
 
     mean: Tensor  # (D,)
@@ -72,7 +71,8 @@ class Camera(Fitted):
         every = -(-sum(len(recorded) for recorded, _ in episodes) // SAMPLE)
         sample = torch.cat([torch.tensor(self.embed_once(*episode)[::every]) for episode in episodes])
         mean = sample.mean(dim=0)
-        with seeded(0, mean.device):
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
             _, sizes, basis = torch.svd_lowrank(sample - mean, min(components + 16, *sample.shape), 4)
         found = basis[:, :components][:, sizes[:components] > 1e-4 * sizes[0]]
         spread = (sizes[:components].square().sum() / components / len(sample)).sqrt()

@@ -16,8 +16,8 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from pidm_agents import registry
-from pidm_agents.agent import Agent
+from pidm_agents.core import registry
+from pidm_agents.core.agent import Agent
 from pidm_agents.data.files import StrPath, atomic_write
 from pidm_agents.data.spaces import categories, row_width
 from pidm_agents.nn.neighbours import Neighbours

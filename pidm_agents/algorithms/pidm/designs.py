@@ -1,7 +1,7 @@
 """Choosing PIDM's design from the demonstrations and the spaces alone.
 
 The gap to the nearest demonstration is a future that the IDM can only deliver where actions move the
-state. Asking for more is what makes a naive PIDM fail. `docs/agents.md` has the table of designs.
+state. Asking for more is what makes a naive PIDM fail. `docs/agents.md` has the dataset of designs.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from pidm_agents.algorithms.control import fully_actuated
-from pidm_agents.algorithms.demonstrator import describe_demonstrator
-from pidm_agents.data.table import Table
-from pidm_agents.nn.actions import ActionHead
-from pidm_agents.nn.features import Features
-from pidm_agents.settings import fill_auto
+from pidm_agents.algorithms.pidm.control import fully_actuated
+from pidm_agents.algorithms.pidm.demonstrator import describe_demonstrator
+from pidm_agents.base.settings import fill_auto
+from pidm_agents.data.dataset import Dataset
+from pidm_agents.preprocess.actions import ActionHead
+from pidm_agents.preprocess.features import Features
 
 if TYPE_CHECKING:
     from pidm_agents.algorithms.pidm import PIDMSettings
@@ -25,9 +25,9 @@ TRACKED_COLUMNS = 12  # nor, past this many, do a few hundred leave one to follo
 
 
 def choose_design(
-    settings: "PIDMSettings", table: Table, features: Features, actions: ActionHead, shift_k: int | None
+    settings: "PIDMSettings", dataset: Dataset, features: Features, actions: ActionHead, shift_k: int | None
 ) -> "PIDMSettings":
-    """Fill in each ``"auto"`` but the sizes that every agent shares. `table` is what the IDM learns from.
+    """Fill in each ``"auto"`` but the sizes that every agent shares. `dataset` is what the IDM learns from.
 
     `shift_k` is the horizon at which the shifts of its images show the actions, if they do.
     """
@@ -36,11 +36,11 @@ def choose_design(
         settings = fill_auto(settings, steering="full", steering_gain=1.0, train_on="true", detours=False)
         residual = not (actions.discrete or settings.squash)
         return fill_auto(settings, residual=residual, hidden=(64, 64), updates=500, fourier_features=0)
-    rows = np.flatnonzero(table.acted & table.has_future)[:SAMPLE]
+    rows = np.flatnonzero(dataset.acted & dataset.has_future)[:SAMPLE]
     states, after = (
-        features(torch.from_numpy(table.observations[r])).double().numpy() for r in (rows, rows + 1)
+        features(torch.from_numpy(dataset.observations[r])).double().numpy() for r in (rows, rows + 1)
     )
-    targets = actions.encode(torch.from_numpy(table.actions[rows])).double().numpy()
+    targets = actions.encode(torch.from_numpy(dataset.actions[rows])).double().numpy()
     columns = int(features.continuous.sum())
     # A column that is fixed within an episode, such as a goal, makes each demonstration a different task.
     one_task = bool((features.moving | features.matched).all())

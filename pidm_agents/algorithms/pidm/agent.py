@@ -13,20 +13,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents.agent import Agent, check_demonstrations
-from pidm_agents.algorithms import predictors
-from pidm_agents.algorithms.control import controlled_directions
-from pidm_agents.algorithms.pidm_defaults import choose_design
+from pidm_agents.algorithms.pidm import predictors
+from pidm_agents.algorithms.pidm.control import controlled_directions
+from pidm_agents.algorithms.pidm.designs import choose_design
+from pidm_agents.algorithms.pidm.view_shift import Views, shifts, steering_horizon
+from pidm_agents.base.settings import Auto, NetworkSettings, positive
+from pidm_agents.core.agent import Agent, check_demonstrations
+from pidm_agents.core.policy import Policy
+from pidm_agents.data.dataset import Dataset, spread_out
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.spaces import row_width
-from pidm_agents.data.table import Table, spread_out
-from pidm_agents.nn.actions import ActionHead
-from pidm_agents.nn.features import Features
 from pidm_agents.nn.networks import CONTEXT_NETWORK, PAPER_NETWORK, TOUR_NETWORK, StateEncoder, head, size_for
 from pidm_agents.nn.training import Monitor, follow_schedule
-from pidm_agents.policy import Policy
-from pidm_agents.settings import Auto, NetworkSettings, positive
-from pidm_agents.vision.shifts import Views, shifts, steering_horizon
+from pidm_agents.preprocess.actions import ActionHead
+from pidm_agents.preprocess.features import Features
 
 
 @dataclass(frozen=True)
@@ -150,13 +150,13 @@ class PIDM(Agent[PIDMSettings]):
         self.demos, self.idm_demos = demos, idm_demos
         super().__init__(env, demos, **arguments)
 
-    def choose_settings(self, table: Table, features: Features, actions: ActionHead) -> PIDMSettings:
-        both = table
+    def choose_settings(self, dataset: Dataset, features: Features, actions: ActionHead) -> PIDMSettings:
+        both = dataset
         if self.idm_demos is not None:
             if features.past:
                 raise ValueError("idm_demos do not go with a history, which would tell the tasks apart")
             both += self.tabulate(self.idm_demos)
-        self.idm_table = both
+        self.idm_dataset = both
         if not (both.acted & both.has_future).any():
             raise ValueError(
                 "no action here is followed by an observation, so there is no future to learn from; "
@@ -167,7 +167,7 @@ class PIDM(Agent[PIDMSettings]):
             raise ValueError("residual needs continuous actions, no squash, and a built-in predictor")
         return size_for(settings, features, actions)
 
-    def _look_for_shifts(self, both: Table, actions: ActionHead) -> int | None:
+    def _look_for_shifts(self, both: Dataset, actions: ActionHead) -> int | None:
         """Keep the demonstrated views if the IDM may read their shifts, and give the k that suits those."""
         settings = self.settings
         if self.sight is None and settings.idm_input == "shift":
@@ -188,25 +188,25 @@ class PIDM(Agent[PIDMSettings]):
             return super().as_rows(batch)
         return torch.cat([super().as_rows(batch), self.sight.views(batch).flatten(1)], dim=1)
 
-    def fit(self, table: Table, monitor: Monitor) -> None:
-        policy, settings, both = cast(PredictingPolicy, self.policy), self.settings, self.idm_table
+    def fit(self, dataset: Dataset, monitor: Monitor) -> None:
+        policy, settings, both = cast(PredictingPolicy, self.policy), self.settings, self.idm_dataset
         states, targets = policy.read(both)  # the task's own rows come first
         if hasattr(self.own_predictor, "fit"):
             cast(Any, self.own_predictor).fit(self.sight.convert(self.demos) if self.sight else self.demos)
         if policy.views is not None:
             policy.views.remember(self.views, both, policy.horizons.k.tolist())
-        policy.remember(table, both, states, targets)
+        policy.remember(dataset, both, states, targets)
         try:
-            self._descend(table, states, targets, monitor)
+            self._descend(dataset, states, targets, monitor)
         finally:  # also when a callback stops it
             if settings.residual:
-                policy.fit_residuals(table, states, targets)
+                policy.fit_residuals(dataset, states, targets)
 
-    def _descend(self, table: Table, states: Tensor, targets: Tensor, monitor: Monitor) -> None:
-        """The gradient updates. `states` and `targets` are of `table` and then the IDM's extra data."""
-        policy, settings, both = cast(PredictingPolicy, self.policy), self.settings, self.idm_table
+    def _descend(self, dataset: Dataset, states: Tensor, targets: Tensor, monitor: Monitor) -> None:
+        """The gradient updates. `states` and `targets` are of `dataset` and then the IDM's extra data."""
+        policy, settings, both = cast(PredictingPolicy, self.policy), self.settings, self.idm_dataset
         observations, last = (torch.from_numpy(a).to(self.device) for a in (both.observations, both.last))
-        followed = torch.from_numpy(np.flatnonzero(table.has_future)).to(self.device)
+        followed = torch.from_numpy(np.flatnonzero(dataset.has_future)).to(self.device)
         acted = torch.from_numpy(np.flatnonzero(both.acted & both.has_future)).to(self.device)
         size, horizons = settings.batch_size, policy.horizons
 
@@ -229,8 +229,8 @@ class PIDM(Agent[PIDMSettings]):
                 displacement = policy.views.recorded[horizon, rows]
             if share:
                 # Rows of `idm_demos` are of other tasks, of which the predictor knows nothing.
-                i = (rows[:share] < len(table)).nonzero().flatten()
-                anchors = rows[i, None] if learned else policy.predictor.held_out_anchors(table, rows[i])
+                i = (rows[:share] < len(dataset)).nonzero().flatten()
+                anchors = rows[i, None] if learned else policy.predictor.held_out_anchors(dataset, rows[i])
                 with torch.set_grad_enabled(bool(settings.joint)):
                     anchor, step = policy.predictor(observations[rows[i]], state[i], anchors, horizon[i])
                 displacement[i] = step if learned else policy.steer(state[i], anchor, step, horizon[i])
@@ -330,11 +330,11 @@ class PredictingPolicy(Policy):
             case _:
                 self.predictor = predictors.OwnPredictor(own, features, self.horizons)
 
-    def remember(self, table: Table, both: Table, states: Tensor, targets: Tensor) -> None:
-        """Everything that is fitted without gradients. `both` is `table` and then the IDM's extra data."""
+    def remember(self, dataset: Dataset, both: Dataset, states: Tensor, targets: Tensor) -> None:
+        """Everything that is fitted without gradients. `both` is `dataset` and then the IDM's extra data."""
         used = self.features.moving & ~self.features.matched
         self.horizons.fit(both, states, used, self.settings.scale_displacement)
-        self.predictor.remember(table, states[: len(table)], self.features)
+        self.predictor.remember(dataset, states[: len(dataset)], self.features)
         projector = np.eye(self.features.width) * (self.settings.steering == "full")
         if self.settings.steering == "controllable":
             rows = spread_out(np.flatnonzero(both.acted & both.has_future), 20_000)
@@ -347,14 +347,14 @@ class PredictingPolicy(Policy):
         self.keep(projector=projector * cast(float, self.settings.steering_gain), residuals=np.empty(0))
 
     @torch.no_grad()
-    def fit_residuals(self, table: Table, states: Tensor, targets: Tensor) -> None:
+    def fit_residuals(self, dataset: Dataset, states: Tensor, targets: Tensor) -> None:
         """Measure the trained IDM's error at each demonstrated state, given the predicted step there."""
         self.eval()
         residuals = states.new_zeros(len(self.predictor.states), self.actions.width)
-        for rows in torch.from_numpy(np.flatnonzero(table.acted)).to(states.device).split(2**14):
+        for rows in torch.from_numpy(np.flatnonzero(dataset.acted)).to(states.device).split(2**14):
             horizon, seen = (
                 torch.zeros_like(rows),
-                torch.from_numpy(table.observations[rows.cpu().numpy()]).to(states),
+                torch.from_numpy(dataset.observations[rows.cpu().numpy()]).to(states),
             )
             step = self.predictor(seen, states[rows], rows[:, None], horizon)[1]
             asked = self.steer(states[rows], states[rows], step, horizon)

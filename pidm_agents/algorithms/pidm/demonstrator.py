@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from pidm_agents.data.table import spread_out
+from pidm_agents.data.dataset import spread_out
 
 FITTED, ASKED = 1500, 1500  # transitions, at most
 BLOCK = 8  # successive steps that are held out together, since neighbours in time give each other away
@@ -20,7 +20,7 @@ class Demonstrator:
 
 
 def describe_demonstrator(rows: np.ndarray, states: np.ndarray, actions: np.ndarray) -> Demonstrator:
-    """From transitions in order of time. `rows` are their rows in the table, which show what follows what."""
+    """From transitions in order of time. Their `rows` in the dataset show what follows what."""
     held = rows // BLOCK % 3 == 1
     known = spread_out(np.flatnonzero(~held), FITTED)
     asked = spread_out(np.flatnonzero(held[1:] & held[:-1] & (np.diff(rows) == 1)), ASKED)

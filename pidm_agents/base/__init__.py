@@ -1,0 +1,1 @@
+"""What every layer uses: messages, seeds, checked settings, registries."""

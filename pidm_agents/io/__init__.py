@@ -1,0 +1,1 @@
+"""Agents at rest and at the border: checkpoints, exported files, and the arguments of ``predict``."""

@@ -1,1 +1,0 @@
-"""Image observations: frozen encoders, their cache, and how the view shifts between two frames."""
