@@ -16,7 +16,7 @@ import pandas as pd
 from pidm_agents.analysis.forecast import forecast
 from pidm_agents.analysis.transitions import TooLittleDataError
 from pidm_agents.base.intervals import seed_interval
-from pidm_agents.core.tasks import Task
+from pidm_agents.data.tasks import Task
 from pidm_agents.experiments.plan import make_plan
 from pidm_agents.experiments.spec import load_suite
 from pidm_agents.experiments.trial import make_prepared

@@ -10,17 +10,20 @@ from pidm_agents.compat.modules import MOVED, MovedModules
 if TYPE_CHECKING:
     from pidm_agents.algorithms.nearest_neighbor import NearestNeighbor
     from pidm_agents.algorithms.pidm import PIDM
+    from pidm_agents.algorithms.pidm.predictors import Predictor, list_predictors, register_predictor
     from pidm_agents.baselines.bc import BC
     from pidm_agents.baselines.dagger import DAgger
     from pidm_agents.baselines.gail import GAIL
     from pidm_agents.core.agent import Agent, load_agent
     from pidm_agents.core.evaluation import Evaluation, evaluate
+    from pidm_agents.core.policy import FeaturePolicy, Policy
     from pidm_agents.core.registry import list_agents, make_agent, register_agent
     from pidm_agents.data.demonstrations import Demonstrations, Episode
     from pidm_agents.data.load import load_demos
     from pidm_agents.data.published import load_published
     from pidm_agents.experiments.comparison import compare
     from pidm_agents.experts.builtin import collect, make_expert
+    from pidm_agents.export import export_onnx, load_onnx
     from pidm_agents.reports.bench import run_suite
     from pidm_envs.contracts import Expert
 
@@ -35,19 +38,26 @@ _MODULE_OF = {
     "Episode": ".data.demonstrations",
     "Evaluation": ".core.evaluation",
     "Expert": "pidm_envs.contracts",
+    "FeaturePolicy": ".core.policy",
     "GAIL": ".baselines.gail",
     "NearestNeighbor": ".algorithms.nearest_neighbor",
     "PIDM": ".algorithms.pidm",
+    "Policy": ".core.policy",
+    "Predictor": ".algorithms.pidm.predictors",
     "collect": ".experts.builtin",
     "compare": ".experiments.comparison",
     "evaluate": ".core.evaluation",
+    "export_onnx": ".export",
     "list_agents": ".core.registry",
+    "list_predictors": ".algorithms.pidm.predictors",
     "load_agent": ".core.agent",
     "load_demos": ".data.load",
+    "load_onnx": ".export",
     "load_published": ".data.published",
     "make_agent": ".core.registry",
     "make_expert": ".experts.builtin",
     "register_agent": ".core.registry",
+    "register_predictor": ".algorithms.pidm.predictors",
     "run_suite": ".reports.bench",
 }
 
@@ -61,17 +71,24 @@ __all__ = [
     "Episode",
     "Evaluation",
     "Expert",
+    "FeaturePolicy",
     "NearestNeighbor",
+    "Policy",
+    "Predictor",
     "collect",
     "compare",
     "evaluate",
+    "export_onnx",
     "list_agents",
+    "list_predictors",
     "load_agent",
     "load_demos",
+    "load_onnx",
     "load_published",
     "make_agent",
     "make_expert",
     "register_agent",
+    "register_predictor",
     "run_suite",
 ]
 

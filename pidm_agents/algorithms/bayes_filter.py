@@ -3,18 +3,21 @@
 Both keep a posterior over the correct arm, in log space. They learn nothing and need no demonstrations.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import gymnasium as gym
 import numpy as np
+import torch
+from torch import Tensor
 
-from pidm_agents.base.seeding import derive
 from pidm_agents.base.settings import Auto, Checked, build, fill_auto
-from pidm_agents.core import registry
-from pidm_agents.core.tasks import Task, attribute_of, opened
+from pidm_agents.core.actor import Actor, stored_name
+from pidm_agents.core.policy import Policy, State
 from pidm_agents.data.files import StrPath
-from pidm_agents.io.checkpoint import read_checkpoint, write_checkpoint
+from pidm_agents.data.tasks import Task, attribute_of, opened
+from pidm_agents.io.border import Carried
+from pidm_agents.io.checkpoint import read_checkpoint
 
 TINY = 1e-300  # stands for a probability of 0, so that impossible evidence leaves no NaN
 
@@ -35,14 +38,45 @@ class FilterSettings(Checked):
                 raise ValueError(f"{name} must be a probability from 0 to 1, not {getattr(self, name)}")
 
 
-class OnPolicyFilter:
-    """Infers the correct arm from the feedback alone (equation 5).
+class FilterPolicy(Policy):
+    """An observation is the last arm, one-hot, and its feedback as ±1. ``belief`` is the log posterior."""
 
-    An observation is the last arm, one-hot, and its feedback as ±1. `state` holds the log posterior.
-    """
+    def __init__(self, arms: int, settings: Any, trusts_own_pulls: bool) -> None:
+        super().__init__()
+        self.arms, self.settings = arms, settings
+        flips, slips = settings.eps_obs, settings.eps_exp
+        # The log odds for the pulled arm against each other one: from good feedback, and from the pull itself.
+        self.odds = (
+            _log(1 - flips) - _log(flips),
+            trusts_own_pulls * (_log(1 - slips) - _log(slips / (arms - 1))),
+        )
+
+    def initial_state(self, batch: int) -> State:
+        return {"belief": torch.zeros(batch, self.arms, dtype=torch.float64)}
+
+    def step(self, observation: Tensor, state: State) -> tuple[Tensor, State]:
+        """The likeliest arm, without slips."""
+        pulled, feedback = observation.double().split([self.arms, 1], dim=1)
+        belief = state["belief"] + pulled * (feedback * self.odds[0] + self.odds[1])
+        belief = belief - belief.amax(dim=1, keepdim=True)
+        return belief.argmax(dim=1, keepdim=True), {"belief": belief}
+
+    def sample(self, observation: Tensor, state: State, rng: np.random.Generator) -> tuple[Tensor, State]:
+        """Settle on a correct arm, then slip as its expert would."""
+        belief = (state := self.step(observation, state)[1])["belief"].numpy()
+        # Gumbel noise draws from the posterior. Shrunk, it only breaks ties.
+        size = 1.0 if self.settings.acting == "mixture" else 1e-6
+        arms = (belief + size * rng.gumbel(size=belief.shape)).argmax(axis=1)
+        slipped = rng.random(len(arms)) < self.settings.eps_exp
+        return torch.from_numpy((arms + slipped * rng.integers(1, self.arms, len(arms))) % self.arms), state
+
+
+class OnPolicyFilter(Actor):
+    """Infers the correct arm from the feedback alone (equation 5)."""
 
     needs_demos: ClassVar[bool] = False
     trusts_own_pulls: ClassVar[bool] = False
+    policy: FilterPolicy
 
     def __init__(
         self,
@@ -50,16 +84,17 @@ class OnPolicyFilter:
         demos: Any = None,
         *,
         seed: int = 0,
-        device: Any = "cpu",  # accepted as by every agent; the filter is NumPy
+        device: Any = "cpu",  # accepted as by every agent; the filter is too small for a GPU
         preset: str | None = None,
         observation_space: Any = None,
         action_space: Any = None,
         **given: Any,
     ) -> None:
         with opened(env) as made:
-            self.task = Task(observation_space, action_space) if made is None else Task.of(made)
+            super().__init__(
+                Task(observation_space, action_space) if made is None else Task.of(made), seed, "cpu"
+            )
             own = {name: attribute_of(made, name) for name in ("eps_obs", "eps_exp")}
-        self.observation_space, self.action_space = self.task.observation_space, self.task.action_space
         self.arms = int(self.action_space.n) if isinstance(self.action_space, gym.spaces.Discrete) else 0
         if self.arms < 2 or self.observation_space.shape != (self.arms + 1,):
             raise ValueError(
@@ -67,10 +102,10 @@ class OnPolicyFilter:
                 "as PIDM-CausalBandit-v0 does"
             )
         known = {name: value for name, value in own.items() if value is not None}
-        self.settings: Any = fill_auto(self.configure(preset, **given), **known)
+        self.settings = fill_auto(self.configure(preset, **given), **known)
         if "auto" in (self.settings.eps_obs, self.settings.eps_exp):
             raise ValueError("this environment does not say how noisy it is; pass eps_obs= and eps_exp=")
-        self.seed, self._rng = seed, np.random.default_rng(derive(seed, "sample"))
+        self.policy, self.learned = FilterPolicy(self.arms, self.settings, self.trusts_own_pulls).eval(), True
 
     @classmethod
     def configure(cls, preset: str | None = None, **settings: Any) -> FilterSettings:
@@ -81,49 +116,16 @@ class OnPolicyFilter:
         """Return the filter: it has nothing to learn."""
         return self
 
-    def predict(
-        self,
-        observation: Any,
-        state: tuple[np.ndarray, ...] | None = None,
-        episode_start: np.ndarray | None = None,
-        deterministic: bool = True,
-    ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-        """The arm for one observation or a batch. With `deterministic`, the likeliest, without slips."""
-        rows = np.atleast_2d(observation)
-        if rows.shape[1:] != (self.arms + 1,):
-            raise ValueError(f"an observation has {self.arms + 1} numbers, not shape {rows.shape[1:]}")
-        belief = np.zeros((len(rows), self.arms)) if state is None else state[0]
-        if episode_start is not None:
-            belief = np.where(np.reshape(episode_start, (-1, 1)), 0.0, belief)
-        belief = belief + rows[:, :-1] * self.evidence(rows[:, -1:].astype(float))
-        belief -= belief.max(axis=1, keepdims=True)
-        arms = belief.argmax(axis=1) if deterministic else self._sample(belief)
-        return (arms[0] if np.ndim(observation) == 1 else arms), (belief,)
-
-    def evidence(self, feedback: np.ndarray) -> np.ndarray:
-        """The log odds that one pull gives for the pulled arm against each other arm."""
-        flips, slips = self.settings.eps_obs, self.settings.eps_exp
-        odds = feedback * (_log(1 - flips) - _log(flips))
-        return odds + self.trusts_own_pulls * (_log(1 - slips) - _log(slips / (self.arms - 1)))
-
-    def _sample(self, belief: np.ndarray) -> np.ndarray:
-        """Settle on a correct arm, then slip as its expert would."""
-        # Gumbel noise draws from the posterior. Shrunk, it only breaks ties.
-        size = 1.0 if self.settings.acting == "mixture" else 1e-6
-        arms = (belief + size * self._rng.gumbel(size=belief.shape)).argmax(axis=1)
-        slipped = self._rng.random(len(arms)) < self.settings.eps_exp
-        return (arms + slipped * self._rng.integers(1, self.arms, len(arms))) % self.arms
-
-    def save(self, path: StrPath) -> None:
-        """Write one checkpoint file."""
-        header = {"task": self.task.to_json(), "settings": asdict(self.settings), "seed": self.seed}
-        write_checkpoint(path, {"agent": registry.name_of(type(self)), **header}, {})
+    def predict(self, *arguments: Any, **named: Any) -> tuple[np.ndarray, Carried]:
+        """As every agent's, but one arm is a number and not an array."""
+        arms, state = super().predict(*arguments, **named)
+        return arms[()], state
 
     @classmethod
     def load(cls, path: StrPath, *, device: Any = "cpu") -> "OnPolicyFilter":
         """Read a checkpoint."""
         header, _ = read_checkpoint(path)
-        if header["agent"] != registry.name_of(cls):
+        if header["agent"] != stored_name(cls):
             raise ValueError(f"{path} holds a {header['agent']!r} agent, not this filter; use load_agent()")
         task = Task.from_json(header["task"])
         spaces: dict[str, Any] = {

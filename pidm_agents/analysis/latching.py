@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pidm_agents.core.rollout import play
-from pidm_agents.core.tasks import opened
+from pidm_agents.data.tasks import opened
 from pidm_agents.experts.builtin import make_expert
 
 

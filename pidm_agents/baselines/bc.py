@@ -5,12 +5,10 @@ from typing import Any, ClassVar
 
 import torch
 
-from pidm_agents.base.settings import NetworkSettings
 from pidm_agents.baselines.cloning import Batches, CloningPolicy, cloning_trainer
 from pidm_agents.core.agent import Agent
-from pidm_agents.core.policy import Policy
 from pidm_agents.data.dataset import Dataset
-from pidm_agents.nn.networks import CONTEXT_NETWORK, PAPER_NETWORK, TOUR_NETWORK
+from pidm_agents.nn.settings import CONTEXT_NETWORK, PAPER_NETWORK, TOUR_NETWORK, NetworkSettings
 from pidm_agents.nn.training import Monitor
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.features import Features
@@ -21,6 +19,7 @@ class BC(Agent[NetworkSettings]):
     """Regresses the action on the state. Training needs the ``imitation`` extra; loading does not."""
 
     settings_class = NetworkSettings
+    policy: CloningPolicy
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "paper": {
             **PAPER_NETWORK,
@@ -37,7 +36,7 @@ class BC(Agent[NetworkSettings]):
     def check_installed(cls) -> None:
         require("imitation.algorithms.bc", "imitation", "BC")
 
-    def build_policy(self, features: Features, actions: ActionHead) -> Policy:
+    def build_policy(self, features: Features, actions: ActionHead) -> CloningPolicy:
         return CloningPolicy(features, actions, self.settings)
 
     def fit(self, dataset: Dataset, monitor: Monitor) -> None:

@@ -12,23 +12,23 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pidm_agents.base.settings import NetworkSettings
 from pidm_agents.core.agent import Agent
-from pidm_agents.core.policy import Policy
+from pidm_agents.core.policy import FeaturePolicy, Inputs, State
 from pidm_agents.nn.networks import StateEncoder, head
+from pidm_agents.nn.settings import NetworkSettings
 from pidm_agents.nn.training import follow_schedule
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.features import Features
 
 
-class CloningPolicy(Policy):
+class CloningPolicy(FeaturePolicy):
     def __init__(self, features: Features, actions: ActionHead, settings: NetworkSettings) -> None:
         super().__init__(features, actions)
         encoder = StateEncoder(features, settings)
         self.network = nn.Sequential(encoder, head(encoder.width, actions.width, settings))
 
-    def outputs(self, rows: Tensor, places: Tensor) -> Tensor:
-        return self.network(self.features(rows))
+    def decide(self, inputs: Inputs, state: State) -> tuple[Tensor, State]:
+        return self.network(inputs.features), {}
 
 
 @dataclass

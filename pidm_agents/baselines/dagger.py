@@ -15,17 +15,16 @@ import numpy as np
 import torch
 
 from pidm_agents.base.seeding import derive
-from pidm_agents.base.settings import NetworkSettings, fill_auto, positive
+from pidm_agents.base.settings import fill_auto, positive
 from pidm_agents.baselines.cloning import Batches, CloningPolicy, cloning_trainer, silent_logger
 from pidm_agents.core.agent import Agent
-from pidm_agents.core.policy import Policy
 from pidm_agents.core.rollout import MAX_COPIES, check_length, for_env
-from pidm_agents.core.tasks import opened_copies
 from pidm_agents.data import trees
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations, Episode
+from pidm_agents.data.tasks import opened_copies
 from pidm_agents.experts.builtin import as_expert, collect
-from pidm_agents.nn.networks import CONTEXT_NETWORK, size_for
+from pidm_agents.nn.settings import CONTEXT_NETWORK, NetworkSettings, size_for
 from pidm_agents.nn.training import Monitor
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.features import Features
@@ -73,6 +72,7 @@ class DAgger(Agent[DAggerSettings]):
     """
 
     settings_class = DAggerSettings
+    policy: CloningPolicy
     interactive = asks_expert = True
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "paper-context": {**CONTEXT_NETWORK, "updates": 95_000, "first_share": 50 / 95, "round_episodes": 20}
@@ -99,7 +99,7 @@ class DAgger(Agent[DAggerSettings]):
         sized = size_for(self.settings, features, actions)
         return size_for(fill_auto(self.settings, updates=2 * sized.updates), features, actions)
 
-    def build_policy(self, features: Features, actions: ActionHead) -> Policy:
+    def build_policy(self, features: Features, actions: ActionHead) -> CloningPolicy:
         return CloningPolicy(features, actions, self.settings)
 
     def default_timesteps(self) -> int:
@@ -185,9 +185,11 @@ class DAgger(Agent[DAggerSettings]):
         def tabulate(actions: str) -> Dataset:
             name = "an episode that the expert labelled"
             episodes = [Episode(trees.stack(v.seen), getattr(v, actions), name=name) for v in visits]
-            return self.tabulate(Demonstrations(episodes))
+            return self.pipeline.tabulate(Demonstrations(episodes))
 
-        self._aggregate(replace(self.with_history(tabulate("executed")), actions=tabulate("labels").actions))
+        self._aggregate(
+            replace(self.pipeline.with_history(tabulate("executed")), actions=tabulate("labels").actions)
+        )
 
     def _aggregate(self, dataset: Dataset) -> None:
         states, targets = (part[torch.from_numpy(dataset.acted)] for part in self.policy.read(dataset))

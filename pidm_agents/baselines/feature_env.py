@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -11,9 +11,11 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from torch import Tensor
 
 from pidm_agents.core.agent import Agent
+from pidm_agents.core.policy import FeaturePolicy, State
 from pidm_agents.core.rollout import for_env
-from pidm_agents.core.tasks import SpacesOnly
 from pidm_agents.data import trees
+from pidm_agents.data.tasks import SpacesOnly
+from pidm_agents.io.border import LAST_ACTIONS
 
 LIMIT = 1e6  # stands for an infinite bound, which PPO refuses
 
@@ -27,8 +29,8 @@ class FeatureEnv(DummyVecEnv):
     def __init__(
         self, envs: list[gym.Env], agent: Agent[Any], seed: int, on_step: Callable[[], None]
     ) -> None:
-        head = agent.policy.actions
-        observations = gym.spaces.Box(-np.inf, np.inf, (agent.policy.features.width,))
+        head = agent.pipeline.actions
+        observations = gym.spaces.Box(-np.inf, np.inf, (agent.pipeline.features.width,))
         actions: gym.Space
         if head.discrete:
             actions = gym.spaces.MultiDiscrete(head.sizes)
@@ -43,29 +45,33 @@ class FeatureEnv(DummyVecEnv):
 
     def own_actions(self, targets: Tensor) -> Tensor:
         """The action head's targets as actions of this environment."""
-        head = self.agent.policy.actions
+        head = self.agent.pipeline.actions
         if not head.discrete:
             return targets
         return torch.stack([group.argmax(dim=1) for group in targets.split(head.sizes, dim=1)], dim=1)
 
     def reset(self) -> np.ndarray:
-        features, self._state = self._observe([self._restart(env) for env in self.real], None, None)
+        seen = [self._restart(env) for env in self.real]
+        features, self._state = self._observe(seen, self.agent.policy.initial_state(len(seen)))
         return features
 
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
-        head, rows = self.agent.policy.actions, torch.as_tensor(self.actions, device=self.agent.device)
+        head, rows = self.agent.pipeline.actions, torch.as_tensor(self.actions, device=self.agent.device)
         rows = rows + rows.new_tensor(head.first) if head.discrete else head(rows)
-        executed = self.agent.as_actions(rows, single=False)
+        executed = self.agent.border.actions(rows.numpy(force=True))
         outcomes = [env.step(for_env(env, action)) for env, action in zip(self.real, executed, strict=True)]
-        seen, before = [outcome[0] for outcome in outcomes], (*self._state, executed)
-        features, self._state = self._observe(seen, before, None)
+        seen, before = [outcome[0] for outcome in outcomes], self._state | {LAST_ACTIONS: rows}
+        features, self._state = self._observe(seen, before)
         ended = np.array([outcome[2] or outcome[3] for outcome in outcomes], dtype=bool)
         infos: list[dict[str, Any]] = [{} for _ in outcomes]
         for i in np.flatnonzero(ended):
             infos[i] = {"terminal_observation": features[i], "TimeLimit.truncated": not outcomes[i][2]}
             seen[i] = self._restart(self.real[i])
         if ended.any():
-            features, self._state = self._observe(seen, before, ended)
+            for name, initial in self.agent.policy.initial_state(self.num_envs).items():
+                before[name] = before[name].clone()
+                before[name][ended] = initial[ended].to(before[name])
+            features, self._state = self._observe(seen, before)
         for _ in outcomes:
             self.on_step()
         return features, np.zeros(self.num_envs, np.float32), ended, infos
@@ -73,7 +79,8 @@ class FeatureEnv(DummyVecEnv):
     def _restart(self, env: gym.Env) -> Any:
         return env.reset(seed=int(self._rng.integers(2**31)))[0]
 
-    def _observe(self, seen: list[Any], state: Any, starts: Any) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    def _observe(self, seen: list[Any], state: State) -> tuple[np.ndarray, State]:
+        rows = torch.tensor(self.agent.border.read(trees.stack(seen))[0], device=self.agent.device)
         with torch.no_grad():
-            rows, _, state = self.agent.recall(self.agent.read(trees.stack(seen))[0], state, starts)
-            return self.agent.policy.features(rows).cpu().numpy(), state
+            inputs, state = cast(FeaturePolicy, self.agent.policy).observe(rows, state)
+        return inputs.features.cpu().numpy(), state

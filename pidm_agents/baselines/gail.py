@@ -13,16 +13,17 @@ import torch
 from torch import Tensor
 
 from pidm_agents.base.seeding import derive
-from pidm_agents.base.settings import Settings, positive
+from pidm_agents.base.settings import positive
 from pidm_agents.baselines.cloning import Batches, silent_logger
 from pidm_agents.core.agent import Agent
-from pidm_agents.core.policy import Policy
-from pidm_agents.core.tasks import opened_copies
+from pidm_agents.core.policy import FeaturePolicy, Inputs, State
 from pidm_agents.data.dataset import Dataset
+from pidm_agents.data.tasks import opened_copies
 from pidm_agents.nn.networks import mlp
 from pidm_agents.nn.training import Monitor
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.features import Features
+from pidm_agents.preprocess.settings import Settings
 from pidm_envs.extras import require
 
 COPIES = 16  # of the environment, where an id or a factory allows
@@ -30,6 +31,8 @@ COPIES = 16  # of the environment, where an id or a factory allows
 
 @dataclass(frozen=True)
 class GAILSettings(Settings):
+    """What `GAIL` adds to the settings of every agent."""
+
     hidden: tuple[int, ...] = positive((64, 64))
     """Widths of the hidden layers of the policy, its critic and the discriminator."""
     steps: int = positive(100_000)
@@ -55,7 +58,7 @@ class GAILSettings(Settings):
             raise ValueError("gamma must be at most 1, and batch_size and round_steps 2 or more")
 
 
-class GeneratorPolicy(Policy):
+class GeneratorPolicy(FeaturePolicy):
     """PPO's actor: logits, or the mean of its Gaussian."""
 
     def __init__(self, features: Features, actions: ActionHead, settings: GAILSettings) -> None:
@@ -65,8 +68,8 @@ class GeneratorPolicy(Policy):
             for parameter in self.network[-1].parameters():
                 parameter.mul_(0.01)  # so that it starts by trying everything
 
-    def outputs(self, rows: Tensor, places: Tensor) -> Tensor:
-        return self.network(self.features(rows))
+    def decide(self, inputs: Inputs, state: State) -> tuple[Tensor, State]:
+        return self.network(inputs.features), {}
 
 
 class GAIL(Agent[GAILSettings]):
@@ -77,12 +80,13 @@ class GAIL(Agent[GAILSettings]):
 
     settings_class = GAILSettings
     interactive = True
+    policy: GeneratorPolicy
 
     @classmethod
     def check_installed(cls) -> None:
         require("imitation.algorithms.adversarial.gail", "imitation", "GAIL")
 
-    def build_policy(self, features: Features, actions: ActionHead) -> Policy:
+    def build_policy(self, features: Features, actions: ActionHead) -> GeneratorPolicy:
         return GeneratorPolicy(features, actions, self.settings)
 
     def default_timesteps(self) -> int:

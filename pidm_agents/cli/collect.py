@@ -21,7 +21,7 @@ def collect(
 ) -> None:
     """Record a simulated demonstrator."""
     import pidm_agents
-    from pidm_agents.core.tasks import make_env
+    from pidm_agents.data.tasks import make_env
 
     if out.suffix.lower() != ".npz":
         raise ValueError("--out must end in .npz; `pidm convert` writes the other formats")

@@ -28,7 +28,7 @@ def compare(
     as_json: options.JsonFlag = False,
 ) -> None:
     """Train the candidates, play them from the same starts, and save the best."""
-    from pidm_agents.core.tasks import make_env, task_of
+    from pidm_agents.data.tasks import make_env, task_of
     from pidm_agents.experiments import comparison
 
     check_replaceable(out)

@@ -31,11 +31,11 @@ def convert(
     as_json: JsonFlag = False,
 ) -> None:
     """Convert demonstrations, and say what the new format changes or cannot hold."""
-    from pidm_agents.core.tasks import check_same_task, make_env, task_of
     from pidm_agents.data.fitting import check_fits
     from pidm_agents.data.load import locate
     from pidm_agents.data.published import find_published
     from pidm_agents.data.save import destination, save_demos
+    from pidm_agents.data.tasks import check_same_task, make_env, task_of
 
     if env_args and env_id is None:
         raise ValueError("--env-arg needs --env")

@@ -20,7 +20,7 @@ def demo(
     """Learn Maze from one simulated demonstration, with PIDM and the baselines. It downloads nothing."""
     from pidm_agents import collect, evaluate
     from pidm_agents.core import registry
-    from pidm_agents.core.tasks import make_env
+    from pidm_agents.data.tasks import make_env
     from pidm_agents.reports.paths import save_paths
 
     if out.suffix.lower() not in (".png", ".jpg", ".jpeg", ".svg", ".pdf"):

@@ -31,7 +31,7 @@ def evaluate(
 ) -> None:
     """Play episodes, and print the mean score with its interval."""
     import pidm_agents
-    from pidm_agents.core.tasks import make_env
+    from pidm_agents.data.tasks import make_env
 
     options = parse_pairs(env_args)
     loading: dict[str, Any] = {"encoder": encoder} if encoder else {}

@@ -34,7 +34,7 @@ def record(
     """Record demonstrations with a keyboard, mouse or gamepad. Each episode is saved as it ends."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # its greeting would spoil the JSON
     from pidm_agents import recording
-    from pidm_agents.core.tasks import make_env
+    from pidm_agents.data.tasks import make_env
 
     with make_env(env_id, **{**parse_pairs(env_args), "render_mode": "rgb_array"}) as env:
         result = recording.record(

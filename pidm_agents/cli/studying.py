@@ -49,7 +49,7 @@ def read_study(
     match_on: list[int] | None,
 ) -> Study:
     """Read `source`, and refuse it if it is of another task than the environment's."""
-    from pidm_agents.core.tasks import Task, check_same_task, make_env
+    from pidm_agents.data.tasks import Task, check_same_task, make_env
 
     if env_id is None:
         if env_args:

@@ -52,8 +52,8 @@ def train(
     from functools import partial
 
     from pidm_agents.core import registry
-    from pidm_agents.core.tasks import make_env, task_of
     from pidm_agents.data.inferred import infer_spaces
+    from pidm_agents.data.tasks import make_env, task_of
 
     kind, given = registry.agent_class(name), parse_pairs(pairs)
     if "seed" in given:

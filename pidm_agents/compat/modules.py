@@ -2,6 +2,7 @@
 
 import pkgutil
 import sys
+from functools import cache
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -11,12 +12,12 @@ from typing import Any
 PACKAGE = "pidm_agents"
 # Each old module, and the modules that hold its names now.
 MOVED = {
-    "agent": ["core.agent", "core.policy"],
+    "agent": ["core.agent"],
     "algorithms.control": ["algorithms.pidm.control"],
     "algorithms.demonstrator": ["algorithms.pidm.demonstrator"],
     "algorithms.detours": ["algorithms.pidm.detours"],
-    "algorithms.pidm_defaults": ["algorithms.pidm.designs"],
-    "algorithms.predictors": ["algorithms.pidm.predictors"],
+    "algorithms.pidm_defaults": ["algorithms.pidm.selection"],
+    "algorithms.predictors": ["algorithms.pidm.predictors", "algorithms.pidm.parts"],
     "checkpoint": ["io.checkpoint"],
     "data.formats.table": ["data.formats.sheet"],
     "data.table": ["data.dataset"],
@@ -33,16 +34,21 @@ MOVED = {
     "registry": ["core.registry", "base.plugins"],
     "rollout": ["core.rollout"],
     "seeding": ["base.seeding"],
-    "settings": ["base.settings"],
-    "tasks": ["core.tasks"],
+    "settings": ["base.settings", "preprocess.settings", "nn.settings"],
+    "tasks": ["data.tasks"],
     "tensor_file": ["io.tensor_file"],
     "vision": [],
     "vision.cache": ["preprocess.embedding_cache"],
     "vision.encoders": ["preprocess.encoders"],
     "vision.shifts": ["algorithms.pidm.view_shift"],
-    "vision.sight": ["preprocess.images"],
+    "vision.sight": ["preprocess.images", "io.observations"],
 }
+# Names that changed. Several classes stand for one that inherits from them all.
+_POLICY = {"Policy": "compat.agent:ReleasedPolicy core.policy:FeaturePolicy"}
 RENAMED = {
+    "agent": _POLICY,
+    "policy": _POLICY,
+    "vision.sight": {"Sight": "preprocess.images:ImageFeatures"},
     "data.formats.table": {"Table": "data.formats.sheet:Sheet"},
     "data.table": {"Table": "data.dataset:Dataset"},
     "nn.fitted": {"Fitted": "preprocess.buffers:BufferModule"},
@@ -67,4 +73,10 @@ class MovedModules(MetaPathFinder, Loader):
         for home in reversed(homes):
             vars(module).update({name: item for name, item in vars(home).items() if name[0] != "_"})
         for name, new in RENAMED.get(old, {}).items():
-            setattr(module, name, pkgutil.resolve_name(f"{PACKAGE}.{new}"))
+            setattr(module, name, _resolve(name, new))
+
+
+@cache
+def _resolve(name: str, paths: str) -> Any:
+    found = tuple(pkgutil.resolve_name(f"{PACKAGE}.{path}") for path in paths.split())
+    return found[0] if len(found) == 1 else type(name, found, {"__module__": __name__})

@@ -1,41 +1,36 @@
-"""`Agent`: the Stable-Baselines3 interface, input checks and checkpoints around an algorithm."""
+"""`Agent`: an actor that learns its policy from demonstrations, through the shared pipeline."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import asdict, replace
+from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import gymnasium as gym
-import numpy as np
 import torch
-from torch import Tensor
 
 from pidm_agents.base.seeding import derive
-from pidm_agents.base.settings import NetworkSettings, Settings, build
+from pidm_agents.base.settings import build
+from pidm_agents.compat.agent import ReleasedAgent
 from pidm_agents.core import registry
-from pidm_agents.core.policy import Policy as Policy
-from pidm_agents.core.tasks import SpacesOnly, Task, check_same_task, make_env, opened
-from pidm_agents.data import trees
-from pidm_agents.data.columns import Columns, noise_columns, phase_columns
+from pidm_agents.core.actor import Actor, stored_name
+from pidm_agents.core.policy import FeaturePolicy, Policy
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath
-from pidm_agents.data.spaces import categories, is_single, row_width, to_rows
-from pidm_agents.io.checkpoint import check_parts, read_checkpoint, write_checkpoint
-from pidm_agents.nn.networks import size_for
+from pidm_agents.data.tasks import Task, as_vec_env, check_same_task, opened
+from pidm_agents.io.checkpoint import check_parts, read_checkpoint
+from pidm_agents.nn.settings import NetworkSettings, size_for
 from pidm_agents.nn.training import DIVERGED, Monitor, seeded
 from pidm_agents.preprocess.actions import ActionHead
-from pidm_agents.preprocess.encoders import OWN, PIXELS, make_encoder
+from pidm_agents.preprocess.encoders import OWN
 from pidm_agents.preprocess.features import Features
-from pidm_agents.preprocess.history import History
-from pidm_agents.preprocess.images import Sight, has_images
+from pidm_agents.preprocess.pipeline import Pipeline
+from pidm_agents.preprocess.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 A = TypeVar("A", bound="Agent[Any]")
 
 
-class Agent(ABC, Generic[S]):
+class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
     """A learner from demonstrations. A subclass gives its settings, `build_policy` and `fit`.
 
     `env` is an environment, an id, a function that makes one, or `None` together with the two spaces. An
@@ -47,6 +42,9 @@ class Agent(ABC, Generic[S]):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     interactive: ClassVar[bool] = False  # whether `learn` steps the environment
     settings: S
+    env: Any = None
+    dataset: Dataset | None = None  # what it learns from; a loaded agent has none
+    logger: Any = None  # Stable-Baselines3's, while its callbacks or TensorBoard need one
 
     def __init__(
         self,
@@ -61,46 +59,19 @@ class Agent(ABC, Generic[S]):
         trust_remote_code: bool = False,
         **settings: Any,
     ) -> None:
-        own_encoder = settings.get("encoder") if callable(settings.get("encoder")) else None
-        self.settings = self.configure(preset, **settings | ({} if own_encoder is None else {"encoder": OWN}))
+        encoder = settings.get("encoder") if callable(settings.get("encoder")) else None
+        checked = self.configure(preset, **settings | ({} if encoder is None else {"encoder": OWN}))
         self.check_installed()
         if self.interactive and env is None:
             raise ValueError(f"{type(self).__name__} learns by acting, so it needs an environment")
         check_demonstrations(demos)
         with opened(env) as made:
-            task = _task(made, demos, observation_space, action_space)
-        self._start(task, seed, device)
-        self.env = env
-        self._open_sight(own_encoder, trust_remote_code)
-        if self.sight is not None:
-            self.sight.fit(demos)
-        self.dataset: Dataset | None = self.prepare(self.tabulate(demos))
-
-    def _start(self, task: Task, seed: int, device: str | torch.device) -> None:
-        """What a new agent and a loaded one share."""
-        self.task, self.observation_space, self.action_space = task, task.observation_space, task.action_space
-        self._rng = np.random.default_rng(derive(seed, "sample"))
-        self.seed, self.device = int(seed), _device(device)
-        self.num_timesteps = 0
-        self.logger: Any = None  # Stable-Baselines3's, while its callbacks or TensorBoard need one
-        self._learned = False
-
-    def _open_sight(self, given: Any, trust_remote_code: bool) -> None:
-        """Set `sight`, and `state_space`, which has each image as a vector. `given` replaces the encoder."""
-        settings, self.sight, self.state_space = self.settings, None, self.observation_space
-        if not has_images(self.observation_space):
-            if settings.encoder != PIXELS:
-                raise ValueError(f"an encoder reads images, and {self.observation_space} holds none")
-            return
-        if given is None and settings.encoder == OWN:
-            raise ValueError("for an encoder of your own, pass the module or function itself as encoder=")
-        side = None if settings.encoder_size == "auto" else settings.encoder_size
-        encoder = make_encoder(
-            settings.encoder if given is None else given, side, self.device, trust_remote_code
-        )
-        self.settings = replace(settings, encoder=OWN if callable(given) else encoder.name)
-        self.sight = Sight(self.observation_space, encoder, settings.components)
-        self.state_space = self.sight.space
+            super().__init__(_task(made, demos, observation_space, action_space), seed, device)
+        self.pipeline = pipeline = Pipeline(self.task, checked, self.device, encoder, trust_remote_code)
+        self.env, self.dataset = env, pipeline.fit(demos, self.interactive)
+        self.settings = pipeline.settings
+        self.settings = self.choose_settings(self.dataset, pipeline.features, pipeline.actions)
+        self._build(derive(self.seed, "initialise"))
 
     @classmethod
     def configure(cls, preset: str | None = None, **settings: Any) -> S:
@@ -110,61 +81,6 @@ class Agent(ABC, Generic[S]):
     @classmethod
     def check_installed(cls) -> None:
         """Raise `ImportError` if training this agent needs an extra that is missing."""
-
-    def tabulate(self, demos: Demonstrations) -> Dataset:
-        """`demos` as flat arrays, checked against this agent's spaces."""
-        states = demos if self.sight is None else self.sight.convert(demos)
-        return Dataset.of(states, self.state_space, self.action_space, self.settings.clip_actions)
-
-    def prepare(self, dataset: Dataset) -> Dataset:
-        """Fit the scaling, settle each ``"auto"``, build the policy, and return the training dataset."""
-        if not dataset.acted.any():
-            raise ValueError("these demonstrations have no actions; at least one episode needs them")
-        settings, width = self.settings, row_width(self.state_space)
-        pictured = np.zeros(width, dtype=bool) if self.sight is None else self.sight.pictured
-        actions = ActionHead(self.action_space, getattr(settings, "squash", False)).fit(
-            dataset, self.interactive
-        )
-        columns = Columns.of(dataset, categories(self.state_space)[1] > 0)
-        if (match_on := settings.match_on) == "auto":
-            match_on = self.task.match_on or phase_columns(dataset, columns)
-        if (ignore := settings.ignore) == "auto":
-            noise = noise_columns(dataset, columns, actions.encode(torch.from_numpy(dataset.actions)).numpy())
-            noise &= ~pictured
-            ignore = tuple(column for column in np.flatnonzero(noise).tolist() if column not in match_on)
-        for name, chosen in (("match_on", match_on), ("ignore", ignore)):
-            if chosen and max(chosen) >= width:
-                raise ValueError(f"{name} names column {max(chosen)}, but the columns are 0 to {width - 1}")
-        features = Features.fit(
-            dataset,
-            self.state_space,
-            columns,
-            standardize=settings.standardize,
-            ignore=ignore,
-            match_on=match_on,
-            growing=self.interactive,
-            pictured=pictured,
-        )
-        self.settings = replace(settings, match_on=match_on, ignore=ignore)
-        history = _history(features, actions, settings)
-        if history is not None:
-            dataset = history.extend(dataset, features, actions)
-            features.add_history(dataset.observations[:, width:])
-        self.settings = self.choose_settings(dataset, features, actions)
-        with seeded(derive(self.seed, "initialise"), self.device):
-            self.policy = self.build_policy(features, actions)
-        self.policy.history, self.policy.sight = history, self.sight
-        self.policy.to(self.device).eval()
-        return dataset
-
-    def with_history(self, dataset: Dataset) -> Dataset:
-        """Further data from `tabulate`, in the form of the training dataset."""
-        policy = self.policy
-        return (
-            dataset
-            if policy.history is None
-            else policy.history.extend(dataset, policy.features, policy.actions)
-        )
 
     def choose_settings(self, dataset: Dataset, features: Features, actions: ActionHead) -> S:
         """The settings with this algorithm's ``"auto"`` values filled in."""
@@ -205,120 +121,27 @@ class Agent(ABC, Generic[S]):
             torch.enable_grad(),
             Monitor(self, updates, callback, progress_bar) as monitor,
         ):
-            self._learned = True  # so that a callback may predict
+            self.learned = True  # so that a callback may predict
             self.policy.train()
             try:
                 self.fit(self.dataset, monitor)
             finally:
                 self.policy.eval()
         if not all(weights.isfinite().all() for weights in self.policy.parameters()):
-            self._learned = False
+            self.learned = False
             raise ValueError(DIVERGED)
         return self
 
-    def predict(
-        self,
-        observation: Any,
-        state: tuple[np.ndarray, ...] | None = None,
-        episode_start: np.ndarray | None = None,
-        deterministic: bool = True,
-    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
-        """The action for one observation or a batch, and the `state` to pass to the next call.
-
-        `episode_start` marks the rows that start anew. `state` is `None` for a policy without memory.
-        With a history its last array is the chosen actions: if you execute others, put those there.
-        With ``deterministic=False``, discrete actions are sampled.
-        """
-        rows, single = self.read(observation)
-        with self.inference():
-            rows, places, kept = self.recall(rows, state, episode_start)
-            outputs, head = self.policy.outputs(rows, places), self.policy.actions
-            chosen = head(outputs) if deterministic else head.sample(outputs, self._rng)
-        if self.policy.history is not None:
-            kept += (self.as_actions(chosen, single=False),)
-        return self.as_actions(chosen, single), kept or None
-
-    def recall(
-        self, rows: Tensor, state: tuple[np.ndarray, ...] | None, episode_start: np.ndarray | None
-    ) -> tuple[Tensor, Tensor, tuple[np.ndarray, ...]]:
-        """`rows` with any history's columns, their places, and the next state without its actions."""
-        return self.policy.resume(rows, state, episode_start)
-
-    def as_actions(self, rows: Tensor, single: bool) -> np.ndarray:
-        """Action rows in the shape and dtype of the action space."""
-        space = self.action_space
-        actions = rows.cpu().numpy().astype(space.dtype).reshape(len(rows), *space.shape or ())
-        if isinstance(space, gym.spaces.Box) and space.dtype != np.float32:
-            actions = np.clip(actions, space.low, space.high)  # float32 may round a bound outwards
-        return actions[0, ...] if single else actions
-
-    def read(self, observation: Any) -> tuple[Tensor, bool]:
-        """One observation or a batch as checked rows, and whether it was one."""
-        self.check_learned("predict")
-        space = self.observation_space
-        pair = isinstance(observation, tuple) and len(observation) == 2
-        if pair and isinstance(observation[1], dict) and not isinstance(space, gym.spaces.Tuple):
-            raise ValueError("got (observation, info), as reset() returns it; pass the observation alone")
-        if single := is_single(space, observation):
-            nested = isinstance(space, gym.spaces.Dict | gym.spaces.Tuple)
-            observation = trees.stack([observation]) if nested else np.asarray(observation)[None]
-        return self.as_rows(observation).to(self.device), single
-
-    def as_rows(self, batch: Any) -> Tensor:
-        """A batch of observations as the rows that the policy reads."""
-        states = batch if self.sight is None else self.sight.states(batch)
-        return torch.tensor(to_rows(self.state_space, states, "the observations"))
-
-    @contextmanager
-    def inference(self) -> Iterator[None]:
-        """A block without gradients or batch-norm updates, even in the middle of training."""
-        if training := self.policy.training:
-            self.policy.eval()
-        try:
-            with torch.inference_mode():
-                yield
-        finally:
-            if training:
-                self.policy.train()
-
-    def check_learned(self, doing: str) -> None:
-        """Refuse to use an agent that has not learned."""
-        if not self._learned:
-            raise RuntimeError(
-                f"this {type(self).__name__} has not learned yet; call learn() before {doing}()"
-            )
-
     def get_env(self) -> Any:
         """The environment as a Stable-Baselines3 `VecEnv`, for that library's callbacks."""
-        from stable_baselines3.common.vec_env import DummyVecEnv
-
-        if self.env is None:
-            return DummyVecEnv([lambda: SpacesOnly(self.observation_space, self.action_space)])
-        env = make_env(self.env) if isinstance(self.env, str) else self.env
-        env = env() if callable(env) else env
-        return DummyVecEnv([lambda: env]) if isinstance(env, gym.Env) else env
+        return as_vec_env(self.env, self.task)
 
     def get_vec_normalize_env(self) -> None:
         """Nothing, for Stable-Baselines3's callbacks: an agent's scaling is inside its policy."""
 
-    def save(self, path: StrPath) -> None:
-        """Write one checkpoint file. If that fails, a file already at `path` stays whole."""
-        self.check_learned("save")
-        header = {
-            "agent": registry.name_of(type(self)) or type(self).__name__,
-            "task": self.task.to_json(),
-            "settings": {
-                key: value for key, value in asdict(self.settings).items() if key != "tensorboard_log"
-            },
-            "seed": self.seed,
-            "updates": self.num_timesteps,
-            "own_parts": self.own_parts(),
-        }
-        write_checkpoint(path, header, self.policy.state_dict())
-
     def own_parts(self) -> dict[str, str]:
-        """The user's objects that this agent needs, as argument and name. They are not saved."""
-        return {"encoder": self.sight.encoder.name} if self.sight and self.settings.encoder == OWN else {}
+        images = self.pipeline.images
+        return {"encoder": images.encoder.name} if images and self.settings.encoder == OWN else {}
 
     def attach(self, **parts: Any) -> None:
         """Take back the objects of `own_parts` on loading."""
@@ -336,50 +159,53 @@ class Agent(ABC, Generic[S]):
 
         ``encoder=`` also says where a named encoder is now.
         """
-        header, tensors = read_checkpoint(path)
-        name = header.get("agent")
         if cls is Agent:
-            if name not in registry.list_agents():  # never import a module because a file names it
-                raise ValueError(
-                    f"{path} holds the agent {name!r}; install or register it, or use its own load()"
-                )
-            parts |= {"trust_remote_code": True} if trust_remote_code else {}
-            return cast(A, cast(Any, registry.agent_class(name)).load(path, device=device, **parts))
-        if name not in [registry.name_of(base) or base.__name__ for base in cls.__mro__] + [cls.__name__]:
+            return cast(A, load_agent(path, device=device, trust_remote_code=trust_remote_code, **parts))
+        header, tensors = read_checkpoint(path)
+        if (name := header.get("agent")) not in [*map(stored_name, cls.__mro__), cls.__name__]:
             raise ValueError(f"{path} holds a {name!r} agent, not a {cls.__name__}; use load_agent()")
         check_parts(path, header, tensors, parts)
-        agent = cls.__new__(cls)
-        device = _device(device)
+        agent, encoder = cls.__new__(cls), parts.pop("encoder", None)
         try:
-            agent._start(Task.from_json(header["task"]), header["seed"], device)
-            agent.settings = cls.configure(**header["settings"])
-            agent._open_sight(parts.pop("encoder", None), trust_remote_code)
+            Actor.__init__(agent, Task.from_json(header["task"]), header["seed"], device)
+            settings = cls.configure(**header["settings"])
+            agent.pipeline = Pipeline(agent.task, settings, agent.device, encoder, trust_remote_code)
+            agent.pipeline.restore(tensors)
+            agent.settings = agent.pipeline.settings
             agent.attach(**parts)
-            features, actions = (
-                Features(),
-                ActionHead(agent.action_space, header["settings"].get("squash", False)),
-            )
-            features.load_state_dict({key: tensors[f"features.{key}"] for key in features.state_dict()})
-            with seeded(0, agent.device):
-                agent.policy = agent.build_policy(features, actions)
-            agent.policy.history = _history(features, actions, agent.settings)
-            agent.policy.sight = agent.sight
+            agent._build(0)
             agent.policy.load_state_dict(tensors)
-            agent.num_timesteps = header["updates"]
+            agent.num_timesteps, agent.learned = header["updates"], True
         except (KeyError, TypeError, RuntimeError) as error:
             raise ValueError(
                 f"{path} is damaged: its parts do not fit together; train and save anew"
             ) from error
-        if agent.sight is not None:
-            agent.sight.check_encoder()
-        agent.policy.to(agent.device).eval()
-        agent.env, agent.dataset, agent._learned = None, None, True
+        if agent.pipeline.images is not None:
+            agent.pipeline.images.check_encoder()
         return agent
+
+    def _build(self, seed: int) -> None:
+        """Make the policy, and put the rest of the pipeline in it."""
+        pipeline = self.pipeline
+        with seeded(seed, self.device):
+            self.policy = self.build_policy(pipeline.features, pipeline.actions)
+        if isinstance(self.policy, FeaturePolicy):
+            self.policy.history, self.policy.images = pipeline.history, pipeline.images
+        elif pipeline.history or pipeline.images:
+            raise ValueError(f"{type(self).__name__} has no FeaturePolicy, so it takes no history or images")
+        else:
+            self.policy.features, self.policy.actions = pipeline.features, pipeline.actions  # to be saved
+        self.policy.to(self.device).eval()
 
 
 def load_agent(path: StrPath, *, device: str | torch.device = "cpu", **parts: Any) -> Agent[Any]:
-    """Read the checkpoint of any registered agent."""
-    return Agent.load(path, device=device, **parts)
+    """Read the checkpoint of any registered agent. The arguments are those of `Agent.load`."""
+    name = read_checkpoint(path)[0].get("agent")
+    if name not in registry.list_agents():  # never import a module because a file names it
+        raise ValueError(f"{path} holds the agent {name!r}; install or register it, or use its own load()")
+    if not parts.get("trust_remote_code"):
+        parts.pop("trust_remote_code", None)  # not every agent's load() knows it
+    return cast(Any, registry.agent_class(name)).load(path, device=device, **parts)
 
 
 def check_demonstrations(demos: Any, argument: str = "demos") -> None:
@@ -391,10 +217,6 @@ def check_demonstrations(demos: Any, argument: str = "demos") -> None:
         )
 
 
-def _history(features: Features, actions: ActionHead, settings: Settings) -> History | None:
-    return None if settings.history == 1 else History(len(features.source), actions.width, settings)
-
-
 def _task(env: Any, demos: Demonstrations, observation_space: Any, action_space: Any) -> Task:
     if env is None:
         if observation_space is None or action_space is None:
@@ -404,15 +226,3 @@ def _task(env: Any, demos: Demonstrations, observation_space: Any, action_space:
         raise ValueError("pass either an environment or the two spaces, not both")
     check_same_task(env, demos)
     return Task.of(env)
-
-
-def _device(name: str | torch.device) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        device = torch.device(name)
-        torch.empty(0, device=device)
-    except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).splitlines()[0][:120]
-        raise ValueError(f"device {str(name)!r} is not available ({cause}); use 'cpu' or 'auto'") from error
-    return device

@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 from pidm_agents.base.intervals import mean_interval
 from pidm_agents.base.messages import unknown
 from pidm_agents.core.rollout import Rollout, play, takes_batches
-from pidm_agents.core.tasks import Task, make_batch, make_env, opened
+from pidm_agents.data.tasks import Task, make_batch, make_env, opened
 
 MAX_BATCH = 1024  # slots of a natively batched environment
 MEASURES: dict[str, Callable[[Rollout], float]] = {

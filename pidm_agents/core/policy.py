@@ -1,92 +1,96 @@
-"""`Policy`: what an agent has learned, and what it carries from one step of an episode to the next."""
+"""`Policy`: what an agent has learned, as one step. ``predict`` and the ONNX file both call that step."""
 
-from typing import cast
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pidm_agents.data.dataset import Dataset
+from pidm_agents.io.border import LAST_ACTIONS
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.buffers import BufferModule
 from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.history import History
-from pidm_agents.preprocess.images import Sight
+from pidm_agents.preprocess.images import ImageFeatures
+
+State = dict[str, Tensor]
+"""What a policy carries through an episode, by name. The first axis of each tensor is the batch."""
 
 
-class Follower(BufferModule):
-    """What can keep its place in an episode. Unless a subclass says otherwise, that is the step's number."""
+class Policy(BufferModule):
+    """The contract of every agent. A policy that keeps to torch's operations is also exported by it."""
 
-    def locate(self, rows: Tensor, expected: Tensor) -> Tensor:
-        """The (N,) places on seeing `rows`. Those `expected` are the last ones plus 1."""
-        return expected
+    def initial_state(self, batch: int) -> State:
+        """The state of `batch` episodes before their first step."""
+        return {}
 
-    def follow(self, rows: Tensor, carried: Tensor) -> tuple[Tensor, Tensor]:
-        """The places on seeing `rows`, and what to carry to the next step. An episode starts with zeros."""
-        places = self.locate(rows, carried)
-        return places, places + 1
+    def step(self, observation: Tensor, state: State) -> tuple[Tensor, State]:
+        """The best (batch, action width) actions, and the next state, which has the same names and shapes.
+
+        `observation` is (batch, width) float32: each observation flattened, in its space's order and units.
+        """
+        raise NotImplementedError
+
+    def sample(self, observation: Tensor, state: State, rng: np.random.Generator) -> tuple[Tensor, State]:
+        """`step` for ``deterministic=False``."""
+        return self.step(observation, state)
 
 
-class Policy(Follower):
-    """Everything that an agent has learned. An algorithm's subclass adds its networks and `outputs`."""
+class Inputs(NamedTuple):
+    """A batch of observations, at each stage of the pipeline."""
 
-    timed = False  # whether it keeps its *place*, a whole number, from step to step; see `follow`
+    features: Tensor  # scaled, as networks and searches read them
+    rows: Tensor  # in their own units, with each image as its components, and then any history's columns
+    observation: Tensor | None = None  # as `step` got them; absent in training
+
+
+class FeaturePolicy(Policy):
+    """A policy on the shared pipeline. An algorithm's subclass adds its networks, and `decide`."""
+
+    images: ImageFeatures | None
     history: History | None
-    sight: Sight | None
 
     def __init__(self, features: Features, actions: ActionHead) -> None:
         super().__init__()
-        self.features, self.actions, self.history, self.sight = features, actions, None, None
+        self.features, self.actions, self.history, self.images = features, actions, None, None
+
+    def decide(self, inputs: Inputs, state: State) -> tuple[Tensor, State]:
+        """The action head's input, and the parts of the next state that the subclass added."""
+        raise NotImplementedError
+
+    def initial_state(self, batch: int) -> State:
+        if self.history is None:
+            return {}
+        executed = self.features.scale.new_zeros(batch, len(self.actions.first))
+        return self.history.initial_state(batch) | {LAST_ACTIONS: executed}
+
+    def observe(self, observation: Tensor, state: State) -> tuple[Inputs, State]:
+        """The inputs, and the history's next state, which lacks the actions that are yet to be chosen."""
+        rows = observation if self.images is None else self.images(observation)
+        if (history := self.history) is None:
+            return Inputs(self.features(rows), rows, observation), {}
+        steps, executed = state["steps"], self.actions.encode(state[LAST_ACTIONS])
+        memory = history.advance(state["memory"], self.features.present(rows), executed, steps)
+        rows = torch.cat([rows, history.columns(memory, steps)], dim=1)
+        return Inputs(self.features(rows), rows, observation), {"steps": steps + 1, "memory": memory}
+
+    def step(self, observation: Tensor, state: State) -> tuple[Tensor, State]:
+        return self._act(observation, state, None)
+
+    def sample(self, observation: Tensor, state: State, rng: np.random.Generator) -> tuple[Tensor, State]:
+        return self._act(observation, state, rng)
+
+    def _act(
+        self, observation: Tensor, state: State, rng: np.random.Generator | None
+    ) -> tuple[Tensor, State]:
+        inputs, remembered = self.observe(observation, state)
+        outputs, own = self.decide(inputs, state)
+        actions = self.actions(outputs) if rng is None else self.actions.sample(outputs, rng)
+        return actions, own | remembered | ({LAST_ACTIONS: actions.float()} if remembered else {})
 
     def read(self, dataset: Dataset) -> tuple[Tensor, Tensor]:
         """The features and the encoded actions of every row of `dataset`, on this policy's device."""
-        rows, actions = (
-            torch.from_numpy(a).to(self.features.scale.device)
-            for a in (dataset.observations, dataset.actions)
-        )
+        device = self.features.scale.device
+        rows, actions = (torch.from_numpy(a).to(device) for a in (dataset.observations, dataset.actions))
         return torch.cat([self.features(part) for part in rows.split(2**16)]), self.actions.encode(actions)
-
-    def outputs(self, rows: Tensor, places: Tensor) -> Tensor:
-        """Observation rows with any history's columns, and their places, to the action head's input."""
-        raise NotImplementedError
-
-    def forward(self, rows: Tensor, places: Tensor) -> Tensor:
-        """The best action rows."""
-        return self.actions(self.outputs(rows, places))
-
-    def recall(self, rows: Tensor, steps: Tensor, memory: Tensor, executed: Tensor) -> tuple[Tensor, Tensor]:
-        """`rows` with the history's columns, and the new memory. The action rows `executed` led to them."""
-        history = cast(History, self.history)
-        memory = history.advance(memory, self.features.present(rows), self.actions.encode(executed), steps)
-        return torch.cat([rows, history.columns(memory, steps)], dim=1), memory
-
-    def resume(
-        self, rows: Tensor, state: tuple[np.ndarray, ...] | None, episode_start: np.ndarray | None
-    ) -> tuple[Tensor, Tensor, tuple[np.ndarray, ...]]:
-        """`recall` and `follow`, from the `state` of `Agent.predict` and to the next one, less its actions.
-
-        A state is (carried,) for a policy that keeps its place, then (steps, memory, actions) for a history.
-        """
-        count, kept = len(rows), tuple[np.ndarray, ...]()
-        zeros = torch.zeros(count, dtype=torch.long, device=rows.device)
-        if state is not None and (self.timed or self.history is not None) and len(state[0]) != count:
-            raise ValueError(f"state is of {len(state[0])} episodes, but there are {count} observations")
-        if self.history is not None:
-            blank = np.zeros((count, *self.history.shape)), np.zeros((count, len(self.actions.first)))
-            memory, executed = (torch.tensor(part).to(rows) for part in (state or blank)[-2:])
-            steps = zeros if state is None else _restart(state[-3], episode_start).to(rows.device)
-            rows, memory = self.recall(rows, steps, memory, executed.reshape(count, -1))
-            kept = (steps + 1).cpu().numpy(), memory.cpu().numpy()
-        if not self.timed:
-            return rows, zeros, kept
-        carried = zeros if state is None else _restart(state[0], episode_start).to(rows.device)
-        places, carried = self.follow(rows, carried)
-        return rows, places, (carried.cpu().numpy(), *kept)
-
-
-def _restart(carried: np.ndarray, episode_start: np.ndarray | None) -> Tensor:
-    """`carried`, with zeros for the episodes that start."""
-    carried = np.array(carried)
-    if episode_start is not None:
-        carried[np.broadcast_to(episode_start, len(carried)).astype(bool)] = 0
-    return torch.from_numpy(carried)

@@ -14,8 +14,8 @@ import gymnasium as gym
 import numpy as np
 
 from pidm_agents.base.seeding import derive
-from pidm_agents.core.tasks import is_vector, opened_copies
 from pidm_agents.data import trees
+from pidm_agents.data.tasks import is_vector, opened_copies
 from pidm_envs.contracts import SCORE, Expert
 
 MAX_COPIES = 50  # of an environment, in lockstep

@@ -9,8 +9,8 @@ from pidm_agents.base.intervals import mean_interval
 from pidm_agents.base.seeding import derive
 from pidm_agents.core import registry
 from pidm_agents.core.evaluation import Evaluation, evaluate
-from pidm_agents.core.tasks import make_env, opened
 from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.tasks import make_env, opened
 
 CANDIDATES = ("pidm", "bc", "nearest")
 

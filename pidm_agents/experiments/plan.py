@@ -13,8 +13,8 @@ import gymnasium as gym
 from pidm_agents.base.plugins import PluginError
 from pidm_agents.base.seeding import derive
 from pidm_agents.core import registry
-from pidm_agents.core.tasks import make_env
 from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.tasks import make_env
 from pidm_agents.experiments.fingerprint import fingerprint
 from pidm_agents.experiments.pools import Pool, load_pool
 from pidm_agents.experiments.probes import HELD_OUT

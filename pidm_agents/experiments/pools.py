@@ -6,10 +6,10 @@ from pathlib import Path
 import gymnasium as gym
 
 from pidm_agents.base.messages import counted
-from pidm_agents.core.tasks import make_env, task_of
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.load import load_demos
 from pidm_agents.data.published import PUBLISHED, DataNotFoundError, load_published, published_name
+from pidm_agents.data.tasks import make_env, task_of
 from pidm_agents.experiments.spec import EnvEntry
 from pidm_agents.experts.builtin import collect
 from pidm_agents.preprocess.preparation import load_preparation

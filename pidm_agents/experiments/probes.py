@@ -14,9 +14,9 @@ from pidm_agents.analysis.predictor_error import held_out_error
 from pidm_agents.base.gif import gif
 from pidm_agents.core.evaluation import MEASURES, Evaluation
 from pidm_agents.core.rollout import play, takes_batches
-from pidm_agents.core.tasks import Task, attribute_of
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.images import is_image
+from pidm_agents.data.tasks import Task, attribute_of
 
 POINTS = 100  # at most, in a stored curve
 HELD_OUT = 5  # episodes that the predictor's error is measured on

@@ -22,8 +22,8 @@ from pidm_agents.base.seeding import derive
 from pidm_agents.core.agent import Agent
 from pidm_agents.core.evaluation import Evaluation, evaluate
 from pidm_agents.core.registry import agent_class
-from pidm_agents.core.tasks import make_env
 from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.tasks import make_env
 from pidm_agents.experiments.probes import PROBES, Subject
 from pidm_agents.experiments.references import reference_policy
 from pidm_agents.experiments.spec import REFERENCES, EnvEntry

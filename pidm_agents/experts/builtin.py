@@ -9,9 +9,9 @@ from tqdm.auto import tqdm
 
 from pidm_agents.base.messages import unknown
 from pidm_agents.core.rollout import play
-from pidm_agents.core.tasks import id_of, opened, opened_copies, task_of
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
+from pidm_agents.data.tasks import id_of, opened, opened_copies, task_of
 from pidm_agents.experts.trained import shipped_expert
 from pidm_envs.contracts import Expert
 

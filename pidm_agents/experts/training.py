@@ -19,7 +19,7 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import DummyVecEnv
 from tqdm import tqdm
 
-from pidm_agents.core.tasks import make_env
+from pidm_agents.data.tasks import make_env
 from pidm_agents.experts.trained import TrainedExpert
 from pidm_agents.io.tensor_file import TensorFormat
 from pidm_envs.contracts import PRIVILEGED

@@ -6,21 +6,27 @@ from typing import Any
 
 import torch
 
+from pidm_agents.compat.checkpoints import from_version_1
 from pidm_agents.data.files import StrPath
 from pidm_agents.io.tensor_file import TensorFormat
 
-CHECKPOINT = TensorFormat("pidm-checkpoint", 1, "`pidm train` or agent.save()")
+CHECKPOINT = TensorFormat("pidm-checkpoint", 2, "`pidm train` or agent.save()")
+MIGRATIONS = {1: from_version_1}  # each gives the next version
 
 
 def write_checkpoint(path: StrPath, header: Mapping[str, Any], tensors: Mapping[str, torch.Tensor]) -> None:
     """Write a checkpoint. If that fails, a file already at `path` stays whole."""
     arrays = {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
-    CHECKPOINT.write(path, {"written_by": version("pidm"), **header}, arrays)
+    own = {key: value for key, value in header.items() if key not in ("format", "version")}
+    CHECKPOINT.write(path, {"written_by": version("pidm"), **own}, arrays)
 
 
 def read_checkpoint(path: StrPath) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
-    """The header and the tensors, on the CPU."""
+    """The header and the tensors, on the CPU, as the current version has them."""
     header, arrays = CHECKPOINT.read(path)
+    for earlier, migrate in MIGRATIONS.items():
+        if header["version"] <= earlier:
+            header, arrays = migrate(header, arrays)
     return header, {name: torch.tensor(array) for name, array in arrays.items()}
 
 
@@ -33,6 +39,6 @@ def check_parts(
         raise ValueError(
             f"{path} was trained with your own {argument}, {needed[argument]}; pass it as {argument}="
         )
-    movable = {"encoder"} if "sight.cameras.0.mean" in tensors else set()
+    movable = {"encoder"} if "images.cameras.0.mean" in tensors else set()
     for argument in given.keys() - needed.keys() - movable:
         raise ValueError(f"{path} needs no {argument}; leave that argument out")

@@ -2,70 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TypeVar, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from pidm_agents.base.settings import NetworkSettings, fill_auto
-from pidm_agents.preprocess.actions import ActionHead
+from pidm_agents.nn.settings import NetworkSettings
 from pidm_agents.preprocess.features import Features
-
-N = TypeVar("N", bound=NetworkSettings)
-
-# What the presets "paper" share (Schäfer et al., section 5.2 and appendix B.3).
-PAPER_NETWORK = {
-    "standardize": False,
-    "ignore": (),
-    "encoder_layers": (512, 1024, 256),
-    "hidden": (256,),
-    "fourier_features": 0,
-    "jitter": 0.0,
-    "image_jitter": 0.0,
-    "squash": True,
-    "loss": "l1",
-    "updates": 100_000,
-    "batch_size": 4096,
-}
-# What the presets "paper-tour" share (their appendix C.4): three frames that span a second.
-TOUR_NETWORK = {
-    **PAPER_NETWORK,
-    "history": 3,
-    "history_stride": 15,
-    "history_actions": False,
-    "encoder_layers": (1024, 512, 512),
-    "hidden": (512, 256),
-    "final_learning_rate": 1e-6,
-    "decay_fraction": 0.6,
-}
-# What the presets "paper-context" share (Swamy et al., appendix B.2).
-CONTEXT_NETWORK = {
-    "ignore": (),
-    "hidden": (256, 256),
-    "recurrent": True,
-    "fourier_features": 0,
-    "jitter": 0.0,
-    "image_jitter": 0.0,
-    "updates": 100_000,
-    "learning_rate": 3e-4,
-    "final_learning_rate": 3e-4,
-}
-
-
-def size_for(settings: N, features: Features, actions: ActionHead) -> N:
-    """Replace each ``"auto"`` size, going by the number of continuous features.
-
-    A few demonstrations can cover a plane that the actions steer across, and Fourier features then let a
-    small network turn sharply. Elsewhere the same features ruin its guesses between demonstrations.
-    """
-    columns = int(features.continuous.sum())
-    plane = 0 < columns <= min(2, actions.width) and not actions.discrete and not features.past
-    chosen = {
-        "hidden": (128, 128) if columns <= 4 else (256, 256),
-        "fourier_features": 64 if plane and settings.standardize else 0,
-        "updates": min(max(500 * columns, 1000), 4000),
-    }
-    return fill_auto(settings, **chosen)
 
 
 def mlp(widths: Sequence[int]) -> nn.Sequential:

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from tqdm.auto import tqdm
 
-from pidm_agents.base.settings import NetworkSettings
+from pidm_agents.nn.settings import NetworkSettings
 from pidm_envs.extras import require
 
 LOG_EVERY = 50  # updates

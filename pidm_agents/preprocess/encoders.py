@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -22,10 +23,31 @@ GRID = 2  # a model's last features are averaged over this many cells a side, as
 IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
 
 
+def average_pool(pictures: Tensor, side: int) -> Tensor:
+    """`adaptive_avg_pool2d`. ONNX lacks it, and gets the same sums in the same order, to round alike."""
+    if not torch.onnx.is_in_onnx_export():
+        return functional.adaptive_avg_pool2d(pictures, side)
+    (rows, heights), (columns, widths) = (_windows(int(size), side) for size in pictures.shape[2:])
+    padded = functional.pad(pictures, (0, 1, 0, 1))
+    strips = (padded.index_select(2, row) for row in rows)
+    return (
+        sum(strip.index_select(3, column) for strip in strips for column in columns)
+        / heights[:, None]
+        / widths
+    )
+
+
+def _windows(size: int, side: int) -> tuple[list[Tensor], Tensor]:
+    """The first, second, ... index of each of `side` windows, or `size` past its end; and their lengths."""
+    starts, stops = np.arange(side) * size // side, -(-np.arange(1, side + 1) * size // side)
+    indices = [np.where(starts + i < stops, starts + i, size) for i in range((stops - starts).max())]
+    return list(map(torch.tensor, indices)), torch.tensor(stops - starts, dtype=torch.float32)
+
+
 def resize(pictures: Tensor, side: int) -> Tensor:
     """Square pictures, by averaging where they shrink."""
     if side <= min(pictures.shape[2:]):
-        return functional.adaptive_avg_pool2d(pictures, side)
+        return average_pool(pictures, side)
     return functional.interpolate(pictures, (side, side), mode="bilinear")
 
 
@@ -112,7 +134,7 @@ class HubEncoder(Encoder):
                 f"cannot load the encoder {name!r} ({str(error).splitlines()[0][:200]}); give {PIXELS!r}, "
                 "or the name or folder of a Hugging Face vision model with safetensors weights"
             ) from error
-        self.model = getattr(model, "vision_model", model).to(device).eval()
+        self.model = getattr(model, "vision_model", model).to(device).eval().requires_grad_(False)
         self.takes = inspect.signature(self.model.forward).parameters
         if "pixel_values" not in self.takes and not hasattr(self.model, "forward_feature"):
             raise ValueError(f"{name!r} is a {type(model).__name__}, which takes no pictures")
@@ -122,7 +144,7 @@ class HubEncoder(Encoder):
         self.mean, self.spread = (torch.tensor(scaling[key]).reshape(-1, 1, 1) for key in IMAGENET)
 
     def encode(self, pictures: Tensor) -> Tensor:
-        pictures = in_colour(resize(pictures, self.side or min(max(pictures.shape[2:]), LARGEST)))
+        pictures = in_colour(resize(pictures, self.side or min(int(max(pictures.shape[2:])), LARGEST)))
         weights = next(self.model.parameters())
         if hasattr(self.model, "forward_feature"):  # Theia, which resizes and scales bytes by itself
             found = self.model.forward_feature((255 * pictures).round().byte().permute(0, 2, 3, 1))
@@ -131,9 +153,9 @@ class HubEncoder(Encoder):
             scaled = ((pictures - self.mean) / self.spread).to(weights)
             found = self.model(pixel_values=scaled, **any_size).last_hidden_state
         if found.ndim == 3:  # tokens: a few that stand for the whole, then a square of patches
-            side = math.isqrt(found.shape[1])
+            side = math.isqrt(int(found.shape[1]))
             found = found[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
-        return functional.adaptive_avg_pool2d(found, GRID)
+        return average_pool(found, GRID)
 
     def identity(self, answer: Tensor) -> str:
         weights = _digest(self.mean, self.spread, *self.model.state_dict().values())

@@ -1,12 +1,13 @@
 """From observation rows to the features that networks and neighbour searches read."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor
 from torch.nn import functional
 
-from pidm_agents.base.settings import NetworkSettings
 from pidm_agents.data.columns import Columns
 from pidm_agents.data.dataset import MAX_COLUMNS, Dataset
 from pidm_agents.data.spaces import categories
@@ -34,7 +35,7 @@ class Features(BufferModule):
         super().__init__("source", "one_hot", "category", "centre", "scale", "past_centre", "past_scale")
         for name in MASKS:
             self.register_buffer(name, torch.empty(0))
-        self.pictured = torch.tensor(False)  # a mask of the images' components, which only training needs
+        self.is_component = torch.tensor(False)  # a mask of the images' components, which only training needs
 
     @classmethod
     def fit(
@@ -47,11 +48,11 @@ class Features(BufferModule):
         ignore: tuple[int, ...],
         match_on: tuple[int, ...],
         growing: bool,
-        pictured: np.ndarray,
+        is_component: np.ndarray,
     ) -> "Features":
         """Choose the features for `dataset`. If it is `growing`, later rows may vary where these do not.
 
-        The `pictured` columns stand for images, and are scaled already.
+        `is_component` marks the columns that stand for images, which are scaled already.
         """
         first, count = categories(space)
         wanted = [column for column in range(len(first)) if column not in ignore]
@@ -68,7 +69,7 @@ class Features(BufferModule):
         source, category = np.array(entries).T
         one_hot, matched = count[source] > 0, np.isin(source, match_on)
         centre, scale = np.zeros(len(source)), np.ones(len(source))
-        for i in np.flatnonzero(~one_hot & ~pictured[source]) if standardize else ():
+        for i in np.flatnonzero(~one_hot & ~is_component[source]) if standardize else ():
             values = dataset.observations[:, source[i]].astype(float)
             # A rare flag has a tiny standard deviation, so flags go by their range.
             spread = values.std() if columns.continuous[source[i]] else np.ptp(values) / 2
@@ -77,7 +78,7 @@ class Features(BufferModule):
                 max(abs(values[0]), 1) if columns.constant[source[i]] else spread,
             )
         features = cls()
-        features.pictured = torch.from_numpy(pictured[source])
+        features.is_component = torch.from_numpy(is_component[source])
         features.keep(
             source=source, one_hot=one_hot, category=category.astype(float), centre=centre, scale=scale
         )
@@ -132,10 +133,10 @@ class Features(BufferModule):
             rows[:, column] = self.category[own][features[:, own].argmax(dim=1)]
         return rows
 
-    def jitter(self, features: Tensor, settings: NetworkSettings) -> Tensor:
-        """Add training noise to the continuous features."""
-        amounts = torch.where(self.pictured, settings.image_jitter, settings.jitter)
-        if not amounts.any():
+    def jitter(self, features: Tensor, settings: Any) -> Tensor:
+        """Add the training noise of `NetworkSettings` to the continuous features."""
+        sizes = torch.where(self.is_component, settings.image_jitter, settings.jitter)
+        if not sizes.any():
             return features
-        noise = torch.randn_like(features[:, : len(self.source)]) * amounts.to(features)
+        noise = torch.randn_like(features[:, : len(self.source)]) * sizes.to(features)
         return features + functional.pad(noise, (0, self.past)) * self.continuous

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents.base.settings import Settings
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.buffers import BufferModule
 from pidm_agents.preprocess.features import Features
+from pidm_agents.preprocess.settings import Settings
 
 TIMESCALES = (1, 4, 16, 64, float("inf"))  # steps that each running mean of a whole episode spans
 MIXTURES = 32  # random mixtures of a step's numbers, whose means also record what occurred together
@@ -42,6 +42,11 @@ class History(BufferModule):
             self.shape = (len(TIMESCALES) + 1, step + MIXTURES)
         else:
             self.shape = ((self.length - 1) * self.stride + 1, step)
+
+    def initial_state(self, batch: int) -> dict[str, Tensor]:
+        """No steps so far, and an empty memory."""
+        steps = self.mixing.new_zeros(batch, dtype=torch.long)
+        return {"steps": steps, "memory": self.mixing.new_zeros(batch, *self.shape)}
 
     def advance(self, memory: Tensor, states: Tensor, led_by: Tensor, steps: Tensor) -> Tensor:
         """The memory after seeing `states`. Where `steps` is 0, `memory` and `led_by` are ignored."""

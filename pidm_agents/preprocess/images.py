@@ -1,6 +1,6 @@
 """From observations with images to *states*, in which each image is a short vector."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, cast
@@ -12,9 +12,10 @@ from torch import Tensor, nn
 
 from pidm_agents.data import frames
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.data.images import channel_axis, is_image
+from pidm_agents.data.images import is_image
 from pidm_agents.data.spaces import parts, row_width
 from pidm_agents.data.trees import Tree
+from pidm_agents.io.observations import WHAT, ImageReader, map_images
 from pidm_agents.preprocess.buffers import BufferModule
 from pidm_agents.preprocess.embedding_cache import cached
 from pidm_agents.preprocess.encoders import THUMBNAIL, Encoder, in_colour, resize
@@ -32,44 +33,45 @@ class Camera(BufferModule):
 
     def __init__(self, space: spaces.Box, encoder: Encoder) -> None:
         super().__init__("mean", "basis", "answer")
-        self.shape, self.encoder = space.shape, encoder
-        self.white = 1 if (space.high == 1).all() else 255
+        self.reader, self.encoder = ImageReader(space), encoder
 
-    def pictures(self, batch: Any, what: str) -> Iterator[Tensor]:
-        """A batch of frames, a few at a time, as encoders take them. Either order of channels will do."""
-        batch = np.asarray(batch)
-        if _layout(batch.shape[1:]) != _layout(self.shape):
-            raise ValueError(
-                f"{what} have shape {batch.shape[1:]} a step, but the space has images of {self.shape}; "
-                "check that the data and the environment belong together"
-            )
-        axis = channel_axis(batch.shape[1:])
-        for piece in frames.pieces(batch):
-            if not -0.01 * self.white <= piece.min() <= piece.max() <= 1.01 * self.white:
-                raise ValueError(
-                    f"{what} hold pixels from {piece.min():g} to {piece.max():g}, but the space has 0 to "
-                    f"{self.white}; give them as the environment does"
-                )
-            for part in torch.tensor(piece).split(BATCH):
-                yield (part.movedim(axis, 1) if axis else part[:, None]).float() / self.white
+    def pictures(self, pixels: Tensor) -> Tensor:
+        """Frames, or their rows, as encoders take them."""
+        shaped, axis = pixels.reshape(-1, *self.reader.shape), self.reader.axis
+        return (
+            shaped.permute(0, 3, 1, 2) if axis == -1 else shaped if axis else shaped[:, None]
+        ).float() / self.reader.white
 
-    def embed(self, batch: Any, what: str) -> np.ndarray:
-        """(N, D) float32."""
-        embeddings = torch.cat([self.encoder(part) for part in self.pictures(batch, what)])
+    def embed(self, pixels: Tensor, what: str = WHAT) -> Tensor:
+        """(N, D), on the CPU."""
+        embeddings = in_batches(lambda part: self.encoder(self.pictures(part.cpu())), pixels)
         if not embeddings.isfinite().all():
             raise ValueError(f"the encoder {self.encoder.name} gave NaN or infinity for {what}")
-        return embeddings.numpy()
+        return embeddings
 
-    def embed_once(self, recorded: np.ndarray, what: str) -> np.ndarray:
-        """`embed`, through the cache."""
-        if not self.encoder.costly:
-            return self.embed(recorded, what)
-        return cached(self._identity, recorded, lambda batch: self.embed(batch, what))
+    def thumbnails(self, pixels: Tensor) -> Tensor:
+        """(N, 3, THUMBNAIL, THUMBNAIL) whole numbers from 0 to 255, whatever the encoder."""
+        small = in_batches(lambda part: in_colour(resize(self.pictures(part), THUMBNAIL)), pixels)
+        return (255 * small).round().clamp(0, 255)
+
+    def pieces(self, recorded: Any, what: str) -> Iterator[Tensor]:
+        """Recorded frames, checked, a few at a time."""
+        return (torch.tensor(self.reader(piece, what)) for piece in frames.pieces(np.asarray(recorded)))
+
+    def embed_recorded(self, recorded: np.ndarray, what: str) -> Tensor:
+        """`embed`, through the cache where that is quicker."""
+
+        def embed(batch: np.ndarray) -> np.ndarray:
+            return torch.cat([self.embed(piece, what) for piece in self.pieces(batch, what)]).numpy()
+
+        return torch.from_numpy(
+            cached(self._identity, recorded, embed) if self.encoder.costly else embed(recorded)
+        )
 
     def fit(self, episodes: list[tuple[np.ndarray, str]], components: int) -> None:
         """Find the principal components of each episode's frames, which come with their name."""
         every = -(-sum(len(recorded) for recorded, _ in episodes) // SAMPLE)
-        sample = torch.cat([torch.tensor(self.embed_once(*episode)[::every]) for episode in episodes])
+        sample = torch.cat([self.embed_recorded(*episode)[::every].clone() for episode in episodes])
         mean = sample.mean(dim=0)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
@@ -79,31 +81,32 @@ class Camera(BufferModule):
         basis = nn.functional.pad(found / spread, (0, components - found.shape[1]))
         self.keep(mean=mean, basis=basis, answer=self.answer_now)
 
-    def project(self, embeddings: np.ndarray) -> np.ndarray:
+    def forward(self, embeddings: Tensor) -> Tensor:
         """(N, D) to (N, components), whose mean square is 1 in the demonstrations."""
-        return ((torch.from_numpy(embeddings).to(self.mean) - self.mean) @ self.basis).cpu().numpy()
+        return (embeddings.to(self.mean) - self.mean) @ self.basis
 
     @cached_property
     def answer_now(self) -> Tensor:
-        picture = np.random.default_rng(0).random((1, *self.shape)) * self.white
-        return torch.from_numpy(self.embed(picture, "a trial picture"))
+        picture = np.random.default_rng(0).random((1, *self.reader.shape)) * self.reader.white
+        return self.embed(torch.from_numpy(picture), "a trial picture")
 
     @cached_property
     def _identity(self) -> str:
-        return f"{self.white} {self.encoder.identity(self.answer_now)}"
+        return f"{self.reader.white} {self.encoder.identity(self.answer_now)}"
 
 
-class Sight(nn.Module):
+class ImageFeatures(nn.Module):
     """Every image of an observation space. `space` is the states' space, which has the same structure."""
 
     def __init__(self, observation_space: spaces.Space, encoder: Encoder, components: int) -> None:
         super().__init__()
         self.observation_space, self.encoder, self.components = observation_space, encoder, components
         leaves = list(parts(observation_space))
-        self.cameras = nn.ModuleList([Camera(part, encoder) for part in leaves if is_image(part)])
+        self.widths, self.is_image = list(map(row_width, leaves)), list(map(is_image, leaves))
+        self.cameras = cast(list[Camera], nn.ModuleList(Camera(p, encoder) for p in leaves if is_image(p)))
         self.space = _state_space(observation_space, components)
-        widths = [row_width(part) for part in parts(self.space)]
-        self.pictured = np.repeat(list(map(is_image, leaves)), widths)  # a mask of the states' columns
+        # A mask of the states' columns.
+        self.is_component = np.repeat(self.is_image, [row_width(part) for part in parts(self.space)])
 
     def fit(self, demos: Demonstrations) -> None:
         """Fit each camera to `demos`."""
@@ -112,14 +115,14 @@ class Sight(nn.Module):
             self._map(
                 lambda camera, *named: episodes.setdefault(camera, []).append(named),
                 episode.observations,
-                f"the observations of {episode.name}",
+                f"{WHAT} of {episode.name}",
             )
         for camera, own in episodes.items():
             camera.fit(own, self.components)
 
     def check_encoder(self) -> None:
         """After loading, refuse an encoder that is not the one of training."""
-        for camera in cast(list[Camera], self.cameras):
+        for camera in self.cameras:
             now, then = camera.answer_now, camera.answer.cpu()
             if now.shape != then.shape or (now - then).norm() > 0.01 * then.norm():
                 raise ValueError(
@@ -127,56 +130,58 @@ class Sight(nn.Module):
                     "from; pass the one of training, with the same weights, as encoder="
                 )
 
-    def states(self, batch: Tree) -> Tree:
-        """A batch of observations with each image as its components."""
-        return self._map(lambda c, *named: c.project(c.embed(*named)), batch, "the observations")
+    def forward(self, observation: Tensor) -> Tensor:
+        """Observation rows to state rows."""
+        return torch.cat(
+            [part if c is None else c(c.embed(part)) for c, part in self._split(observation)], dim=1
+        )
 
     def convert(self, demos: Demonstrations) -> Demonstrations:
         """`demos` as states."""
 
         def see(camera: Camera, recorded: np.ndarray, what: str) -> np.ndarray:
-            return camera.project(camera.embed_once(recorded, what))
+            return camera(camera.embed_recorded(recorded, what)).cpu().numpy()
 
         episodes = [
-            replace(e, observations=self._map(see, e.observations, f"the observations of {e.name}"))
-            for e in demos
+            replace(e, observations=self._map(see, e.observations, f"{WHAT} of {e.name}")) for e in demos
         ]
         return replace(demos, episodes=episodes)
 
-    def views(self, batch: Tree) -> Tensor:
-        """(N, cameras, 3, THUMBNAIL, THUMBNAIL) uint8 thumbnails, whatever the encoder."""
-        views = []
+    def shrink(self, observation: Tensor) -> Tensor:
+        """Observation rows to (N, cameras, 3, THUMBNAIL, THUMBNAIL) thumbnails."""
+        return torch.stack(
+            [c.thumbnails(part) for c, part in self._split(observation) if c is not None], dim=1
+        )
+
+    def thumbnails(self, batch: Tree) -> Tensor:
+        """`shrink` for recorded observations, as uint8."""
+        found = []
 
         def shrink(camera: Camera, recorded: Any, what: str) -> None:
-            small = [in_colour(resize(part, THUMBNAIL)) for part in camera.pictures(recorded, what)]
-            views.append((255 * torch.cat(small)).round().clamp(0, 255).byte())
+            found.append(
+                torch.cat([camera.thumbnails(piece).byte() for piece in camera.pieces(recorded, what)])
+            )
 
-        self._map(shrink, batch, "the observations")
-        return torch.stack(views, dim=1)
+        self._map(shrink, batch, WHAT)
+        return torch.stack(found, dim=1)
+
+    def _split(self, observation: Tensor) -> Iterator[tuple[Camera | None, Tensor]]:
+        """Each part of observation rows, with its camera if it is an image."""
+        cameras = iter(self.cameras)
+        for image, part in zip(self.is_image, observation.split(self.widths, dim=1), strict=True):
+            yield next(cameras) if image else None, part
 
     def _map(self, function: Callable[[Camera, Any, str], Any], batch: Tree, what: str) -> Tree:
-        """`batch` with ``function(camera, frames, what)`` in place of each image."""
-        cameras: Iterator[Any] = iter(self.cameras)
-
-        def visit(space: spaces.Space, value: Tree, what: str) -> Tree:
-            if not has_images(space):
-                return value
-            if isinstance(space, spaces.Dict):
-                if not (isinstance(value, Mapping) and space.spaces.keys() <= value.keys()):
-                    raise ValueError(f"{what} must be a dict with the keys {list(space.spaces)}")
-                return {key: visit(part, value[key], f"{what}[{key!r}]") for key, part in space.items()}
-            if isinstance(space, spaces.Tuple):
-                if not (isinstance(value, tuple) and len(value) == len(space)):
-                    raise ValueError(f"{what} must be a tuple of {len(space)} parts")
-                return tuple(visit(part, value[i], f"{what}[{i}]") for i, part in enumerate(space))
-            return function(next(cameras), value, what)
-
-        return visit(self.observation_space, batch, what)
+        return map_images(
+            lambda i, *named: function(self.cameras[i], *named), self.observation_space, batch, what
+        )
 
 
-def has_images(space: spaces.Space) -> bool:
-    """Whether any part of `space` is an image."""
-    return any(map(is_image, parts(space)))
+def in_batches(function: Callable[..., Tensor], *arguments: Tensor) -> Tensor:
+    """`function` on `BATCH` rows at a time, to bound its memory. A traced graph takes them all at once."""
+    if len(arguments[0]) <= BATCH:
+        return function(*arguments)
+    return torch.cat([function(*batch) for batch in zip(*(a.split(BATCH) for a in arguments), strict=True)])
 
 
 def _state_space(space: spaces.Space, components: int) -> spaces.Space:
@@ -185,9 +190,3 @@ def _state_space(space: spaces.Space, components: int) -> spaces.Space:
     if isinstance(space, spaces.Tuple):
         return spaces.Tuple([_state_space(part, components) for part in space])
     return spaces.Box(-np.inf, np.inf, (components,)) if is_image(space) else space
-
-
-def _layout(shape: tuple[int, ...]) -> tuple[int, ...] | None:
-    """An image's shape as (channels, height, width)."""
-    axis = channel_axis(shape)
-    return None if axis is None else {0: (1, *shape), -1: (shape[-1], *shape[:2]), -3: shape}[axis]

@@ -14,7 +14,6 @@ import numpy as np
 
 from pidm_agents.base.messages import counted
 from pidm_agents.base.seeding import derive
-from pidm_agents.core.tasks import check_same_task, id_of, task_of
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.files import StrPath
@@ -23,6 +22,7 @@ from pidm_agents.data.formats import native
 from pidm_agents.data.formats.archive import open_archive
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.spaces import row_width
+from pidm_agents.data.tasks import check_same_task, id_of, task_of
 from pidm_agents.recording.controls import Controls, Inputs, make_controls
 from pidm_agents.recording.screen import Screen
 

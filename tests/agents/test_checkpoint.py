@@ -10,7 +10,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from pidm_agents import BC, PIDM, NearestNeighbor, collect, load_agent
-from pidm_agents.core.tasks import Task
+from pidm_agents.data.tasks import Task
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 
 from pidm_agents import BC, PIDM, Demonstrations, NearestNeighbor, collect, load_agent
 from pidm_agents.cli.export import export
-from pidm_agents.core.tasks import make_env
 from pidm_agents.data import trees
 from pidm_agents.data.spaces import space_from_json
+from pidm_agents.data.tasks import make_env
 from pidm_agents.export import export_onnx
 
 onnx = pytest.importorskip("onnx")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pidm_agents import collect
-from pidm_agents.core.tasks import make_env
+from pidm_agents.data.tasks import make_env
 from pidm_agents.preprocess.preparation import PushT
 
 

@@ -1,79 +1,48 @@
-"""Choosing PIDM's design from the demonstrations and the spaces alone.
+"""PIDM's designs and presets, as data.
 
-The gap to the nearest demonstration is a future that the IDM can only deliver where actions move the
-state. Asking for more is what makes a naive PIDM fail. `docs/agents.md` has the dataset of designs.
+A design names a predictor, a steering and an IDM, and the settings that suit them.
 """
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
-import numpy as np
-import torch
+from pidm_agents.nn.settings import CONTEXT_NETWORK, PAPER_NETWORK, TOUR_NETWORK
 
-from pidm_agents.algorithms.pidm.control import fully_actuated
-from pidm_agents.algorithms.pidm.demonstrator import describe_demonstrator
-from pidm_agents.base.settings import fill_auto
-from pidm_agents.data.dataset import Dataset
-from pidm_agents.preprocess.actions import ActionHead
-from pidm_agents.preprocess.features import Features
+DESIGNS: Mapping[str, Mapping[str, Any]] = {
+    # A camera that the actions move.
+    "view-shift": {"predictor": "sequence", "steering": "full", "idm_input": "shift"}
+    | {"residual": True, "hidden": (64, 64), "updates": 500},
+    # Actions move the state freely, as with a cursor.
+    "displacement": {"predictor": "nearest", "steering": "full", "idm_input": "displacement"}
+    | {"detours": True, "hidden": (64, 64), "updates": 300},
+    # A person's plans, which a network would average.
+    "tracking": {"predictor": "tracking", "steering": "controllable", "idm_input": "state+displacement"}
+    | {"steering_gain": 0.4, "residual": True, "hidden": (64, 64), "updates": 500},
+    # Discrete actions in few columns. A network blurs the edge between two actions, which nearby states keep.
+    "nearest": {"predictor": "nearest", "steering": "none", "idm_input": "state+displacement"}
+    | {"steering_gain": 0.4, "hidden": (64, 64), "updates": 500},
+    # Continuous actions in few columns, which a few demonstrations cover.
+    "learned": {"predictor": "learned", "steering": "controllable", "idm_input": "state+displacement"},
+    # No state nearby to steer to. The action's loss trains both networks, much as in BC.
+    "joint": {"predictor": "learned", "steering": "none", "idm_input": "state+displacement"},
+    # Schäfer et al.'s parts. Their network and training are `preset="paper"`.
+    "paper": {"predictor": "nearest", "steering": "full", "idm_input": "state+future", "limit_future": False},
+}
+# What a design leaves unsaid. `train_on` and `joint` follow from its parts.
+USUAL = {
+    "k": 1,
+    "steering_gain": 1.0,
+    "limit_future": True,
+    "detours": False,
+    "residual": False,
+    "fourier_features": 0,
+}
 
-if TYPE_CHECKING:
-    from pidm_agents.algorithms.pidm import PIDMSettings
-
-SAMPLE = 20_000  # the first transitions decide
-CLOSE_COLUMNS = 3  # with more continuous columns, a few demonstrations leave no state nearby to steer to
-TRACKED_COLUMNS = 12  # nor, past this many, do a few hundred leave one to follow
-
-
-def choose_design(
-    settings: "PIDMSettings", dataset: Dataset, features: Features, actions: ActionHead, shift_k: int | None
-) -> "PIDMSettings":
-    """Fill in each ``"auto"`` but the sizes that every agent shares. `dataset` is what the IDM learns from.
-
-    `shift_k` is the horizon at which the shifts of its images show the actions, if they do.
-    """
-    if settings.idm_input == "shift" or shift_k:
-        settings = fill_auto(settings, predictor="sequence", idm_input="shift", k=shift_k or 1, joint=False)
-        settings = fill_auto(settings, steering="full", steering_gain=1.0, train_on="true", detours=False)
-        residual = not (actions.discrete or settings.squash)
-        return fill_auto(settings, residual=residual, hidden=(64, 64), updates=500, fourier_features=0)
-    rows = np.flatnonzero(dataset.acted & dataset.has_future)[:SAMPLE]
-    states, after = (
-        features(torch.from_numpy(dataset.observations[r])).double().numpy() for r in (rows, rows + 1)
-    )
-    targets = actions.encode(torch.from_numpy(dataset.actions[rows])).double().numpy()
-    columns = int(features.continuous.sum())
-    # A column that is fixed within an episode, such as a goal, makes each demonstration a different task.
-    one_task = bool((features.moving | features.matched).all())
-    free = one_task and fully_actuated(
-        targets, (after - states)[:, (features.moving & features.continuous).numpy()]
-    )
-    amounts, joint = not actions.discrete, settings.joint is True
-
-    if settings.predictor == "auto":
-        # A network blurs the sharp edge between two discrete actions, which nearby states keep.
-        covered = one_task and not amounts and 0 < columns <= CLOSE_COLUMNS
-        predictor = "nearest" if (free or covered) and not joint else "learned"
-        if one_task and amounts and columns <= TRACKED_COLUMNS and not (free or joint):
-            played = describe_demonstrator(rows, states, targets)
-            if played.unexplained > 0.5 and played.persistence > 0.8:  # plans that a network would average
-                predictor = "tracking"
-        settings = fill_auto(settings, predictor=predictor)
-
-    learned = settings.predictor == "learned"
-    chosen: dict[str, Any] = {"k": 1, "detours": False, "residual": False, "train_on": "true"}
-    chosen |= {"idm_input": "state+displacement", "steering_gain": 1.0, "fourier_features": 0, "joint": False}
-    if free:
-        chosen |= {"steering": "full", "idm_input": "displacement", "detours": True}
-        chosen |= {} if learned else {"hidden": (64, 64), "updates": 300}
-    elif learned:
-        chosen["steering"] = "controllable" if amounts and columns <= CLOSE_COLUMNS else "none"
-    else:
-        chosen |= {"steering": "controllable" if amounts else "none", "steering_gain": 0.4}
-        chosen |= {"residual": amounts and not settings.squash and settings.predictor != "own"}
-        chosen |= {"hidden": (64, 64), "updates": 500}
-    if learned:
-        # Only true futures teach the IDM what a change of future means, and only steering asks that of it.
-        steers = (chosen["steering"] if settings.steering == "auto" else settings.steering) != "none"
-        chosen["train_on"] = "predicted" if not steers else "both" if joint else "true"
-        chosen["joint"] = not steers and settings.train_on != "true"
-    return fill_auto(settings, **chosen)
+PRESET_DESIGN = {"design": "paper", "train_on": "true", **USUAL, **DESIGNS["paper"]}
+PRESETS: Mapping[str, Mapping[str, Any]] = {
+    "paper": PAPER_NETWORK | PRESET_DESIGN | {"learning_rate": 1e-5, "final_learning_rate": 1e-5},
+    "paper-context": CONTEXT_NETWORK,
+    "paper-tour": TOUR_NETWORK
+    | PRESET_DESIGN
+    | {"predictor": "time", "k": (1, 6, 11, 16, 21, 26), "learning_rate": 1e-3},
+}

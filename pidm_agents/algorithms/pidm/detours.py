@@ -17,25 +17,29 @@ CLEARANCE = 2  # usual steps: nearer to a phase's own states than this, the stra
 def detours(states: np.ndarray, last: np.ndarray, matched: np.ndarray, free: np.ndarray) -> np.ndarray:
     """(count, 2, features): a state, and the next on the shortest known way to its phase's demonstrations.
 
-    `last` is each row's episode's last row. `matched` marks the features of a phase, `free` those of a place.
+    `last` is each row's episode's last row. `matched` marks the features of a phase, `free` those of a position.
     """
     rows = np.flatnonzero(np.arange(len(states)) < last)
     phases, phase_of = np.unique(states[rows][:, matched], axis=0, return_inverse=True)
-    places, walked = states[: MAX_ROWS + 1, free].astype(float), rows[rows < MAX_ROWS]
-    lengths = np.linalg.norm(places[walked + 1] - places[walked], axis=1)
+    positions, walked = states[: MAX_ROWS + 1, free].astype(float), rows[rows < MAX_ROWS]
+    lengths = np.linalg.norm(positions[walked + 1] - positions[walked], axis=1)
     if not 1 < len(phases) <= MAX_PHASES or not lengths.any():
         return np.empty((0, 2, states.shape[1]))
     step = np.median(lengths[lengths > 0])
     clear = CLEARANCE * step
-    edges = np.vstack([np.c_[walked, walked + 1], cKDTree(places).query_pairs(step, output_type="ndarray")])
+    edges = np.vstack(
+        [np.c_[walked, walked + 1], cKDTree(positions).query_pairs(step, output_type="ndarray")]
+    )
     edges = np.unique(edges, axis=0).astype(np.int32)
-    weights = np.linalg.norm(places[edges[:, 0]] - places[edges[:, 1]], axis=1) + 0.1 * step
-    graph = coo_array((weights, edges.T), shape=(len(places),) * 2).tocsr()
+    weights = np.linalg.norm(positions[edges[:, 0]] - positions[edges[:, 1]], axis=1) + 0.1 * step
+    graph = coo_array((weights, edges.T), shape=(len(positions),) * 2).tocsr()
 
     found = [np.empty((0, 2, states.shape[1]))]
     for number, phase in enumerate(phases):
         own = states[rows[phase_of.ravel() == number]]
-        away, nearest = cKDTree(own[:, free], balanced_tree=False).query(places, distance_upper_bound=clear)
+        away, nearest = cKDTree(own[:, free], balanced_tree=False).query(
+            positions, distance_upper_bound=clear
+        )
         if not (arrived := np.flatnonzero(away < clear)).size:
             continue
         towards = dijkstra(graph, directed=False, indices=arrived, min_only=True, return_predecessors=True)[1]

@@ -1,118 +1,81 @@
 """State predictors: where would the demonstrator be k steps from now?
 
-Each answers in two parts, both in features: the demonstrated state that it goes by (the *anchor*), and
-the *step* that a demonstrator takes from there in k steps. The paper's prediction is their sum.
+A package adds one by naming it in the entry-point group ``pidm.predictors``.
 """
 
-from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pidm_agents.algorithms.pidm.detours import detours
-from pidm_agents.base.settings import NetworkSettings
-from pidm_agents.core.policy import Follower
-from pidm_agents.data.dataset import Dataset, spread_out
+from pidm_agents.algorithms.pidm.parts import Horizon, Prediction, Shared
+from pidm_agents.base.plugins import Registry
+from pidm_agents.core.policy import Inputs, State
+from pidm_agents.data.dataset import Dataset
 from pidm_agents.nn.neighbours import Neighbours
-from pidm_agents.nn.networks import StateEncoder, head
+from pidm_agents.nn.networks import head
 from pidm_agents.preprocess.buffers import BufferModule
-from pidm_agents.preprocess.features import Features
 
 TOO_CLOSE = 5  # steps: in training, a state's neighbours must lie further than this along its episode
 
 
-class StatePredictor(Protocol):
-    """What `PIDM(predictor=...)` asks of a user's own. A plain ``function(observations, k)`` will do.
+class Predictor(BufferModule):
+    """Remembers the demonstrations, and answers with what followed the rows that `locate` chooses.
 
-    If it also has ``fit(demos)``, `learn` calls that first.
+    A subclass overrides `locate`, `forward` or both. `names` are further buffers, which `fit` fills with
+    `keep`. Buffers and weights are saved and exported with the agent.
     """
 
-    def predict(self, observations: np.ndarray, k: int) -> np.ndarray:
-        """(N, width) observation rows to the (N, width) rows expected k steps later."""
-
-
-class Horizons(BufferModule):
-    """The values of k, and how far the demonstrators move in that many steps. A *horizon* indexes `k`."""
-
-    k: Tensor
-    spread: Tensor  # (horizons, features): root mean square displacement; 0 where a feature is left out
-    reach: Tensor  # (horizons,): the length of the longest scaled displacements
-
-    def __init__(self, k: tuple[int, ...]) -> None:
-        super().__init__("k", "spread", "reach")
-        self.keep(k=np.array(k))
-        self.count = len(k)
-        self.width = self.count if self.count > 1 else 0
-
-    def fit(self, dataset: Dataset, states: Tensor, used: Tensor, scaled: bool) -> None:
-        """Measure the displacements of the `used` features."""
-        rows = spread_out(np.flatnonzero(dataset.has_future), 50_000)
-        moves = torch.stack([states[dataset.ahead(rows, k)] - states[rows] for k in self.k.tolist()])
-        spread = moves.square().mean(dim=1).sqrt()
-        self.keep(spread=(spread if scaled else torch.ones_like(spread)) * used)
-        lengths = [self.scale(move, torch.tensor([i])).norm(dim=1) for i, move in enumerate(moves)]
-        self.keep(reach=torch.stack(lengths).quantile(0.99, dim=1))
-
-    def scale(self, displacements: Tensor, horizon: Tensor) -> Tensor:
-        """Displacements in units of their own spread."""
-        spread = self.spread[horizon]
-        return displacements / spread.clamp_min(1e-12) * (spread > 0)
-
-    def append(self, inputs: Tensor, horizon: Tensor) -> Tensor:
-        """`inputs` with the horizon as a one-hot, where there are several."""
-        if not self.width:
-            return inputs
-        return torch.cat([inputs, (horizon[:, None] == torch.arange(self.count).to(horizon)).float()], dim=1)
-
-
-class Predictor(Follower):
-    """Remembers the demonstrations. Subclasses choose the anchors. It locates features, not raw rows."""
-
+    learned: ClassVar[bool] = False  # whether it has weights for equation 2 to train
     states: Tensor  # (N, features), episode after episode
     last: Tensor  # (N,) the last row of each row's episode
 
-    def __init__(self, horizons: Horizons, *names: str) -> None:
+    def __init__(self, shared: Shared, *names: str) -> None:
         super().__init__("states", "last", *names)
-        self.horizons = horizons
+        self.shared = shared
 
-    def remember(self, dataset: Dataset, states: Tensor, features: Features) -> None:
+    @classmethod
+    def recalls(cls) -> bool:
+        """Whether its futures are remembered rows, as steering by the view needs."""
+        return cls.forward is Predictor.forward
+
+    def fit(self, dataset: Dataset, states: Tensor) -> None:
         """Take in the demonstrations: `states` are the features of `dataset`'s rows."""
         self.keep(states=states, last=dataset.last)
 
-    def anchors(self, states: Tensor, places: Tensor) -> Tensor:
-        """The (N, count) remembered rows to go by, for `states` at these `places`."""
-        raise NotImplementedError
+    def initial_state(self, batch: int) -> State:
+        """What it carries through `batch` episodes, before their first step."""
+        return {}
+
+    def locate(self, states: Tensor, state: State) -> tuple[Tensor, State]:
+        """The *anchors*, (N, count) remembered rows to go by; and the next of its `initial_state`."""
+        return torch.zeros_like(states[:, :1], dtype=torch.long), {}
 
     def held_out_anchors(self, dataset: Dataset, rows: Tensor) -> Tensor:
-        """`anchors` for remembered `rows`, as if they were new."""
-        return self.anchors(self.states[rows], rows - torch.as_tensor(dataset.first).to(rows)[rows])
+        """The anchors for remembered `rows` as if they were new, to train an IDM on predicted futures."""
+        return rows[:, None]
 
-    def forward(
-        self, rows: Tensor, states: Tensor, anchors: Tensor, horizon: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The anchor and the step, each (N, features), for observation `rows` whose features are `states`."""
+    def forward(self, inputs: Inputs, anchors: Tensor, horizon: Horizon) -> Prediction:
+        """What followed the anchors k steps later, or their episodes' end, on average."""
+        futures = torch.minimum(anchors + self.shared.horizons.k[horizon, None], self.last[anchors])
         anchor = self.states[anchors].mean(dim=1)
-        return anchor, self.states[self.futures(anchors, horizon)].mean(dim=1) - anchor
-
-    def futures(self, anchors: Tensor, horizon: Tensor) -> Tensor:
-        """The remembered rows k steps after `anchors`, or their episodes' last."""
-        return torch.minimum(anchors + self.horizons.k[horizon][:, None], self.last[anchors])
+        return Prediction(anchor, self.states[futures].mean(dim=1) - anchor, futures)
 
 
 class NearestPredictor(Predictor):
-    """What followed the nearest demonstrated state (equation 15), or the mean over the `count` nearest."""
+    """What followed the nearest demonstrated state (equation 15)."""
 
     searched: Tensor  # the rows that have a future
 
-    def __init__(self, horizons: Horizons, count: int = 1, detours: bool = False) -> None:
-        super().__init__(horizons, "searched")
-        self.neighbours, self.count, self.detours = Neighbours(), count, detours
+    def __init__(self, shared: Shared, *names: str) -> None:
+        super().__init__(shared, "searched", *names)
+        self.neighbours, self.count = Neighbours(), 1
 
-    def remember(self, dataset: Dataset, states: Tensor, features: Features) -> None:
-        last = dataset.last
-        if self.detours:  # each is remembered as an episode of one step
+    def fit(self, dataset: Dataset, states: Tensor) -> None:
+        last, features = dataset.last, self.shared.features
+        if self.shared.settings.detours:  # each is remembered as an episode of one step
             masks = (mask.cpu().numpy() for mask in (features.matched, features.moving & ~features.matched))
             pairs = torch.from_numpy(detours(states.cpu().numpy(), last, *masks)).to(states)
             last = np.append(last, np.repeat(len(states) + 2 * np.arange(len(pairs)) + 1, 2))
@@ -120,8 +83,8 @@ class NearestPredictor(Predictor):
         self.keep(states=states, last=last, searched=np.flatnonzero(np.arange(len(last)) < last))
         self.neighbours.fit(states[self.searched], features.matched)
 
-    def anchors(self, states: Tensor, places: Tensor) -> Tensor:
-        return self.searched[self.neighbours(states, self.count)]
+    def locate(self, states: Tensor, state: State) -> tuple[Tensor, State]:
+        return self.searched[self.neighbours(states, self.count)], {}
 
     def held_out_anchors(self, dataset: Dataset, rows: Tensor) -> Tensor:
         found = self.searched[self.neighbours(self.states[rows], self.count + 2 * TOO_CLOSE + 1)]
@@ -129,26 +92,33 @@ class NearestPredictor(Predictor):
         return found.gather(1, own.int().argsort(dim=1, stable=True))[:, : self.count]
 
 
+class AveragePredictor(NearestPredictor):
+    """The mean of what followed the ``neighbors`` nearest states."""
+
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(shared)
+        self.count = shared.settings.neighbors
+
+
 class TrackingPredictor(NearestPredictor):
     """Follows one demonstration step by step, and finds its place again once another state is clearly nearer.
 
     Where demonstrations disagree, the nearest state hops between them, and the agent dithers.
-    Its place is the remembered row that it goes by.
+    Its ``place`` is the remembered row that it expects to go by next.
     """
 
-    def __init__(self, horizons: Horizons, stickiness: float, detours: bool) -> None:
-        super().__init__(horizons, 1, detours)
-        self.stickiness = stickiness
+    def initial_state(self, batch: int) -> State:
+        return {"place": self.last.new_zeros(batch)}
 
-    def locate(self, states: Tensor, expected: Tensor) -> Tensor:
-        nearest = super().anchors(states, expected)[:, 0]
-        expected = expected.clamp_max(len(self.last) - 1)
+    def locate(self, states: Tensor, state: State) -> tuple[Tensor, State]:
+        nearest, expected = (
+            super().locate(states, state)[0][:, 0],
+            state["place"].clamp_max(len(self.last) - 1),
+        )
         ahead, near = (self.neighbours.distance(states, self.states[rows]) for rows in (expected, nearest))
-        follows = (expected > 0) & (expected < self.last[expected]) & (ahead < self.stickiness * near)
-        return torch.where(follows, expected, nearest)
-
-    def anchors(self, states: Tensor, places: Tensor) -> Tensor:
-        return places[:, None]
+        on_course = (expected > 0) & (expected < self.last[expected])
+        place = torch.where(on_course & (ahead < self.shared.settings.stickiness * near), expected, nearest)
+        return place[:, None], {"place": place + 1}
 
 
 class SequencePredictor(Predictor):
@@ -164,19 +134,22 @@ class SequencePredictor(Predictor):
     matched: Tensor
     norms: Tensor  # (N,) squared lengths, without the matched features
 
-    def __init__(self, horizons: Horizons) -> None:
-        super().__init__(horizons, "first", "matched", "norms")
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(shared, "first", "matched", "norms")
 
-    def remember(self, dataset: Dataset, states: Tensor, features: Features) -> None:
-        super().remember(dataset, states, features)
-        norms = (states * ~features.matched).square().sum(dim=1)
-        self.keep(first=dataset.first, matched=features.matched, norms=norms)
+    def fit(self, dataset: Dataset, states: Tensor) -> None:
+        super().fit(dataset, states)
+        matched = self.shared.features.matched
+        norms = (states * ~matched).square().sum(dim=1)
+        self.keep(first=dataset.first, matched=matched, norms=norms)
 
     def extend(self, states: Tensor, costs: Tensor) -> Tensor:
         """From the (episodes, N) costs of the best path to each row, which start at 0, to the next ones."""
         free, step = states * ~self.matched, torch.arange(len(self.first)).to(self.first) - self.first
         squares = torch.addmm(self.norms, free, self.states.T, alpha=-2) + free.square().sum(1, keepdim=True)
-        wrong = (states[:, None, self.matched] != self.states[:, self.matched]).sum(dim=2)
+        wrong = sum(
+            (states[:, [i]] != self.states[:, i]).float() for i in self.matched.nonzero().flatten().tolist()
+        )
         arrivals = [
             torch.where(step >= pace, costs.roll(pace, 1) + cost, self.JUMP)
             for pace, cost in enumerate(self.PACES)
@@ -185,83 +158,138 @@ class SequencePredictor(Predictor):
         costs = costs + squares.clamp_min(1e-4).log() / 2 + 10 * self.JUMP * wrong
         return costs - costs.amin(dim=1, keepdim=True)
 
-    def locate(self, states: Tensor, expected: Tensor) -> Tensor:
-        return self.follow(states, torch.zeros_like(expected))[0]
+    def initial_state(self, batch: int) -> State:
+        return {"costs": self.norms.new_zeros(batch, len(self.norms))}
 
-    def follow(self, states: Tensor, carried: Tensor) -> tuple[Tensor, Tensor]:
-        costs = self.extend(states, carried.reshape(len(states), -1).float().expand(-1, len(self.first)))
-        return costs.argmin(dim=1), costs
-
-    def anchors(self, states: Tensor, places: Tensor) -> Tensor:
-        return places[:, None]
-
-    def held_out_anchors(self, dataset: Dataset, rows: Tensor) -> Tensor:
-        return rows[:, None]
+    def locate(self, states: Tensor, state: State) -> tuple[Tensor, State]:
+        costs = self.extend(states, state["costs"])
+        return costs.argmin(dim=1, keepdim=True), {"costs": costs}
 
 
 class TimePredictor(Predictor):
     """Step t + k of the first demonstration, whatever the agent sees. It then stays at the end."""
 
-    def anchors(self, states: Tensor, places: Tensor) -> Tensor:
-        return torch.minimum(places, self.last[0])[:, None]
+    def initial_state(self, batch: int) -> State:
+        return {"place": self.last.new_zeros(batch)}
+
+    def locate(self, states: Tensor, state: State) -> tuple[Tensor, State]:
+        return torch.minimum(state["place"], self.last[0])[:, None], {"place": state["place"] + 1}
+
+    def held_out_anchors(self, dataset: Dataset, rows: Tensor) -> Tensor:
+        return self.locate(
+            self.states[rows], {"place": rows - torch.as_tensor(dataset.first).to(rows)[rows]}
+        )[0]
 
 
 class LearnedPredictor(Predictor):
-    """A network gives the step (equation 2). If `anchored`, the nearest state is the anchor to steer to."""
+    """A network gives the step (equation 2). Where one is needed, the anchor is the nearest state."""
 
-    def __init__(
-        self, encoder: StateEncoder, horizons: Horizons, width: int, settings: NetworkSettings, anchored: bool
-    ) -> None:
-        super().__init__(horizons)
-        self.encoder, self.neighbours = encoder, Neighbours() if anchored else None
-        self.head = head(encoder.width + horizons.width, width, settings)
+    learned = True
 
-    def remember(self, dataset: Dataset, states: Tensor, features: Features) -> None:
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(shared)
+        settings = shared.settings
+        self.neighbours = Neighbours() if settings.steering != "none" or settings.residual else None
+        self.head = head(shared.encoder.width + shared.horizons.width, len(shared.features.source), settings)
+
+    def fit(self, dataset: Dataset, states: Tensor) -> None:
         if self.neighbours is not None:
-            super().remember(dataset, states, features)
-            self.neighbours.fit(states, features.matched)
+            super().fit(dataset, states)
+            self.neighbours.fit(states, self.shared.features.matched)
 
-    def anchors(self, states: Tensor, places: Tensor) -> Tensor:
-        return places[:, None] if self.neighbours is None else self.neighbours(states)
+    def locate(self, states: Tensor, state: State) -> tuple[Tensor, State]:
+        return super().locate(states, state) if self.neighbours is None else (self.neighbours(states), {})
 
-    def forward(
-        self, rows: Tensor, states: Tensor, anchors: Tensor, horizon: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        scaled = self.head(self.horizons.append(self.encoder(states), horizon))
-        if past := self.encoder.past:
+    def forward(self, inputs: Inputs, anchors: Tensor, horizon: Horizon) -> Prediction:
+        states, horizons = inputs.features, self.shared.horizons
+        scaled = self.head(horizons.append(self.shared.encoder(states), horizon))
+        if past := self.shared.features.past:
             scaled = torch.cat([scaled, torch.zeros_like(states[:, -past:])], dim=1)
         anchor = states if self.neighbours is None else self.states[anchors[:, 0]]
-        return anchor, scaled * self.horizons.spread[horizon]
+        return Prediction(anchor, scaled * horizons.spread[horizon])
+
+
+class StatePredictor(Protocol):
+    """What `PIDM(predictor=...)` asks of a user's own. A plain ``function(observations, k)`` will do.
+
+    If it also has ``fit(demos)``, `learn` calls that first.
+    """
+
+    def predict(self, observations: np.ndarray, k: int) -> np.ndarray:
+        """(N, width) observation rows to the (N, width) rows expected k steps later."""
 
 
 class OwnPredictor(Predictor):
-    """A user's predictor, which works on observation rows. See `StatePredictor`."""
+    """A user's `StatePredictor`, which works on observation rows. It keeps its own memory."""
 
-    def __init__(self, own: Any, features: Features, horizons: Horizons) -> None:
-        super().__init__(horizons)
-        self.features = features
-        self.call: Callable[[np.ndarray, int], Any] = getattr(own, "predict", own).__call__
+    def __init__(self, shared: Shared, own: Any) -> None:
+        super().__init__(shared)
+        self.call = getattr(own, "predict", own).__call__  # a bound method, so that a module is not saved
 
-    def remember(self, dataset: Dataset, states: Tensor, features: Features) -> None:
-        """Nothing: it has its own memory."""
+    def fit(self, dataset: Dataset, states: Tensor) -> None:
+        """Nothing: `PIDM` gives it the demonstrations themselves."""
 
-    def anchors(self, states: Tensor, places: Tensor) -> Tensor:
-        return places[:, None]
-
-    def held_out_anchors(self, dataset: Dataset, rows: Tensor) -> Tensor:
-        return rows[:, None]
-
-    def forward(
-        self, rows: Tensor, states: Tensor, anchors: Tensor, horizon: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        futures, width = rows.clone(), rows.shape[1] - self.features.past
-        for index in horizon.unique().tolist():
-            asked = rows[horizon == index, :width].cpu().numpy()
-            answer = np.asarray(self.call(asked, int(self.horizons.k[index])), dtype=np.float32)
+    def forward(self, inputs: Inputs, anchors: Tensor, horizon: Horizon) -> Prediction:
+        if torch.jit.is_tracing():
+            raise ValueError("its predictor is Python code, and not a subclass of Predictor")
+        rows, features, steps = inputs.rows, self.shared.features, self.shared.horizons.k[horizon]
+        futures, width, steps = rows.clone(), rows.shape[1] - features.past, steps.expand(len(rows))
+        for k in steps.unique().tolist():
+            asked = rows[steps == k, :width].cpu().numpy()
+            answer = np.asarray(self.call(asked, k), dtype=np.float32)
             if answer.shape != asked.shape or not np.isfinite(answer).all():
                 raise ValueError(
                     f"your predictor must return finite futures of shape {asked.shape}, as its "
                     f"observations have, but gave {'NaN' if answer.shape == asked.shape else answer.shape}"
                 )
-            futures[horizon == index, :width] = torch.tensor(answer, device=rows.device)
-        return states, self.features(futures) - states
+            futures[steps == k, :width] = torch.tensor(answer, device=rows.device)
+        return Prediction(inputs.features, features(futures) - inputs.features)
+
+
+_BUILT_IN = ("nearest", "average", "tracking", "sequence", "time", "learned", "own")
+PREDICTORS = Registry(
+    "predictor",
+    {name: f"{__name__}:{name.title()}Predictor" for name in _BUILT_IN},
+    lambda item: callable(item) or hasattr(item, "predict"),
+    "a Predictor class, a StatePredictor or a function",
+)
+
+
+def register_predictor(name: str, predictor: Any = None) -> Any:
+    """Make `predictor` known as ``PIDM(predictor=name)``. With only a name, this is a decorator.
+
+    A subclass of `Predictor` is saved and exported with the agent. A `StatePredictor`, its class or a
+    function is Python code: it is not exported, and if it has ``fit``, loading needs it again.
+    """
+    if name == "auto":
+        raise ValueError("'auto' lets the data choose the predictor; choose another name")
+    return PREDICTORS.register(name, predictor)
+
+
+def list_predictors() -> list[str]:
+    """The name of every predictor, ours first. No plug-in is imported."""
+    return [name for name in PREDICTORS.names() if name != "own"]
+
+
+def predictor_class(name: str) -> type[Predictor]:
+    """The `Predictor` that does the work of the one registered as `name`."""
+    item = PREDICTORS.load(name)
+    return item if isinstance(item, type) and issubclass(item, Predictor) else OwnPredictor
+
+
+def resolve_predictor(given: Any) -> tuple[Any, Any]:
+    """What a user gave as ``predictor=``, as the setting's value and any `StatePredictor` behind it."""
+    if isinstance(given, type) and issubclass(given, Predictor):
+        if (name := PREDICTORS.name_of(given)) is None:
+            raise ValueError(
+                f"a checkpoint names its predictor, so call register_predictor on {given.__name__}"
+            )
+        return name, None
+    if PREDICTORS.accepts(given):
+        return "own", given
+    if given == "own":
+        raise ValueError("for a predictor of your own, pass the object or function itself as predictor=")
+    if given not in list_predictors() or predictor_class(given) is not OwnPredictor:
+        return given, None
+    own = PREDICTORS.load(given)
+    return given, own() if isinstance(own, type) else own

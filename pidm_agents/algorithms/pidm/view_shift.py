@@ -5,13 +5,20 @@ That holds in every room, so an IDM that reads shifts learns from one demonstrat
 everywhere, and can steer back to a demonstrated view from places that no demonstration came by.
 """
 
+from typing import cast
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pidm_agents.algorithms.pidm.inverse import InverseModel
+from pidm_agents.algorithms.pidm.parts import Horizon, Prediction, Shared, TrainingData
+from pidm_agents.algorithms.pidm.steering import Steering
+from pidm_agents.core.policy import Inputs
 from pidm_agents.data.dataset import Dataset, spread_out
-from pidm_agents.preprocess.buffers import BufferModule
+from pidm_agents.preprocess.encoders import average_pool
+from pidm_agents.preprocess.images import ImageFeatures, in_batches
 
 ACROSS, UP = 6, 2  # the largest shifts that are tried, in pixels of a thumbnail
 CELLS = 3  # a side
@@ -23,33 +30,42 @@ EXPLAINED = 0.5  # the share of some action's variance that shifts must explain,
 
 
 def shifts(now: Tensor, later: Tensor) -> Tensor:
-    """Two batches of `Sight.views` to (N, cameras * WIDTH)."""
-    tried = torch.cartesian_prod(torch.arange(-UP, UP + 1.0), torch.arange(-ACROSS, ACROSS + 1.0))
-    found, side = [], now.shape[-1]
-    for first, second in zip(now.flatten(0, 1).split(32), later.flatten(0, 1).split(32), strict=True):
-        padded = functional.pad(second.float(), (ACROSS, ACROSS, UP, UP), mode="replicate")
-        moved = padded.unfold(2, side, 1).unfold(3, side, 1)  # (n, 3, ups, acrosses, side, side)
-        mismatch = (moved - first[:, :, None, None].float()).abs().sum(dim=1).flatten(1, 2) / 255
-        whole = mismatch.mean(dim=(2, 3))[..., None]
-        cells = functional.adaptive_avg_pool2d(mismatch, CELLS).flatten(2)
-        costs = torch.cat([cells + WHOLE * whole, whole], dim=2)  # (n, shifts, regions)
-        weights = (-costs / (SOFTNESS * costs.amin(dim=1, keepdim=True) + 1e-3)).softmax(dim=1)
-        found.append(weights.transpose(1, 2) @ tried.to(weights) / 2)
-    return torch.cat(found).reshape(len(now), -1)
+    """Two batches of `ImageFeatures.thumbnails` to (N, cameras * WIDTH)."""
+    cameras, *shape = map(int, now.shape[1:])
+    found = in_batches(_shifts, now.reshape(-1, *shape), later.reshape(-1, *shape))
+    return found.reshape(-1, cameras * WIDTH)
 
 
-def steering_horizon(views: Tensor, dataset: Dataset, targets: np.ndarray) -> int | None:
+def _shifts(first: Tensor, second: Tensor) -> Tensor:
+    tried = [(up, across) for up in range(-UP, UP + 1) for across in range(-ACROSS, ACROSS + 1)]
+    side = int(first.shape[-1])
+    padded = functional.pad(second.float(), (ACROSS, ACROSS, UP, UP), mode="replicate")
+    ups = torch.stack([padded[:, :, i : i + side] for i in range(2 * UP + 1)], dim=2)
+    moved = torch.stack([ups[..., i : i + side] for i in range(2 * ACROSS + 1)], dim=3)
+    mismatch = (moved - first[:, :, None, None].float()).abs().sum(dim=1).reshape(
+        -1, len(tried), side, side
+    ) / 255
+    whole = mismatch.mean(dim=(2, 3))[..., None]
+    cells = average_pool(mismatch, CELLS).flatten(2)
+    costs = torch.cat([cells + WHOLE * whole, whole], dim=2)  # (n, shifts, regions)
+    weights = (-costs / (SOFTNESS * costs.amin(dim=1, keepdim=True) + 1e-3)).softmax(dim=1)
+    return weights.transpose(1, 2) @ torch.tensor(tried).to(weights) / 2
+
+
+def steering_horizon(thumbnails: Tensor, dataset: Dataset, targets: np.ndarray) -> int | None:
     """The k to steer by shifts with, or `None` if they do not show the actions, as from a fixed camera.
 
     It is the one at which a straight-line fit of the actions to the shifts is best.
     """
     rows = spread_out(np.flatnonzero(dataset.acted & dataset.has_future), 600)
-    if len(rows) < 3 * WIDTH * views.shape[1] or not (varied := targets[rows].var(axis=0) > 0).any():
+    if len(rows) < 3 * WIDTH * thumbnails.shape[1] or not (varied := targets[rows].var(axis=0) > 0).any():
         return None
     actions = targets[rows][:, varied]
     explained = {}
     for k in HORIZONS:
-        inputs = np.column_stack([shifts(views[rows], views[dataset.ahead(rows, k)]), np.ones(len(rows))])
+        inputs = np.column_stack(
+            [shifts(*thumbnails[np.stack([rows, dataset.ahead(rows, k)])]), np.ones(len(rows))]
+        )
         weights, _, rank, _ = np.linalg.lstsq(inputs, actions, rcond=None)
         errors = np.square(actions - inputs @ weights).sum(axis=0) / (len(rows) - rank)
         explained[k] = 1 - errors / actions.var(axis=0)
@@ -57,28 +73,40 @@ def steering_horizon(views: Tensor, dataset: Dataset, targets: np.ndarray) -> in
     return best if explained[best].max() >= EXPLAINED else None
 
 
-class Views(BufferModule):
-    """The demonstrated views, one for each row of a dataset."""
+class ViewSteering(Steering):
+    """Asks for the shift from the present view to the one that the demonstrator had in the future."""
 
-    views: Tensor
-    recorded: Tensor  # (horizons, N, width): each row's shift to its true future. Only for training.
+    thumbnails: Tensor  # one for each row of the training data
 
-    def __init__(self, cameras: int) -> None:
-        super().__init__("views")
-        self.width = cameras * WIDTH
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(shared, "thumbnails")
+        self.shrink = cast(ImageFeatures, shared.images).shrink
 
-    def remember(self, views: Tensor, dataset: Dataset, horizons: list[int]) -> None:
-        self.keep(views=views)
-        rows = np.arange(len(dataset))
-        self.recorded = torch.stack(
-            [shifts(self.views, self.views[dataset.ahead(rows, k)]) for k in horizons]
+    def fit(self, data: TrainingData) -> None:
+        super().fit(data)
+        self.keep(thumbnails=cast(Tensor, data.thumbnails))
+        later = (data.dataset.ahead(np.arange(len(data.dataset)), k) for k in self.shared.horizons.k.tolist())
+        self.recorded = torch.stack([shifts(self.thumbnails, self.thumbnails[rows]) for rows in later])
+
+    def demonstrated(self, rows: Tensor, displacement: Tensor, horizon: Horizon) -> Tensor:
+        return self.recorded[horizon, rows]
+
+    def between(self, now: Inputs, later: Inputs) -> Tensor:
+        return shifts(
+            self.shrink(cast(Tensor, now.observation)), self.shrink(cast(Tensor, later.observation))
         )
 
-    def forward(self, rows: Tensor, futures: Tensor) -> Tensor:
-        """The mean shift from the views that end `rows` to each of their (N, count) remembered `futures`."""
-        now = self.of(rows)
-        return torch.stack([shifts(now, self.views[later]) for later in futures.T]).mean(dim=0)
+    def forward(self, inputs: Inputs, prediction: Prediction, horizon: Horizon) -> Tensor:
+        now, futures = self.shrink(cast(Tensor, inputs.observation)), cast(Tensor, prediction.rows)
+        each = [shifts(now, self.thumbnails[futures[:, i]]) for i in range(futures.shape[1])]
+        return torch.stack(each).mean(dim=0)
 
-    def of(self, rows: Tensor) -> Tensor:
-        """The views that end observation `rows`."""
-        return rows[:, -self.views[0].numel() :].reshape(-1, *self.views.shape[1:])
+
+class ShiftModel(InverseModel):
+    """Reads the view's shift alone."""
+
+    def width(self) -> int:
+        return WIDTH * len(cast(ImageFeatures, self.shared.images).cameras)
+
+    def read(self, states: Tensor, request: Tensor, horizon: Horizon) -> Tensor:
+        return request

@@ -132,6 +132,15 @@ class SpacesOnly(gym.Env):
         self.observation_space, self.action_space = observation_space, action_space
 
 
+def as_vec_env(env: Any, task: "Task") -> Any:
+    """An environment, an id, a factory or `None` as a Stable-Baselines3 `VecEnv`."""
+    from stable_baselines3.common.vec_env import DummyVecEnv
+
+    env = make_env(env) if isinstance(env, str) else env() if callable(env) else env
+    env = SpacesOnly(task.observation_space, task.action_space) if env is None else env
+    return DummyVecEnv([lambda: env]) if isinstance(env, gym.Env) else env
+
+
 @dataclass(frozen=True)
 class Task:
     """The spaces and identity of an environment: all that an offline agent keeps of it."""

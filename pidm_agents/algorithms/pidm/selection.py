@@ -1,0 +1,96 @@
+"""Choosing PIDM's design from the demonstrations and the spaces alone.
+
+The gap to the nearest demonstration is a future that the IDM can only deliver where actions move the
+state. Asking for more is what makes a naive PIDM fail.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from pidm_agents.algorithms.pidm.control import fully_actuated
+from pidm_agents.algorithms.pidm.demonstrator import describe_demonstrator
+from pidm_agents.algorithms.pidm.designs import DESIGNS, USUAL
+from pidm_agents.algorithms.pidm.predictors import OwnPredictor, predictor_class
+from pidm_agents.algorithms.pidm.settings import PIDMSettings
+from pidm_agents.algorithms.pidm.view_shift import steering_horizon
+from pidm_agents.base.settings import fill_auto
+from pidm_agents.data.dataset import Dataset
+from pidm_agents.preprocess.actions import ActionHead
+from pidm_agents.preprocess.features import Features
+
+SAMPLE = 20_000  # the first transitions decide
+CLOSE_COLUMNS = 3  # with more continuous columns, a few demonstrations leave no state nearby to steer to
+TRACKED_COLUMNS = 12  # nor, past this many, do a few hundred leave one to follow
+
+
+def choose_design(
+    settings: PIDMSettings,
+    dataset: Dataset,
+    features: Features,
+    actions: ActionHead,
+    thumbnails: Callable[[], torch.Tensor] | None,
+) -> PIDMSettings:
+    """Fill in each ``"auto"`` but the sizes that every agent shares. `dataset` is what the IDM learns from.
+
+    `thumbnails` gives those of its rows, if it has images.
+    """
+    if settings.joint is True:
+        settings = fill_auto(settings, predictor="learned")
+    if settings.design != "auto":
+        settings = fill_auto(settings, idm_input=DESIGNS[settings.design]["idm_input"])
+    if thumbnails is None and settings.idm_input == "shift":
+        raise ValueError("idm_input='shift', as in the design 'view-shift', needs image observations")
+    if thumbnails is not None and settings.idm_input in ("auto", "shift") and settings.allows_shift:
+        targets = actions.encode(torch.from_numpy(dataset.actions)).numpy()
+        if (k := steering_horizon(thumbnails(), dataset, targets)) or settings.idm_input == "shift":
+            settings = fill_auto(settings, design="view-shift", k=k or 1)
+    if settings.design == "auto":
+        settings = fill_auto(settings, design=_suited(settings, dataset, features, actions))
+    return _applied(settings, actions)
+
+
+def _suited(settings: PIDMSettings, dataset: Dataset, features: Features, actions: ActionHead) -> str:
+    """The design that suits the states that the IDM learns from, and any predictor that the user chose."""
+    rows = np.flatnonzero(dataset.acted & dataset.has_future)[:SAMPLE]
+    states, after = (
+        features(torch.from_numpy(dataset.observations[r])).double().numpy() for r in (rows, rows + 1)
+    )
+    targets = actions.encode(torch.from_numpy(dataset.actions[rows])).double().numpy()
+    columns = int(features.continuous.sum())
+    # A column that is fixed within an episode, such as a goal, makes each demonstration a different task.
+    one_task = bool((features.moving | features.matched).all())
+    if one_task and fully_actuated(
+        targets, (after - states)[:, (features.moving & features.continuous).numpy()]
+    ):
+        return "displacement"
+
+    if settings.predictor != "auto":
+        recall = not predictor_class(settings.predictor).learned
+    elif actions.discrete:
+        recall = one_task and 0 < columns <= CLOSE_COLUMNS
+    elif recall := one_task and columns <= TRACKED_COLUMNS:
+        played = describe_demonstrator(rows, states, targets)
+        recall = played.unexplained > 0.5 and played.persistence > 0.8
+    if recall:
+        return "nearest" if actions.discrete else "tracking"
+    return "learned" if not actions.discrete and columns <= CLOSE_COLUMNS else "joint"
+
+
+def _applied(settings: PIDMSettings, actions: ActionHead) -> PIDMSettings:
+    """Give each ``"auto"`` its design's value, as far as that goes with what the user chose."""
+    values = USUAL | dict(DESIGNS[settings.design])
+    settings = fill_auto(settings, predictor=values["predictor"], steering=values["steering"])
+    predictor = predictor_class(settings.predictor)
+    possible = not (actions.discrete or settings.squash or predictor is OwnPredictor)
+    if settings.residual is True and not possible:
+        raise ValueError("residual needs continuous actions, no squash, and a built-in predictor")
+    values |= {"residual": values["residual"] and possible, "train_on": "true", "joint": False}
+    if predictor.learned:
+        values |= {"hidden": "auto", "updates": "auto"}  # the sizes of a network that sees the state
+        # Only true futures teach the IDM what a change of future means, and only steering asks that of it.
+        steers = settings.steering != "none"
+        values["train_on"] = "predicted" if not steers else "both" if settings.joint is True else "true"
+        values["joint"] = not steers and settings.train_on != "true"
+    return fill_auto(settings, **values)

@@ -1,0 +1,74 @@
+"""Steering: from a predicted future to the *request*, which is what the IDM is asked to deliver.
+
+Seen from the agent, the paper's future is the demonstrator's step plus the gap to the anchor. Closing that
+gap leads back to the demonstration, but an IDM can only close the part of it that actions move.
+"""
+
+import numpy as np
+from torch import Tensor
+
+from pidm_agents.algorithms.pidm.control import controlled_directions
+from pidm_agents.algorithms.pidm.parts import Horizon, Prediction, Shared, TrainingData
+from pidm_agents.core.policy import Inputs
+from pidm_agents.data.dataset import spread_out
+from pidm_agents.preprocess.buffers import BufferModule
+
+
+class Steering(BufferModule):
+    """Requests a displacement that closes the whole gap, as in the paper, times ``steering_gain``."""
+
+    projector: Tensor  # (features, features): the part of the gap that the request closes
+
+    def __init__(self, shared: Shared, *names: str) -> None:
+        super().__init__("projector", *names)
+        self.shared = shared
+
+    def directions(self, data: TrainingData) -> np.ndarray:
+        """The projector onto the directions in which to steer."""
+        return np.eye(self.shared.features.width)
+
+    def fit(self, data: TrainingData) -> None:
+        """Find what it needs in the data."""
+        self.keep(projector=self.directions(data) * self.shared.settings.steering_gain)
+
+    def displacement(self, states: Tensor, prediction: Prediction, horizon: Horizon) -> Tensor:
+        """The future to aim for, minus `states`: the demonstrator's step, plus a way back to the anchor."""
+        shared, horizons = self.shared, self.shared.horizons
+        displacement = prediction.step + (prediction.anchor - states) @ self.projector
+        displacement = displacement * shared.features.of_present
+        if shared.settings.limit_future:
+            length = horizons.scale(displacement, horizon).norm(dim=1).clamp_min(1e-12)
+            displacement = displacement * (horizons.reach[horizon] / length).clamp_max(1)[:, None]
+        return displacement
+
+    def forward(self, inputs: Inputs, prediction: Prediction, horizon: Horizon) -> Tensor:
+        """The request for a predicted future."""
+        return self.displacement(inputs.features, prediction, horizon)
+
+    def demonstrated(self, rows: Tensor, displacement: Tensor, horizon: Horizon) -> Tensor:
+        """The request at `rows` of the training data, from which the state moves on by `displacement`."""
+        return displacement
+
+    def between(self, now: Inputs, later: Inputs) -> Tensor:
+        """The request for a future that is given."""
+        return (later.features - now.features) * self.shared.features.of_present
+
+
+class ControllableSteering(Steering):
+    """Closes the gap only in the directions in which actions move the state."""
+
+    def directions(self, data: TrainingData) -> np.ndarray:
+        dataset, states, features = data.dataset, data.states, self.shared.features
+        rows = spread_out(np.flatnonzero(dataset.acted & dataset.has_future), 20_000)
+        moves = states[dataset.ahead(rows, int(self.shared.horizons.k[0]))] - states[rows]
+        moves = moves * (features.moving & features.continuous)
+        return controlled_directions(
+            *(x.double().cpu().numpy() for x in (states[rows], data.targets[rows], moves))
+        )
+
+
+class NoSteering(Steering):
+    """Requests the demonstrator's step alone."""
+
+    def directions(self, data: TrainingData) -> np.ndarray:
+        return np.zeros_like(super().directions(data))

@@ -1,0 +1,119 @@
+"""`Actor`: a policy behind Stable-Baselines3's ``predict``, however it came by that policy."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+
+from pidm_agents.base.seeding import derive
+from pidm_agents.core import registry
+from pidm_agents.core.policy import Policy, State
+from pidm_agents.data.files import StrPath
+from pidm_agents.data.tasks import Task
+from pidm_agents.io.border import Arrays, Border, Carried
+from pidm_agents.io.checkpoint import write_checkpoint
+
+
+class Actor:
+    """Acts, is saved and is exported. A subclass sets `policy`, `settings` and, once it may act, `learned`."""
+
+    policy: Policy
+    settings: Any
+
+    def __init__(self, task: Task, seed: int, device: str | torch.device) -> None:
+        self.task, self.observation_space, self.action_space = task, task.observation_space, task.action_space
+        self.border = Border(task.observation_space, task.action_space)
+        self._rng = np.random.default_rng(derive(seed, "sample"))
+        self.seed, self.device = int(seed), _device(device)
+        self.num_timesteps, self.learned = 0, False
+
+    def predict(
+        self,
+        observation: Any,
+        state: Carried = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = True,
+    ) -> tuple[np.ndarray, Carried]:
+        """The action for one observation or a batch, and the `state` to pass to the next call.
+
+        `episode_start` marks the rows that start anew. `state` is `None` for a policy without memory.
+        With a history its last array is the chosen actions: if you execute others, put those there.
+        With ``deterministic=False``, discrete actions are sampled.
+        """
+        self.check_learned("predict")
+        policy, device = self.policy, self.device
+
+        def step(rows: np.ndarray, arrays: Arrays) -> tuple[np.ndarray, Arrays]:
+            seen = torch.tensor(rows, device=device)
+            before = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
+            actions, after = (
+                policy.step(seen, before) if deterministic else policy.sample(seen, before, self._rng)
+            )
+            return actions.numpy(force=True), _arrays(after)
+
+        with self.inference():
+            return self.border.predict(
+                lambda batch: _arrays(policy.initial_state(batch)), step, observation, state, episode_start
+            )
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        """A block without gradients or batch-norm updates, even in the middle of training."""
+        if training := self.policy.training:
+            self.policy.eval()
+        try:
+            with torch.inference_mode():
+                yield
+        finally:
+            if training:
+                self.policy.train()
+
+    def check_learned(self, doing: str) -> None:
+        """Refuse to use an agent that has not learned."""
+        if not self.learned:
+            raise RuntimeError(
+                f"this {type(self).__name__} has not learned yet; call learn() before {doing}()"
+            )
+
+    def own_parts(self) -> dict[str, str]:
+        """The user's objects that this agent needs, as argument and name. They are not saved."""
+        return {}
+
+    def save(self, path: StrPath) -> None:
+        """Write one checkpoint file. If that fails, a file already at `path` stays whole."""
+        self.check_learned("save")
+        header = {
+            "agent": stored_name(type(self)),
+            "task": self.task.to_json(),
+            "settings": {
+                key: value for key, value in asdict(self.settings).items() if key != "tensorboard_log"
+            },
+            "seed": self.seed,
+            "updates": self.num_timesteps,
+            "own_parts": self.own_parts(),
+        }
+        write_checkpoint(path, header, self.policy.state_dict())
+
+
+def stored_name(kind: type) -> str:
+    """What a file calls an agent of this class."""
+    return registry.name_of(kind) or kind.__name__
+
+
+def _arrays(state: State) -> Arrays:
+    return {name: tensor.numpy(force=True) for name, tensor in state.items()}
+
+
+def _device(name: str | torch.device) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0][:120]
+        raise ValueError(f"device {str(name)!r} is not available ({cause}); use 'cpu' or 'auto'") from error
+    return device

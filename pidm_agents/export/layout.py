@@ -1,0 +1,22 @@
+"""The names in an exported file. `docs/export.md` describes them for its users."""
+
+from gymnasium import spaces
+
+from pidm_agents.io.border import LAST_ACTIONS
+
+FORMAT, VERSION = "pidm-onnx", 1
+ACTIONS, STEPS = "actions", "steps"
+OPTIONAL = "place"  # this part of a state may be left out at an episode's start
+
+
+def observation_inputs(space: spaces.Space, name: str = "observations") -> list[tuple[str, spaces.Space]]:
+    """The input for each part of an observation, in row order."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        children = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        return [part for key, child in children for part in observation_inputs(child, f"{name}.{key}")]
+    return [(name, space)]
+
+
+def state_outputs(names: list[str]) -> dict[str, str]:
+    """The output for each part of a state, but for the two that a caller keeps: it counts and it acts."""
+    return {name: f"next_{name}" for name in names if name not in (STEPS, LAST_ACTIONS)}

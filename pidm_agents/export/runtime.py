@@ -1,0 +1,98 @@
+"""Running an exported file, with onnxruntime and NumPy."""
+
+import json
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from pidm_agents.data.files import StrPath
+from pidm_agents.data.tasks import Task
+from pidm_agents.export.layout import ACTIONS, FORMAT, STEPS, VERSION, observation_inputs, state_outputs
+from pidm_agents.io.border import Arrays, Border, Carried
+from pidm_envs.extras import require
+
+DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}  # ONNX names the others as NumPy does
+
+
+class OnnxPolicy:
+    """An exported agent. `header` is the file's metadata, and `session` its onnxruntime session."""
+
+    def __init__(self, session: Any, header: dict[str, Any]) -> None:
+        self.session, self.header, self.task = session, header, Task.from_json(header["task"])
+        self.observation_space, self.action_space = self.task.observation_space, self.task.action_space
+        self.border = Border(self.observation_space, self.action_space)
+        inputs = {
+            given.name: given for given in [*session.get_inputs(), *session.get_overridable_initializers()]
+        }
+        blank = {
+            name: np.zeros(inputs[name].shape[1:], DTYPES.get(inputs[name].type, inputs[name].type[7:-1]))
+            for name in header["inputs"]
+        }
+        parts = {name: blank.pop(name) for name, _ in observation_inputs(self.observation_space)}
+        stops = accumulate(part.size for part in parts.values())
+        self._parts = [
+            (name, slice(stop - part.size, stop), (-1, *part.shape), part.dtype)
+            for (name, part), stop in zip(parts.items(), stops, strict=True)
+        ]
+        given = header.get("initial_state", {})  # it names only the parts that do not start as zeros
+        self._initial = {name: np.full_like(part, given.get(name, 0)) for name, part in blank.items()}
+        self._carried = state_outputs(list(blank))
+        self._outputs = [ACTIONS, *self._carried.values()]
+
+    def predict(
+        self,
+        observation: Any,
+        state: Carried = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = True,
+    ) -> tuple[np.ndarray, Carried]:
+        """As the agent's own ``predict``, with the same checks and the same `state`. It cannot sample."""
+        if not (deterministic or isinstance(self.action_space, spaces.Box)):
+            raise ValueError("an exported file gives only the best action; to sample, use load_agent()")
+        return self.border.predict(self._initial_state, self._step, observation, state, episode_start)
+
+    def _initial_state(self, batch: int) -> Arrays:
+        return {name: part[None].repeat(batch, axis=0) for name, part in self._initial.items()}
+
+    def _step(self, rows: np.ndarray, state: Arrays) -> tuple[np.ndarray, Arrays]:
+        feed = dict(state)
+        for name, columns, shape, dtype in self._parts:
+            part = rows[:, columns].reshape(shape)
+            feed[name] = part.round().clip(0, 255).astype(dtype) if dtype == np.uint8 else part
+        actions, *carried = self.session.run(self._outputs, feed)
+        after = dict(zip(self._carried, carried, strict=True))
+        return actions, after | {STEPS: state[STEPS] + 1} if STEPS in state else after
+
+
+def load_onnx(path: StrPath, *, threads: int = 1) -> OnnxPolicy:
+    """Open a file from `export_onnx` as a policy with ``predict``. It imports no torch."""
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise FileNotFoundError(f"there is no file at {path}; `pidm export` writes an ONNX file")
+    return open_onnx(file.read_bytes(), str(path), threads)
+
+
+def open_onnx(content: bytes, name: str, threads: int) -> OnnxPolicy:
+    """`load_onnx` for a file's bytes. `name` is for errors."""
+    runtime = require("onnxruntime", "onnx", "running an ONNX file")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    try:
+        session = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors have no base class of their own
+        raise ValueError(
+            f"onnxruntime cannot open {name} ({str(error).splitlines()[0][:200]}); it may be cut off or "
+            "damaged, or be a checkpoint, which load_agent() reads"
+        ) from error
+    try:
+        header = json.loads(session.get_modelmeta().custom_metadata_map["pidm"])
+        if header["format"] == FORMAT and header["version"] <= VERSION:
+            return OnnxPolicy(session, header)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{name} is an ONNX file, but not as `pidm export` writes them") from error
+    raise ValueError(
+        f"{name} has the format {header['format']}, version {header['version']}: upgrade pidm to read it"
+    )

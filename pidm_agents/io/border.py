@@ -1,0 +1,73 @@
+"""Stable-Baselines3's ``predict`` around a policy's step, for agents and for exported files alike.
+
+Inside, a state is a dict of named arrays. Outside, it is their tuple, which ends with any `LAST_ACTIONS`.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from pidm_agents.io.observations import ObservationReader
+
+LAST_ACTIONS = "last_actions"  # the part of a state that a caller replaces, after executing other actions
+Arrays = dict[str, np.ndarray]
+Carried = tuple[np.ndarray, ...] | None
+
+
+class Border:
+    """Between the values of two spaces and a policy's rows."""
+
+    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+        self.read, self.action_space = ObservationReader(observation_space), action_space
+
+    def predict(
+        self,
+        initial_state: Callable[[int], Arrays],
+        step: Callable[[np.ndarray, Arrays], tuple[np.ndarray, Arrays]],
+        observation: Any,
+        state: Carried,
+        episode_start: np.ndarray | None,
+    ) -> tuple[np.ndarray, Carried]:
+        """One `step` for an observation or a batch. The two functions are a `Policy`'s, on NumPy's arrays."""
+        rows, single = self.read(observation)
+        before = initial_state(len(rows))
+        if not before:
+            return self.actions(step(rows, before)[0], single), None
+        chosen, after = step(rows, before if state is None else resume(before, state, episode_start))
+        after[LAST_ACTIONS] = self.actions(chosen)
+        return self.actions(chosen, single), tuple(after[name] for name in in_order(before))
+
+    def actions(self, rows: np.ndarray, single: bool = False) -> np.ndarray:
+        """Action rows as a new array in the shape and dtype of the action space."""
+        space = self.action_space
+        actions = rows.astype(space.dtype).reshape(len(rows), *space.shape or ())
+        if isinstance(space, spaces.Box) and space.dtype != np.float32:
+            actions = np.clip(actions, space.low, space.high)  # float32 may round a bound outwards
+        return actions[0, ...] if single else actions
+
+
+def in_order(state: Mapping[str, Any]) -> list[str]:
+    """The names of a state's parts, as its tuple has them."""
+    return sorted(state, key=LAST_ACTIONS.__eq__)
+
+
+def resume(initial: Arrays, state: tuple[np.ndarray, ...], episode_start: np.ndarray | None) -> Arrays:
+    """A copy of `state` by name, with the `initial` one for the episodes that start."""
+    if len(state) != len(initial):
+        raise ValueError(f"state must hold {', '.join(in_order(initial))}; pass the one that predict() gave")
+    resumed = {}
+    for name, given in zip(in_order(initial), state, strict=True):
+        fresh, part = initial[name], np.array(given, dtype=initial[name].dtype)
+        if part.size != fresh.size:
+            raise ValueError(
+                f"state is of {len(state[0])} episodes, but there are {len(fresh)} observations"
+                if len(state[0]) != len(fresh)
+                else f"the state's {name} must have the shape {fresh.shape}, not {part.shape}"
+            )
+        resumed[name] = part.reshape(fresh.shape)
+        if episode_start is not None:
+            starts = np.broadcast_to(np.ravel(episode_start), len(fresh)).astype(bool)
+            resumed[name][starts] = fresh[starts]
+    return resumed

@@ -1,0 +1,92 @@
+"""A user's observations, checked and flattened into the rows that a policy takes."""
+
+from collections.abc import Callable, Mapping
+from itertools import count
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from pidm_agents.data import frames, trees
+from pidm_agents.data.images import channel_axis, is_image
+from pidm_agents.data.spaces import is_single, parts, to_rows
+from pidm_agents.data.trees import Tree
+
+WHAT = "the observations"
+
+
+class ObservationReader:
+    """Reads one observation of `space`, or a batch of them."""
+
+    def __init__(self, space: spaces.Space) -> None:
+        self.space, self.images = space, [ImageReader(part) for part in parts(space) if is_image(part)]
+
+    def __call__(self, observation: Any) -> tuple[np.ndarray, bool]:
+        """(N, row width) float32, and whether it was one observation."""
+        space = self.space
+        pair = isinstance(observation, tuple) and len(observation) == 2
+        if pair and isinstance(observation[1], dict) and not isinstance(space, spaces.Tuple):
+            raise ValueError("got (observation, info), as reset() returns it; pass the observation alone")
+        if single := is_single(space, observation):
+            nested = isinstance(space, spaces.Dict | spaces.Tuple)
+            observation = trees.stack([observation]) if nested else np.asarray(observation)[None]
+        if self.images:
+            observation = map_images(lambda i, *named: self.images[i](*named), space, observation, WHAT)
+        return to_rows(space, observation, WHAT), single
+
+
+class ImageReader:
+    """Checks the frames of one image space. Either order of channels will do."""
+
+    def __init__(self, space: spaces.Box) -> None:
+        self.shape, self.axis = space.shape, channel_axis(space.shape)
+        self.white = 1 if (space.high == 1).all() else 255
+
+    def __call__(self, batch: Any, what: str) -> np.ndarray:
+        """A batch of frames in the space's shape. `what` names it in errors."""
+        batch = np.asarray(batch)
+        if _layout(batch.shape[1:]) != _layout(self.shape):
+            raise ValueError(
+                f"{what} have shape {batch.shape[1:]} a step, but the space has images of {self.shape}; "
+                "check that the data and the environment belong together"
+            )
+        for piece in frames.pieces(batch):
+            if not -0.01 * self.white <= piece.min() <= piece.max() <= 1.01 * self.white:
+                raise ValueError(
+                    f"{what} hold pixels from {piece.min():g} to {piece.max():g}, but the space has 0 to "
+                    f"{self.white}; give them as the environment does"
+                )
+        if self.axis and (axis := channel_axis(batch.shape[1:])):
+            return np.moveaxis(batch, axis, self.axis)
+        return batch.reshape(-1, *self.shape)
+
+
+def map_images(function: Callable[[int, Any, str], Any], space: spaces.Space, batch: Tree, what: str) -> Tree:
+    """`batch` with ``function(number, frames, what)`` in place of each image, numbered in row order."""
+    numbers = count()
+
+    def visit(space: spaces.Space, value: Tree, what: str) -> Tree:
+        if not has_images(space):
+            return value
+        if isinstance(space, spaces.Dict):
+            if not (isinstance(value, Mapping) and space.spaces.keys() <= value.keys()):
+                raise ValueError(f"{what} must be a dict with the keys {list(space.spaces)}")
+            return {key: visit(part, value[key], f"{what}[{key!r}]") for key, part in space.items()}
+        if isinstance(space, spaces.Tuple):
+            if not (isinstance(value, tuple) and len(value) == len(space)):
+                raise ValueError(f"{what} must be a tuple of {len(space)} parts")
+            return tuple(visit(part, value[i], f"{what}[{i}]") for i, part in enumerate(space))
+        return function(next(numbers), value, what)
+
+    return visit(space, batch, what)
+
+
+def has_images(space: spaces.Space) -> bool:
+    """Whether any part of `space` is an image."""
+    return any(map(is_image, parts(space)))
+
+
+def _layout(shape: tuple[int, ...]) -> tuple[int, ...] | None:
+    """An image's shape as (channels, height, width)."""
+    axis = channel_axis(shape)
+    return None if axis is None else {0: (1, *shape), -1: (shape[-1], *shape[:2]), -3: shape}[axis]

@@ -1,0 +1,43 @@
+"""The settings that every agent has."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pidm_agents.base.settings import Auto, Checked, positive
+
+MAX_WINDOW, MAX_SIDE, MAX_COMPONENTS = 1000, 1024, 1024
+
+
+@dataclass(frozen=True)
+class Settings(Checked):
+    """How every agent reads its data. A value of ``"auto"`` is chosen from the data and the spaces."""
+
+    standardize: bool = True
+    """Give each observation column zero mean and unit spread, and drop constant ones."""
+    ignore: tuple[int, ...] | Auto = "auto"
+    """Observation columns to leave out. ``"auto"``: those that are noise and say nothing of the action."""
+    match_on: tuple[int, ...] | Auto = "auto"
+    """Observation columns on which neighbours must agree. ``"auto"``: the environment's, or one-way flags."""
+    clip_actions: bool = False
+    """Clip recorded actions to the bounds of the action space before training."""
+    history: int | Literal["all"] = positive(1)
+    """How many of the latest observations the agent sees, or ``"all"`` for the whole episode."""
+    history_actions: bool = True
+    """Whether a history also holds the actions that were executed between those observations."""
+    history_stride: int = positive(1)
+    """Steps between the observations of a history of n."""
+    encoder: str = "pixels"
+    """What reads images: ``"pixels"``, or a Hugging Face model's name or folder. Or pass your own module."""
+    encoder_size: int | Auto = positive("auto")
+    """The side that images are resized to for the encoder. ``"auto"``: 16 for pixels, else their own."""
+    components: int = positive(64)
+    """How many principal components of an image's embedding stand for it."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.encoder_size != "auto" and self.encoder_size > MAX_SIDE:
+            raise ValueError(f"encoder_size is at most {MAX_SIDE}, not {self.encoder_size}")
+        if self.components > MAX_COMPONENTS:
+            raise ValueError(f"components is at most {MAX_COMPONENTS}, not {self.components}")
+        if self.history != "all" and self.history * self.history_stride > MAX_WINDOW:
+            raise ValueError(f"a history spans at most {MAX_WINDOW} steps; for more, use history='all'")
