@@ -1,12 +1,12 @@
 """Running the trials of a plan that have no result yet."""
 
-import os
 import random
 import sys
 from contextlib import closing
 from dataclasses import asdict
 from typing import Any
 
+from loky import cpu_count
 from tqdm.auto import tqdm
 
 from pidm_agents.experiments.plan import Plan
@@ -23,7 +23,7 @@ def sweep(plan: Plan, store: Store, workers: int | None, scheduler: str | None, 
         return 0
     random.Random(0).shuffle(todo)  # cheap and costly trials mixed, so that the time left is about right
     jobs = {key: trials[key].job for key in todo}
-    outcomes = run_on_dask(jobs, scheduler) if scheduler else run_locally(jobs, workers or _cores())
+    outcomes = run_on_dask(jobs, scheduler) if scheduler else run_locally(jobs, workers or cpu_count())
     done, reported = len(trials) - len(todo), set()
     bar = tqdm(total=len(trials), initial=done, unit="trial", smoothing=0, disable=not progress_bar)
     with bar, closing(outcomes):
@@ -41,10 +41,6 @@ def sweep(plan: Plan, store: Store, workers: int | None, scheduler: str | None, 
                 bar.write(f"{trial.agent} failed on {trial.env}: {outcome['error']}", file=sys.stderr)
             bar.update()
     return len(todo)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _describe(plan: Plan) -> dict[str, Any]:

@@ -5,18 +5,19 @@ Jobs are pickled only between processes of one run, never to or from a file.
 
 import os
 import pickle
-import queue
-import subprocess
+import re
+import signal
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, islice
-from typing import IO, Any, cast
+from itertools import islice
+from multiprocessing import Pipe, connection, resource_tracker, set_start_method
+from typing import Any
 
 import cloudpickle
+from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from pidm_agents.experiments.trial import Job, failure, run_trial
 from pidm_envs.extras import require
@@ -24,30 +25,43 @@ from pidm_envs.extras import require
 Jobs = Mapping[str, Callable[[], Job]]  # made when needed, since each holds demonstrations
 Outcomes = Generator[tuple[str, dict[str, Any]], None, None]
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}  # or a worker that has grown loses `_received`
+_received: list[Any] = []  # in a local worker, the packets of its latest job, unpickled
 
 
 def run_locally(jobs: Jobs, count: int) -> Outcomes:
     """On `count` processes. One that dies fails its trial and is replaced."""
-    workers = [_Worker() for _ in range(min(count, len(jobs)))]
-    idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
-    for worker in workers:
-        idle.put(worker)
+    executors: dict[int, ProcessPoolExecutor] = {}  # one a thread, since a death breaks a whole executor
+    lifeline, parents_end = Pipe(duplex=False)
 
-    def run(key: str) -> tuple[str, dict[str, Any]]:
-        worker = idle.get()
+    def run(key: str) -> dict[str, Any]:
+        if (slot := threading.get_ident()) not in executors:
+            executors[slot] = ProcessPoolExecutor(
+                1, initializer=_start_worker, initargs=(lifeline, sys.path), env=ONE_THREAD | _NO_RESTARTS
+            )
+        job = jobs[key]()
         try:
-            return key, worker.run(jobs[key]())
-        finally:
-            idle.put(worker)
+            for index, packet in enumerate(_pack(job)):
+                executors[slot].submit(_receive, index, packet).result()
+            return executors[slot].submit(_run_received).result()
+        except (TypeError, pickle.PicklingError) as error:
+            return failure(f"the trial cannot be sent to a worker ({error}); define the agent in a module")
+        except BrokenProcessPool as error:
+            del executors[slot]
+            code = "".join(re.findall(r"\((-?\d+)\)}", str(error))) or "unknown"  # from {SIGKILL(-9)}
+            return failure(f"its worker process died (exit code {code}), perhaps out of memory")
+        except BaseException as error:  # from the worker, such as an agent's module that exits
+            return _not_run(error)
 
-    threads = ThreadPoolExecutor(len(workers))
-    try:
-        for future in as_completed([threads.submit(run, key) for key in jobs]):
-            yield future.result()
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
-        for worker in workers:
-            worker.stop()
+    with lifeline, parents_end:
+        threads = ThreadPoolExecutor(count, initializer=_block_interrupts)
+        try:
+            keys = {threads.submit(run, key): key for key in jobs}
+            yield from ((keys[future], future.result()) for future in as_completed(keys))
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+            for executor in list(executors.values()):
+                executor.shutdown(kill_workers=True)
 
 
 def run_on_dask(jobs: Jobs, address: str) -> Outcomes:
@@ -74,7 +88,7 @@ def run_on_dask(jobs: Jobs, address: str) -> Outcomes:
             try:
                 outcome = future.result()
             except Exception as error:  # such as a trial that killed one worker after another
-                outcome = failure(f"{type(error).__name__}: {error}")
+                outcome = _not_run(error)
             yield keys.pop(future), outcome
 
 
@@ -85,81 +99,39 @@ def _pack(job: Job) -> Iterator[bytes]:
 
 
 def _run_packed(packets: Iterable[bytes]) -> dict[str, Any]:
-    try:
-        job, *episodes = map(pickle.loads, packets)
-        demos = job.demos and replace(job.demos, episodes=[*job.demos, *episodes])
-        return run_trial(replace(job, demos=demos))
-    except Exception as error:
-        return failure(f"the worker could not take the trial: {type(error).__name__}: {error}")
+    return _run_parts(*map(pickle.loads, packets))
 
 
-class _Worker:
-    """A fresh interpreter. Unlike multiprocessing's, it does not run the user's script again."""
-
-    def __init__(self) -> None:
-        self.process: subprocess.Popen[bytes] | None = None
-        self.stopped = False
-
-    def run(self, job: Job) -> dict[str, Any]:
-        try:
-            first = next(packets := _pack(job))
-        except (TypeError, pickle.PicklingError) as error:
-            return failure(f"the trial cannot be sent to a worker ({error}); define the agent in a module")
-        if self.process is None and not self.stopped:
-            self.process = subprocess.Popen(
-                [sys.executable, "-c", f"import sys; sys.path[:] = sys.argv[1:]; {_SERVE}", *sys.path],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=os.environ | ONE_THREAD,
-                start_new_session=True,  # Ctrl-C is for the parent, which then stops its workers
-            )
-        process = cast("subprocess.Popen[bytes]", self.process)
-        try:
-            for packet in chain([first], packets, [b""]):
-                _send(packet, cast(IO[bytes], process.stdin))
-            return pickle.load(cast(IO[bytes], process.stdout))
-        except (EOFError, OSError, pickle.UnpicklingError):
-            self._end()
-            return failure(f"its worker process died (exit code {process.returncode}), perhaps out of memory")
-
-    def stop(self) -> None:
-        self.stopped = True
-        self._end()
-
-    def _end(self) -> None:
-        if (process := self.process) is not None:
-            self.process = None
-            with suppress(BrokenPipeError), process:
-                process.kill()
+def _run_parts(job: Job, *episodes: Any) -> dict[str, Any]:
+    return run_trial(replace(job, demos=job.demos and replace(job.demos, episodes=[*job.demos, *episodes])))
 
 
-# The answers get the real standard output before anything that prints is imported.
-_SERVE = (
-    "import os; answers = os.dup(1); os.dup2(2, 1); "
-    "from pidm_agents.experiments.workers import serve; serve(answers)"
-)
+def _not_run(error: BaseException) -> dict[str, Any]:
+    return failure(f"the worker could not run the trial: {type(error).__name__}: {error}")
 
 
-def _send(message: Any, pipe: IO[bytes]) -> None:
-    pickle.dump(message, pipe)
-    pipe.flush()
+def _receive(index: int, packet: bytes) -> None:
+    _received[index:] = [pickle.loads(packet)]
 
 
-def serve(descriptor: int) -> None:
-    """A worker's life: run the jobs that arrive on standard input, and end the moment that it closes."""
-    packets: queue.Queue[bytes] = queue.Queue(2)  # an empty one ends a job
+def _run_received() -> dict[str, Any]:
+    return _run_parts(*_received)
 
-    def listen() -> None:
-        with suppress(EOFError, pickle.UnpicklingError):
-            while True:
-                packets.put(pickle.load(sys.stdin.buffer))
-        os._exit(0)  # the parent is gone
 
-    threading.Thread(target=listen, daemon=True).start()
-    with os.fdopen(descriptor, "wb") as answers:
-        while True:
-            job = iter(packets.get, b"")
-            outcome = _run_packed(job)
-            for _ in job:  # what is left of one that could not be taken
-                pass
-            _send(outcome, answers)
+def _block_interrupts() -> None:
+    """Ctrl-C is for the parent. This thread's workers inherit the block, which covers their start."""
+    if os.name == "posix":
+        resource_tracker.ensure_running()  # loky would start it later, and that lifts the block
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
+
+def _start_worker(lifeline: Any, path: list[str]) -> None:
+    """Keep off the parent's terminal and standard output, and end the moment that `lifeline` closes."""
+    if os.name == "posix":
+        os.setsid()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr  # which holds nothing back when the worker is killed
+    sys.path[:] = path  # loky reads "" as the folder that the parent started in
+    set_start_method(None, force=True)  # an agent's own processes start in the platform's way
+    threading.Thread(target=lambda: connection.wait([lifeline]) and os._exit(0), daemon=True).start()
