@@ -1,10 +1,11 @@
-# Each target sets up what it needs: a .venv with every extra, at the versions in constraints.txt.
+# Each target sets up what it needs in .venv, at the versions in constraints.txt.
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
 .PHONY: demo test lint install
 
-demo: install
+demo: .venv/demo-installed
 	$(BIN)/pidm demo
 
 test: lint
@@ -26,7 +27,14 @@ results-%: install
 	cp -r runs/$*/results.csv runs/$*/summary.md benchmarks/results/$*
 	if [ -d runs/$*/figures ]; then cp -r runs/$*/figures benchmarks/results/$*; fi
 
+# Wheels only, and no extra. imitation's BC imports nothing that pidm does not already need.
+.venv/demo-installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --only-binary :all: --editable .
+	$(INSTALL) --only-binary :all: --no-deps imitation==1.0.1
+	touch $@
+
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[all,dev]"
-	touch $@
+	$(INSTALL) --editable ".[all,dev]"
+	touch $@ .venv/demo-installed
