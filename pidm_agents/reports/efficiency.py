@@ -87,7 +87,8 @@ def _table(curves: Curves, section: Section) -> Table:
             cells = ["–" if eta is None else _with_interval(eta) for eta in found]
             key = f"eta {level:.0%}" if agent == section.agent else None
             add(f"η({level:.0%}), {agent}", [*cells, mean if len(present) == len(found) else "–"], key)
-    return Table(["", *map(short_name, curves), "Mean"], rows)
+    shown = slice(None if len(curves) > 1 else -1)  # one environment needs no mean
+    return Table(["", *map(short_name, curves), "Mean"][shown], [row[shown] for row in rows])
 
 
 NOT_REACHED = "not reached"

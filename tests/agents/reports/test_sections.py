@@ -30,9 +30,25 @@ def test_eta_from_the_final_and_from_the_best_checkpoint():
     ]
     section = Section("efficiency", published={"eta 90%": {"e": 3.5, "Mean": 3.5}})
     final, best = tables(efficiency.efficiency(results(rows), section))
-    assert final["η(80%), pidm"][0] == "20 (20 to 20)" and final["η(90%), pidm"][1] == "4 (4 to 4)"
-    assert final["η(95%), pidm"] == ["not reached"] * 2 and final["    published"] == ["3.5", "3.5"]
+    assert final["η(80%), pidm"] == ["20 (20 to 20)"] and final["η(90%), pidm"] == ["4 (4 to 4)"]
+    assert final["η(95%), pidm"] == ["not reached"] and final["    published"] == ["3.5"]
     assert best["η(95%), pidm"][0] == "1 (1 to 1)" and best["best bc"][0] == "0.960"
+
+
+@pytest.mark.parametrize(("envs", "header"), [("e", ["", "e"]), ("ef", ["", "e", "f", "Mean"])])
+def test_eta_has_a_mean_only_over_several_environments(envs, header):
+    rows = [
+        {"env": env, "agent": agent, "demos": size, "score": float(agent == "pidm" or size >= needed)}
+        for env, needed in zip(envs, (2, 4), strict=False)
+        for agent in ("pidm", "bc")
+        for size in (1, 2, 4)
+    ]
+    section = Section("efficiency", published={"eta 90%": {"e": 1, "f": 2, "Mean": 1.5}})
+    *_, table = efficiency.efficiency(results(rows), section)
+    (cells,) = tables([table])
+    assert table.header == header and {len(row) for row in table.rows} == {len(header)}
+    assert cells["η(90%), pidm"] == ["2 (2 to 2)", "4 (4 to 4)", "3 (3 to 3)"][: len(header) - 1]
+    assert cells["    published"] == ["1", "2", "1.5"][: len(header) - 1]
 
 
 def test_the_bootstrap_resamples_seeds_and_negative_scores_have_levels_too():
