@@ -71,16 +71,10 @@ def _summarise(results: "Results", folder: Path, as_json: bool) -> None:
     from pidm_agents.reports.overview import warnings
 
     means = results.scored.groupby(["env", "agent", "demos"], sort=False).score.mean()
-    sizes = sorted(set(results.scored.demos))
-    rows = [
-        [*names, *(number(means[(*names, size)]) if (*names, size) in means else "" for size in sizes)]
-        for names in dict.fromkeys(key[:2] for key in means.index)
-    ]
-    lines = (
-        [columns([["mean score", "demos:", *map(str, sizes)], *rows]), ""]
-        if 0 < len(rows) <= MAX_LINES
-        else []
-    )
+    cells = means.map(number).unstack(fill_value="").sort_index(axis=1)
+    cells = cells.reindex(means.index.droplevel("demos").unique())  # in the suite's order
+    rows = [["mean score", "demos:", *map(str, cells)], *cells.reset_index().to_numpy()]
+    lines = [columns(rows), ""] if 0 < len(cells) <= MAX_LINES else []
     lines += [*warnings(results), f"The report is {folder / 'report.html'}"]
     result = {
         "report": folder / "report.html",

@@ -60,17 +60,10 @@ class Trial:
 
     def job(self) -> Job:
         """What a worker is sent."""
-        player, spec = self.player, gym.registry.get(self.entry.id)
-        own = registry.AGENTS.registered.get(player.agent)
+        agent, settings = self.player.agent, self.player.settings
+        registered = registry.AGENTS.registered.get(agent), gym.registry.get(self.entry.id)
         return Job(
-            self.entry,
-            player.agent,
-            player.settings,
-            self.seed,
-            self.demonstrations(),
-            self.held_out(),
-            own,
-            spec,
+            self.entry, agent, settings, self.seed, self.demonstrations(), self.held_out(), *registered
         )
 
 
@@ -105,7 +98,7 @@ def make_plan(suite: Suite) -> Plan:
     pools: dict[str, Pool] = {}
     digests: dict[tuple[str, int, int], Any] = {}
     trials = []
-    for (env, agent, entry, player), (learner, needs_demos) in zip(cells, described, strict=True):
+    for (env, agent, entry, player), (description, needs_demos) in zip(cells, described, strict=True):
         pool, sizes = None, [0]
         origin = canonical([env, entry.data, entry.expert, max(entry.pool, *entry.demos)])
         if needs_demos:
@@ -115,7 +108,7 @@ def make_plan(suite: Suite) -> Plan:
                 raise ValueError(f"{env} has {len(pool.demos)} demonstrations, not {sizes[-1]}; lower demos")
         shared = {
             "pidm": version("pidm"),
-            "agent": learner,
+            "agent": description,
             "env": {key: getattr(entry, key) for key in DECISIVE},
         }
         for size in sizes:

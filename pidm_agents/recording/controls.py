@@ -157,7 +157,7 @@ class BoxControls:
         self._low = np.where(np.isfinite(low), low, nearest - 1)
         self._high = np.where(np.isfinite(high), high, nearest + 1)
         self._rest = np.where(nearest == 0, 0.0, (self._low + self._high) / 2)
-        if mouse is None:  # two actions that are never negative are most often a place
+        if mouse is None:  # two actions that are never negative are most often a position
             mouse = len(low) == 2 and bool((low >= 0).all())
         # With a second stick's worth of actions, the keys move and the mouse takes that stick.
         self._pointed = list(range(len(low))[slice(2, 4) if len(low) >= 4 else slice(2)]) if mouse else []
@@ -184,8 +184,8 @@ class BoxControls:
     def action(self, inputs: Inputs) -> np.ndarray:
         push = self._push(inputs)
         action = self._rest + push * np.where(push > 0, self._high - self._rest, self._rest - self._low)
-        for axis, place in zip(self._pointed, inputs.pointer, strict=False):
-            share = (1 + self._axes.device_signs[axis] * place) / 2
+        for axis, position in zip(self._pointed, inputs.pointer, strict=False):
+            share = (1 + self._axes.device_signs[axis] * position) / 2
             action[axis] = self._low[axis] + share * (self._high[axis] - self._low[axis])
         if not np.issubdtype(self._space.dtype, np.floating):
             action = np.round(action)

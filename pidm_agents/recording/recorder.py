@@ -90,10 +90,10 @@ class Phase(Enum):
 
 
 class Recorder:
-    """The rules of a sitting, one frame at a time, apart from any window."""
+    """The rules of a recording, one frame at a time, apart from any window."""
 
     phase: Phase
-    _let_go: bool  # whether every control has been released since the episode was set up
+    _released: bool  # whether every control has been released since the episode was set up
 
     def __init__(
         self, env: gym.Env, path: Path, controls: Controls, episodes: int | None, seed: int, fps: float
@@ -112,7 +112,7 @@ class Recorder:
         number = f"Episode {self.result.total + 1}"
         match self.phase:
             case Phase.READY:
-                return f"{self._news}{number}: play or press Space to start. {self.fps:.3g} steps a second."
+                return f"{self._notice}{number}: play or press Space to start. {self.fps:.3g} steps a second."
             case Phase.PLAYING:
                 return f"Recording {number.lower()}: {so_far}."
             case Phase.PAUSED:
@@ -141,20 +141,20 @@ class Recorder:
                 self.phase = Phase.PAUSED if self.phase is Phase.PLAYING else Phase.PLAYING
             elif self.phase is Phase.READY:
                 touched = self._controls.touched(inputs)  # a key still down from before does not count
-                self.phase = Phase.PLAYING if touched and (self._let_go or pressed) else Phase.READY
-                self._let_go |= not touched
+                self.phase = Phase.PLAYING if touched and (self._released or pressed) else Phase.READY
+                self._released |= not touched
             if self.phase is Phase.PLAYING and (action := self._controls.action(inputs)) is not None:
                 self._step(action)
         return "escape" not in pressed
 
-    def _begin(self, news: str = "") -> None:
+    def _begin(self, notice: str = "") -> None:
         """The file's episode i always has the same start, so a discarded one is played again."""
         observation, _ = self._env.reset(seed=derive(self._seed, "record", self.result.total))
         self._observations = [copy.deepcopy(observation)]
         self._actions: list[Any] = []
         self._rewards: list[float] = []
         self._controls.reset()
-        self.phase, self._news, self._let_go = Phase.READY, news, False
+        self.phase, self._notice, self._released = Phase.READY, notice, False
         self._render()
 
     def _render(self) -> None:

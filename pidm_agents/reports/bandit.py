@@ -34,8 +34,8 @@ def _phase_diagrams(results: Results, agents: dict[str, pd.DataFrame], section: 
     body = []
     for plot, (agent, rows) in zip(plots, agents.items(), strict=True):
         chance = rows.pivot_table(index="eps_obs", columns="eps_exp", values="score")
-        flips, slips = np.meshgrid(chance.index, chance.columns, indexing="ij")
-        phase = np.where(flips == 0.5, 2, 1 - chance.to_numpy() > slips + SLACK)
+        eps_obs, eps_exp = np.meshgrid(chance.index, chance.columns, indexing="ij")
+        phase = np.where(eps_obs == 0.5, 2, 1 - chance.to_numpy() > eps_exp + SLACK)
         plot.imshow(phase, cmap=ListedColormap(list(PHASES.values())), vmin=0, vmax=2, origin="lower")
         for (row, column), value in np.ndenumerate(chance.to_numpy()):
             plot.text(column, row, f"{value:.2f}", ha="center", va="center", fontsize=7)
@@ -47,7 +47,7 @@ def _phase_diagrams(results: Results, agents: dict[str, pd.DataFrame], section: 
         edges = section.published.get(results.run["agents"][agent]["agent"], {})
         edge = np.array([[edges.get(f"{min(p, 1 - p):.1f}", np.nan)] for p in chance.index], dtype=float)
         known = (phase < 2) & ~np.isnan(edge)
-        same = f"{((phase == 1) == (slips <= edge))[known].sum()} of {known.sum()}" if known.any() else "–"
+        same = f"{((phase == 1) == (eps_exp <= edge))[known].sum()} of {known.sum()}" if known.any() else "–"
         body.append([agent, f"{(phase == 1).sum()} of {(phase < 2).sum()}", same])
     key = [Patch(color=colour, label=name) for name, colour in PHASES.items()]
     figure.legend(handles=key, loc="outside lower center", ncols=3, frameon=False)

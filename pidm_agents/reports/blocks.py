@@ -93,8 +93,8 @@ def curves_over_time(found: Sequence[dict[str, Any]]) -> tuple[np.ndarray, np.nd
     longest = max(found, key=lambda curve: curve["steps"])
     steps = np.minimum((np.arange(len(longest["means"])) + 1) * longest["every"], longest["steps"])
     padded = [np.append(curve["means"], np.nan) for curve in found]
-    places = [np.minimum((steps - 1) // curve["every"], len(curve["means"])) for curve in found]
-    return steps, np.array([means[place] for means, place in zip(padded, places, strict=True)])
+    indices = [np.minimum((steps - 1) // curve["every"], len(curve["means"])) for curve in found]
+    return steps, np.array([means[index] for means, index in zip(padded, indices, strict=True)])
 
 
 def style(results: Results, agent: str) -> dict[str, Any]:
@@ -116,12 +116,12 @@ def panels(titles: Sequence[str], columns: int = 4) -> tuple[Figure, list[Axes]]
     return figure, plots
 
 
-def band(plot: Axes, x: ArrayLike, samples: Sequence[np.ndarray] | np.ndarray, **look: Any) -> None:
+def band(plot: Axes, x: ArrayLike, samples: Sequence[np.ndarray] | np.ndarray, **line_style: Any) -> None:
     """Plot the mean over seeds at each x, and shade its 95% interval."""
     kept = [sample[~np.isnan(sample)] for sample in samples]
     low, high = np.array([seed_interval(sample) for sample in kept]).T
-    plot.plot(x, [sample.mean() if len(sample) else np.nan for sample in kept], markersize=4, **look)
-    plot.fill_between(x, low, high, color=look["color"], alpha=0.18, linewidth=0)
+    plot.plot(x, [sample.mean() if len(sample) else np.nan for sample in kept], markersize=4, **line_style)
+    plot.fill_between(x, low, high, color=line_style["color"], alpha=0.18, linewidth=0)
 
 
 def demos_axis(plot: Axes, sizes: Sequence[int]) -> None:

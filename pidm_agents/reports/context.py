@@ -32,22 +32,13 @@ def context(results: Results, section: Section) -> Iterator[Block]:
         figure, plots = blocks.panels(["Return", "Action error", "Average imitation gap"])
         figure.set_size_inches(12, 4)
         body = []
-        for place, (agent, own) in enumerate(agents.items()):
-            look = blocks.style(results, agent) | {"marker": ""}
-            _bar(
-                plots[0],
-                place,
-                own["return"].to_numpy(),
-                look["color"],
-                published.get(agent, {}).get("return"),
-            )
-            cells = [
-                agent,
-                blocks.estimate(own["return"], 100),
-                *_over_time(plots, own, agents.get("expert"), look),
-            ]
-            quoted = [str(published.get(agent, {}).get(key, "–")) for key in ("return", "error")]
-            body.append([*cells, *quoted])
+        for row, (agent, own) in enumerate(agents.items()):
+            style = blocks.style(results, agent) | {"marker": ""}
+            returns, paper = own["return"].to_numpy(), published.get(agent, {})
+            _bar(plots[0], row, returns, style["color"], paper.get("return"))
+            cells = _over_time(plots, own, agents.get("expert"), style)
+            quoted = [str(paper.get(key, "–")) for key in ("return", "error")]
+            body.append([agent, blocks.estimate(returns, 100), *cells, *quoted])
         plots[0].set_yticks(range(len(agents)), agents)
         plots[0].invert_yaxis()
         plots[1].set(xlabel="step", ylim=(0, None))
@@ -72,14 +63,14 @@ def context(results: Results, section: Section) -> Iterator[Block]:
         yield from _orderings(agents, section, published)
 
 
-def _bar(plot: Axes, place: int, returns: np.ndarray, colour: str, published: float | None) -> None:
-    plot.barh(place, returns.mean(), color=colour, alpha=0.8)
-    plot.hlines(place, *seed_interval(returns), color="black", linewidth=1)
+def _bar(plot: Axes, row: int, returns: np.ndarray, colour: str, published: float | None) -> None:
+    plot.barh(row, returns.mean(), color=colour, alpha=0.8)
+    plot.hlines(row, *seed_interval(returns), color="black", linewidth=1)
     if published is not None:
-        plot.scatter(published, place, marker="D", color="white", edgecolor="black", zorder=3, s=22)
+        plot.scatter(published, row, marker="D", color="white", edgecolor="black", zorder=3, s=22)
 
 
-def _over_time(plots: list[Axes], own: pd.DataFrame, expert: pd.DataFrame | None, look: dict) -> list[str]:
+def _over_time(plots: list[Axes], own: pd.DataFrame, expert: pd.DataFrame | None, style: dict) -> list[str]:
     """Draw one agent's curves, and return its share of the expert's return, gap, late error and latching."""
     cells = ["–"] * 4
     if expert is not None and own is not expert and (paired := own[own.seed.isin(expert.seed)]).size:
@@ -89,11 +80,11 @@ def _over_time(plots: list[Axes], own: pd.DataFrame, expert: pd.DataFrame | None
             steps, curves = blocks.curves_over_time(found)
             earned = np.cumsum(np.nan_to_num(curves) * np.diff(steps, prepend=0), axis=1) / steps
             gaps = earned[: len(paired)] - earned[len(paired) :]
-            blocks.band(plots[2], steps, gaps.T, **look)
+            blocks.band(plots[2], steps, gaps.T, **style)
             cells[1] = blocks.estimate(gaps[:, -1])
     if found := blocks.probe(own, "latching"):
         steps, errors = blocks.curves_over_time([probe["error"] for probe in found])
-        blocks.band(plots[1], steps, errors.T, **look)
+        blocks.band(plots[1], steps, errors.T, **style)
         late = errors[:, steps > 0.8 * steps[-1]]
         cells[2] = blocks.estimate([row[~np.isnan(row)].mean() for row in late if not np.isnan(row).all()], 1)
         cells[3] = blocks.estimate([probe["latching"] for probe in found], 1)

@@ -106,17 +106,17 @@ def _with_interval(values: np.ndarray) -> str:
 def predictor_error(results: Results, section: Section) -> Iterator[Block]:
     """The nearest-state predictor's held-out error on the data of the section's two agents."""
     rows = results.scored[results.scored.agent.isin([section.agent, section.baseline])]
-    rows = rows.assign(miss=[probes.get("predictor-error") for probes in rows.probes]).dropna(subset="miss")
+    rows = rows.assign(rmse=[probes.get("predictor-error") for probes in rows.probes]).dropna(subset="rmse")
     if not (envs := blocks.groups(rows, "env")):
         return
     figure, plots = blocks.panels(list(envs))
     sizes, body = sorted(set(rows.demos)), []
     for plot, (name, own) in zip(plots, envs.items(), strict=True):
         for agent, trials in blocks.groups(own, "agent").items():
-            curve = blocks.by_seed(trials, "miss")
+            curve = blocks.by_seed(trials, "rmse")
             blocks.band(plot, curve.index, curve.to_numpy(), **blocks.style(results, agent))
             body.append(
-                [short_name(name), agent, *(blocks.estimate(trials.miss[trials.demos == n]) for n in sizes)]
+                [short_name(name), agent, *(blocks.estimate(trials.rmse[trials.demos == n]) for n in sizes)]
             )
         blocks.demos_axis(plot, sizes)
         plot.set_ylim(bottom=0)

@@ -72,11 +72,11 @@ def _curves(results: Results, envs: dict[str, pd.DataFrame]) -> Picture:
     figure, plots = blocks.panels(list(envs))
     for plot, rows in zip(plots, envs.values(), strict=True):
         for agent, own in blocks.groups(rows, "agent").items():
-            look, curve = blocks.style(results, agent), blocks.by_seed(own)
+            style, curve = blocks.style(results, agent), blocks.by_seed(own)
             if own.demos.any():
-                blocks.band(plot, curve.index, curve.to_numpy(), **look)
+                blocks.band(plot, curve.index, curve.to_numpy(), **style)
             else:
-                plot.axhline(own.score.mean(), linestyle="--", linewidth=1, label=agent, color=look["color"])
+                plot.axhline(own.score.mean(), linestyle="--", linewidth=1, label=agent, color=style["color"])
         blocks.demos_axis(plot, sorted(set(rows.demos) - {0}))
         if rows.score.between(0, 1).all():
             plot.set_ylim(-0.02, 1.04)

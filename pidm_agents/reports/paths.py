@@ -1,6 +1,8 @@
 """Pictures of policies at work: their paths over a map, and a GIF of one episode."""
 
 from collections.abc import Mapping
+from itertools import count
+from math import ceil
 from typing import Any
 
 import gymnasium as gym
@@ -31,13 +33,13 @@ def save_paths(
         ]
     figure = Figure(figsize=(3 * len(drawn), 3.3), layout="constrained")
     colours = ("#222222", *COLOURS)
-    for plot, (title, tracks), colour in zip(
+    for plot, (title, paths), colour in zip(
         figure.subplots(1, len(drawn)), drawn.items(), colours, strict=False
     ):
         plot.imshow(env.unwrapped.draw_map())
-        for track in tracks:
-            plot.plot(track[:, x], track[:, y], color=colour, linewidth=1, alpha=max(1 / len(tracks), 0.4))
-            plot.plot(track[-1, x], track[-1, y], "x", color="black", markersize=5, zorder=3)
+        for points in paths:
+            plot.plot(points[:, x], points[:, y], color=colour, linewidth=1, alpha=max(1 / len(paths), 0.4))
+            plot.plot(points[-1, x], points[-1, y], "x", color="black", markersize=5, zorder=3)
         plot.set_title(title, fontsize=11)
         plot.axis("off")
     with atomic_write(path) as temporary:
@@ -49,10 +51,10 @@ def save_gif(path: StrPath, policy: Any, env: gym.Env, seed: int = 0, determinis
     if env.render_mode != "rgb_array":
         raise ValueError("a GIF needs an environment that is made with render_mode='rgb_array'")
     rate = env.metadata.get("render_fps") or GIF_RATE
-    every, count = -int(-rate // GIF_RATE), iter(range(10**9))
+    every, steps = ceil(rate / GIF_RATE), count()
 
     def draw(env: gym.Env) -> Any:
-        if next(count) % every:
+        if next(steps) % every:
             return None
         image = Image.fromarray(np.asarray(env.render(), dtype=np.uint8))
         if (zoom := GIF_SIDE // max(image.size)) > 1:

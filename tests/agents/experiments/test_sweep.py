@@ -12,9 +12,11 @@ import pytest
 import toys
 
 from pidm_agents import run_suite
+from pidm_agents.cli.main import main
 from pidm_agents.core import registry
 from pidm_agents.experiments.store import load_results
 from pidm_agents.reports.bench import rebuild_report
+from pidm_agents.reports.blocks import number
 
 TESTS = Path(toys.__file__).parent
 
@@ -187,6 +189,18 @@ def test_checkpoints_are_scored_without_changing_the_last(suite, tmp_path, in_pr
         suite(more, seeds="checkpoints = 4\nseeds"), tmp_path / "a", **narrowed
     ).table.checkpoints
     assert len(set(scores)) == 4 and scores[-1] == plain.score[0]
+
+
+def test_the_terminal_shows_the_means_in_the_suites_order(suite, tmp_path, in_process, capsys):
+    more = "[agents.constant]\n[agents.broken]\nagent = 'toys:Missing'"
+    words = ["bench", str(suite(more)), "--out", str(tmp_path / "out"), "--seeds", "1"]
+    assert main([*words, "--agents", "broken"]) == 1 and "mean score" not in capsys.readouterr().out
+    assert main(words) == 1
+    header, drifter, constant = capsys.readouterr().out.partition("mean score")[2].splitlines()[:3]
+    one, three, zero = map(number, load_results(tmp_path / "out").scored.score)
+    assert header.split() == ["demos:", "0", "1", "3"]
+    assert drifter.split() == ["cursor", "drifter", one, three]
+    assert constant.split() == ["cursor", "constant", zero] and drifter.index(one) > len(constant)
 
 
 def test_a_version_1_folder_still_gives_its_table(tmp_path):
