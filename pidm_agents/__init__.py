@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from pidm_agents.core.policy import FeaturePolicy, Policy
     from pidm_agents.core.registry import list_agents, make_agent, register_agent
     from pidm_agents.data.demonstrations import Demonstrations, Episode
+    from pidm_agents.data.formats.format import Format
+    from pidm_agents.data.formats.registry import list_formats, register_format
     from pidm_agents.data.load import load_demos
     from pidm_agents.data.published import load_published
     from pidm_agents.experiments.comparison import compare
@@ -39,6 +41,7 @@ _MODULE_OF = {
     "Evaluation": ".core.evaluation",
     "Expert": "pidm_envs.contracts",
     "FeaturePolicy": ".core.policy",
+    "Format": ".data.formats.format",
     "GAIL": ".baselines.gail",
     "NearestNeighbor": ".algorithms.nearest_neighbor",
     "PIDM": ".algorithms.pidm",
@@ -49,6 +52,7 @@ _MODULE_OF = {
     "evaluate": ".core.evaluation",
     "export_onnx": ".export",
     "list_agents": ".core.registry",
+    "list_formats": ".data.formats.registry",
     "list_predictors": ".algorithms.pidm.predictors",
     "load_agent": ".core.agent",
     "load_demos": ".data.load",
@@ -57,6 +61,7 @@ _MODULE_OF = {
     "make_agent": ".core.registry",
     "make_expert": ".experts.builtin",
     "register_agent": ".core.registry",
+    "register_format": ".data.formats.registry",
     "register_predictor": ".algorithms.pidm.predictors",
     "run_suite": ".reports.bench",
 }
@@ -72,6 +77,7 @@ __all__ = [
     "Evaluation",
     "Expert",
     "FeaturePolicy",
+    "Format",
     "NearestNeighbor",
     "Policy",
     "Predictor",
@@ -80,6 +86,7 @@ __all__ = [
     "evaluate",
     "export_onnx",
     "list_agents",
+    "list_formats",
     "list_predictors",
     "load_agent",
     "load_demos",
@@ -88,6 +95,7 @@ __all__ = [
     "make_agent",
     "make_expert",
     "register_agent",
+    "register_format",
     "register_predictor",
     "run_suite",
 ]

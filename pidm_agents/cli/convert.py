@@ -17,7 +17,7 @@ def convert(
         str, typer.Argument(metavar="DST", help="A .npz, .csv, .tsv or .hdf5 file, or a Minari id: name-v0.")
     ],
     to: Annotated[
-        str | None, typer.Option(help="npz, csv, hdf5 or minari, if DST's name does not tell.")
+        str | None, typer.Option(help="A format that `pidm list` shows, if DST's name does not tell.")
     ] = None,
     read: ReadOptions = None,
     env_id: Annotated[

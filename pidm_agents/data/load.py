@@ -1,44 +1,32 @@
 """`load_demos`: a file or folder in any supported format."""
 
-import importlib
 import os
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pidm_agents.base.messages import unknown
 from pidm_agents.data import repair
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.formats.archive import PICKLE_ADVICE
 from pidm_agents.data.formats.limits import MAX_GIGABYTES, Budget
+from pidm_agents.data.formats.minari import minari_root
 from pidm_agents.data.formats.names import listed, natural_key
 from pidm_agents.data.formats.navigation import without_companions
+from pidm_agents.data.formats.registry import (
+    BUILT_IN,
+    format_of,
+    formats_by_suffix,
+    get_format,
+    list_formats,
+    suffixes_of,
+    unavailable,
+)
 from pidm_agents.data.formats.splitting import OneEpisodeWarning
 
-
-@dataclass(frozen=True)
-class Format:
-    """A format whose module ``formats.<name>`` has a function ``read_<name>(path, budget, **options)``."""
-
-    suffixes: tuple[str, ...]
-    options: tuple[str, ...]
-    markers: tuple[str, ...] = ()  # files that show a folder to be one dataset
-
-
-_KEYS = ("observations", "actions", "rewards", "episode", "done", "episode_length")
-FORMATS = {
-    "npz": Format((".npz",), _KEYS),
-    "npy": Format((".npy",), _KEYS),
-    "csv": Format((".csv", ".tsv", ".txt"), (*_KEYS, "step", "delimiter", "decimal", "encoding")),
-    "hdf5": Format((".hdf5", ".h5"), (*_KEYS, "mask")),
-    "zarr": Format((".zarr",), (*_KEYS, "sparse"), (".zgroup", "zarr.json", "meta/episode_ends")),
-    "minari": Format((), ("observations",), ("data/metadata.json",)),
-    "lerobot": Format((".parquet",), (*_KEYS, "step"), ("meta/info.json", "data/chunk-000")),
-}
-_COMMON = ("format", "shift_actions", "trim_idle", "end_at", "flatten", "env_id", "max_gigabytes")
+FORMATS = BUILT_IN  # its released name
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth")
 
 
@@ -56,7 +44,7 @@ def load_demos(
 ) -> Demonstrations:
     """Read a file, a folder of files, a dataset's folder, or the id of a local Minari dataset.
 
-    `format` is a key of `FORMATS`, for a name that does not tell. `options` name the columns or keys
+    `format` is one of `list_formats`, for a name that does not tell. `options` name the columns or keys
     where they are not the usual ones: ``observations``, ``actions``, ``rewards``, ``episode``, ``done``
     and those of the format. `flatten`, `shift_actions`, `end_at` (a column and a value) and `trim_idle`
     apply the functions in `repair`, in that order. `env_id` says where the episodes were recorded.
@@ -65,8 +53,6 @@ def load_demos(
         raise TypeError(
             f"load_demos takes a path, not a {type(path).__name__}; see Demonstrations.from_arrays"
         )
-    if format is not None and format not in FORMATS:
-        raise ValueError(unknown("format", format, FORMATS))
     for option, flag in {"trim_idle": trim_idle, "flatten": flatten}.items():
         if flag not in (True, False):
             raise ValueError(f"{option} is true or false, not {flag!r}")
@@ -86,11 +72,6 @@ def load_demos(
     return demos if env_id is None else replace(demos, env_id=env_id)
 
 
-def minari_root() -> Path:
-    """Where Minari keeps the datasets that it knows by id."""
-    return Path(os.environ.get("MINARI_DATASETS_PATH") or "~/.minari/datasets").expanduser()
-
-
 def locate(path: StrPath) -> Path:
     """The existing file or folder that a path or a Minari id names."""
     if not os.fspath(path):
@@ -103,26 +84,17 @@ def locate(path: StrPath) -> Path:
     )
 
 
-def format_of(path: Path) -> str | None:
-    """The format that a file's suffix or a dataset's folder shows, if any."""
-    for name, form in FORMATS.items():
-        if path.is_dir() and any((path / marker).exists() for marker in form.markers):
-            return name
-        if not path.is_dir() and path.suffix.lower() in form.suffixes:
-            return name
-    return None
-
-
 def _read(path: Path, format: str | None, budget: Budget, options: dict[str, Any]) -> Demonstrations:
     if not path.is_dir():
         return _read_file(path, format, budget, options)
-    name = format or format_of(path)
-    if name and FORMATS[name].markers:
-        return _reader(name, options)(path, budget, **options)
+    if name := format or format_of(path):
+        form = get_format(name)
+        # A bare reader that finds no file named after it is taken to read folders.
+        if form.markers or not (form.suffixes or any(path.glob(f"*.{name}"))):
+            return form.read(name, path, budget, options)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", OneEpisodeWarning)  # a file an episode is what a folder means
-        parts = {file: _read_file(file, format, budget, options) for file in _files(path, format)}
-    return _joined(parts)
+        return _joined({file: _read_file(file, format, budget, options) for file in _files(path, format)})
 
 
 def _read_file(path: Path, format: str | None, budget: Budget, options: dict[str, Any]) -> Demonstrations:
@@ -132,29 +104,25 @@ def _read_file(path: Path, format: str | None, budget: Budget, options: dict[str
         start = file.read(128)
     if not start:
         raise ValueError(f"{path} is empty; record or copy it again")
-    if start.startswith(b"\x80") or (format is None and path.suffix.lower() in _PICKLES):
-        raise ValueError(f"{path} is a pickle; {PICKLE_ADVICE}")
     if start.startswith(b"version https://git-lfs"):
         raise ValueError(f"{path} is a Git LFS pointer, not the data; run `git lfs pull` in its repository")
-    zipped_arrays = start.startswith(b"PK") and b".npy" in start  # `Demonstrations.save` takes any name
-    name = format or ("npz" if zipped_arrays else format_of(path))
-    if name is None and path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+    zipped = start.startswith(b"PK") and b".npy" in start
+    saved = zipped and b"episodes.npy" in start  # by `Demonstrations.save`, which takes any name
+    name, suffix = format or ("npz" if saved else format_of(path)), path.suffix.lower()
+    if name is None or name in BUILT_IN:  # another's format may start with any bytes
+        if start.startswith(b"\x80") or (format is None and suffix in _PICKLES):
+            raise ValueError(f"{path} is a pickle; {PICKLE_ADVICE}")
+        name = format or ("npz" if zipped else name)
+    if name is None and suffix in (".xlsx", ".xls", ".ods"):
         raise ValueError(f"{path} is a spreadsheet; save it as CSV")
-    if name is None and path.suffix.lower() in (".zip", ".gz", ".tar"):
+    if name is None and suffix in (".zip", ".gz", ".tar"):
         raise ValueError(f"{path} is an archive; unpack it first")
     if name is None:
         raise ValueError(
-            f"cannot tell the format of {path} from its name; give format= as one of {', '.join(FORMATS)}"
+            f"cannot tell the format of {path} from its name; give format= as one of "
+            f"{', '.join(list_formats())}{_broken()}"
         )
-    return _reader(name, options)(path, budget, **options)
-
-
-def _reader(name: str, options: dict[str, Any]) -> Callable[..., Demonstrations]:
-    known = (*FORMATS[name].options, *_COMMON)
-    for option in options:
-        if option not in known:
-            raise ValueError(unknown(f"{name} option", option, known))
-    return getattr(importlib.import_module(f"pidm_agents.data.formats.{name}"), f"read_{name}")
+    return get_format(name).read(name, path, budget, options)
 
 
 def _files(folder: Path, format: str | None) -> list[Path]:
@@ -162,19 +130,28 @@ def _files(folder: Path, format: str | None) -> list[Path]:
     entries = sorted(
         (e for e in folder.iterdir() if e.name[0] not in ".~"), key=lambda e: natural_key(e.name)
     )
-    files = [entry for entry in entries if not entry.is_dir() and format_of(entry)]
-    files = without_companions([file for file in files if file.suffix.lower() != ".txt"] or files)
-    kinds = sorted({str(format_of(file)) for file in files})
-    if format is None and len(kinds) > 1:
+    files = [entry for entry in entries if not entry.is_dir()]
+    if format is None:
+        found = formats_by_suffix(files)
+    else:
+        suffixes = tuple(suffixes_of(format))
+        found = {file: format for file in files if file.name.lower().endswith(suffixes)}
+    files = without_companions([file for file in found if file.suffix.lower() != ".txt"] or list(found))
+    if not files:
+        raise ValueError(
+            f"{folder} holds no {format or 'demonstration'} files, but {listed(e.name for e in entries)}; "
+            f"give the folder that holds the recordings themselves{'' if format else _broken()}"
+        )
+    if len(kinds := sorted({found[file] for file in files})) > 1:
         raise ValueError(
             f"{folder} holds {' and '.join(kinds)} files; say which to read, as in format={kinds[0]}"
         )
-    if not (files := [file for file in files if format in (None, format_of(file))]):
-        raise ValueError(
-            f"{folder} holds no {format or 'demonstration'} files, but {listed(e.name for e in entries)}; "
-            "give the folder that holds the recordings themselves"
-        )
     return files
+
+
+def _broken() -> str:
+    """For a path that no format claims, the plug-ins that could not be asked."""
+    return "".join(f"; {reason}" for reason in map(unavailable, list_formats()) if reason)
 
 
 def _joined(parts: dict[Path, Demonstrations]) -> Demonstrations:

@@ -1,1 +1,1 @@
-"""One reader a file format."""
+"""One reader a file format, and the registry that finds it."""

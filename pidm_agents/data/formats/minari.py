@@ -2,9 +2,11 @@
 
 import inspect
 import json
+import os
 import re
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from pidm_agents.base.messages import counted
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.formats import hdf5, origin
@@ -22,6 +25,11 @@ from pidm_agents.data.trees import Tree
 from pidm_envs.extras import require
 
 DATASET_ID = re.compile(r"(\w[-\w]+/)*[-\w]+-v\d+")
+
+
+def minari_root() -> Path:
+    """Where Minari keeps the datasets that it knows by id."""
+    return Path(os.environ.get("MINARI_DATASETS_PATH") or "~/.minari/datasets").expanduser()
 
 
 def read_minari(path: Path, budget: Budget, *, observations: Choice = None) -> Demonstrations:
@@ -77,6 +85,44 @@ def read_minari(path: Path, budget: Budget, *, observations: Choice = None) -> D
     if not episodes:
         raise ValueError(f"{path} has no episodes; record some first")
     return origin.restore(Demonstrations(episodes, env_id), metadata.get(origin.KEY), path)
+
+
+def save_minari(demos: Demonstrations, target: Path, env: gym.Env | None, allow_loss: bool) -> list[str]:
+    """Write any episodes. Dropping a last action whose outcome was not recorded takes `allow_loss`."""
+    if target.exists() and not (
+        (target / "data/metadata.json").exists() and len(list(target.iterdir())) == 1
+    ):
+        raise FileExistsError(f"{target} holds more than a Minari dataset; choose another name")
+    notes = []
+    if open_ended := sum(len(episode) == trees.length(episode.observations) for episode in demos):
+        episodes = counted(open_ended, "episode")
+        loss = f"Minari needs an observation after each action; the last is missing from {episodes}"
+        if not allow_loss:
+            raise ValueError(f"{loss}; pass --allow-loss to drop their last actions, or write npz")
+        notes.append(f"{loss}, so their last actions were dropped")
+    closed = replace(demos, episodes=[_closed(episode) for episode in demos])
+    return notes + write_minari(closed, target, _dataset_id(target), env)
+
+
+def _closed(episode: Episode) -> Episode:
+    """The steps whose outcome was recorded."""
+    steps = trees.length(episode.observations) - 1
+    if episode.actions is None or not steps:
+        raise ValueError(
+            f"{episode.name} has no action with an outcome, which Minari needs; write npz instead"
+        )
+    rewards = None if episode.rewards is None else episode.rewards[:steps]
+    return (
+        episode
+        if steps == len(episode)
+        else replace(episode, actions=episode.actions[:steps], rewards=rewards)
+    )
+
+
+def _dataset_id(folder: Path) -> str:
+    root = minari_root().resolve()
+    name = folder.relative_to(root).as_posix() if folder.is_relative_to(root) else folder.name
+    return name if DATASET_ID.fullmatch(name) else "demonstrations-v0"
 
 
 def write_minari(demos: Demonstrations, folder: Path, dataset_id: str, env: gym.Env | None) -> list[str]:
