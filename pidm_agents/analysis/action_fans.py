@@ -65,6 +65,8 @@ def train_idm(
     if "k" in chosen:
         raise ValueError("the IDM takes its k from Δ; set it there, as with --k")
     PIDM.configure(**chosen)  # refuses a name that is an argument, such as seed, and not a setting
+    if data.encoded.images:
+        demos = data.encoded.demos  # so that a future can be moved along a component
     if isinstance(data.observation_space, spaces.Box) and not isinstance(demos[0].observations, np.ndarray):
         demos = flatten(demos)  # as it was for the guessed space
     task: dict[str, Any] = {"observation_space": data.observation_space, "action_space": data.action_space}
@@ -108,6 +110,9 @@ def check_plane(data: Transitions, columns: Sequence[int]) -> None:
     """Refuse anything but two different continuous observation columns."""
     is_id = categories(data.observation_space)[1] > 0
     if len(set(columns)) != 2 or len(columns) != 2 or not all(0 <= c < len(is_id) for c in columns):
-        raise ValueError(f"name two different observation columns from 0 to {len(is_id) - 1}, not {columns}")
+        raise ValueError(
+            f"name two different observation columns from 0 to {len(is_id) - 1}, not {columns}"
+            + (f". {data.encoded.legend()}" if data.encoded.images else "")
+        )
     if is_id[list(columns)].any():
         raise ValueError(f"the columns {columns} hold ids, which have no directions; name continuous ones")

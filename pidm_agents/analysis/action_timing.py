@@ -7,6 +7,7 @@ from pidm_agents.data.dataset import spread_out
 
 MAX_SHIFT = 3
 FLOOR = 1e-4  # of the action's variance: errors below it are all as good as none
+WINDOW = 4  # steps over which optical flow is summed, so that rounding to whole pixels cancels
 
 
 def likely_shift(data: Transitions) -> int:
@@ -34,6 +35,47 @@ def likely_shift(data: Transitions) -> int:
     best = left.argmin()
     clear = left[best] < 0.7 * min(left[MAX_SHIFT], 0.7) and by_both[best] < 0.8 * by_both[MAX_SHIFT]
     return int(shifts[best]) if clear else 0
+
+
+def likely_shift_by_flow(data: Transitions, flow: np.ndarray) -> int:
+    """`likely_shift`, from the `optical_flow` of images: the row whose action that tells clearly best.
+
+    Momentum makes movement follow earlier actions too. So before actions are called early, those on the
+    step's own row may also be told by the flow of the step before.
+    """
+    dataset, rows = data.dataset, data.rows
+    shifts, window = np.arange(-MAX_SHIFT, MAX_SHIFT + 1), np.arange(WINDOW)
+    reach = MAX_SHIFT + WINDOW - 1
+    rows = rows[(rows - MAX_SHIFT >= dataset.first[rows]) & (rows + reach <= dataset.last[rows])]
+    rows = rows[dataset.acted[rows + reach] & ~np.isnan(flow[rows + WINDOW - 1, 0])]
+    if len(rows) < 30 + 8 * flow.shape[1]:
+        return 0
+    moved, moved_before = (flow[rows[:, None] + window - lag].sum(axis=1) for lag in (0, 1))
+    actions = data.encode(dataset.actions)[rows[:, None, None] + shifts[:, None] + window].sum(axis=2)
+    actions = actions[:, :, actions.std(axis=0).min(axis=0) > 1e-6]  # (rows, shifts, features that vary)
+    if not actions.size:
+        return 0
+    design = np.column_stack([np.ones(len(rows)), moved])
+    plain, with_momentum = (
+        _squared_residuals(inputs, _standardised(actions.reshape(len(rows), -1)))
+        .mean(axis=0)
+        .reshape(len(shifts), -1)
+        + FLOOR
+        for inputs in (design, np.hstack([design, moved_before]))
+    )
+    if not (shown := plain.min(axis=0) < 0.25).any():
+        return 0
+    errors = plain[:, shown].mean(axis=1)
+    best = errors.argmin()
+    own = with_momentum[MAX_SHIFT, shown].mean() if shifts[best] < 0 else errors[MAX_SHIFT]
+    return int(shifts[best]) if errors[best] < 0.6 * own else 0
+
+
+def unexplained_by_flow(data: Transitions, flow: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The triples whose `optical_flow` is known, and `unexplained_actions` for them by that."""
+    known = np.flatnonzero(~np.isnan(flow[data.rows, 0]))
+    design = np.column_stack([np.ones(len(known)), flow[data.rows[known]]])
+    return known, _squared_residuals(design, _standardised(data.actions)[known]).mean(axis=1)
 
 
 def unexplained_actions(data: Transitions) -> np.ndarray:

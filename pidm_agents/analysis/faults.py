@@ -1,16 +1,19 @@
 """What is wrong with a set of demonstrations, and what repairs it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from gymnasium import spaces
 from scipy.ndimage import median_filter
 
-from pidm_agents.analysis.action_timing import likely_shift
-from pidm_agents.analysis.forecast import Forecast, forecast
+from pidm_agents.analysis.action_timing import likely_shift, likely_shift_by_flow
+from pidm_agents.analysis.encoded import Encoded, guess_space
+from pidm_agents.analysis.forecast import Forecast, forecast_from
+from pidm_agents.analysis.optical_flow import optical_flow
 from pidm_agents.analysis.outliers import outlying_episodes
+from pidm_agents.analysis.pixel_range import fit_pixels
 from pidm_agents.analysis.transitions import TooLittleDataError, Transitions, tabulate
 from pidm_agents.base.messages import counted
 from pidm_agents.data.columns import Columns
@@ -46,34 +49,48 @@ def check_demos(
     match_on: Sequence[int] | None = None,
 ) -> Checkup:
     """Look for faults, and forecast whether PIDM will pay. Ranges are checked against the spaces given."""
-    faults, notes = [], []
+    faults, notes = list[Fault](), []
     if observation_space is None or action_space is None:
         notes.append("Without an environment, values were not checked against its bounds.")
-    for field, space in (("observations", observation_space), ("actions", action_space)):
-        faults += [] if space is None else list(_out_of_range(demos, field, space))
+    fitted, wrong_pixels = fit_pixels(
+        demos, guess_space(demos) if observation_space is None else observation_space
+    )
+    encoded = Encoded.of(fitted, observation_space)
+    if observation_space is not None and encoded.space is not None:
+        faults += _out_of_range(encoded.demos, "observations", encoded.space, encoded.name)
+    if action_space is not None:
+        faults += _out_of_range(demos, "actions", action_space, "column {}".format)
     if faults:  # an id that its space lacks cannot be encoded by it
-        observation_space, action_space = (
+        state_space, action_space = (
             None if space is None or categories(space)[1].any() else space
-            for space in (observation_space, action_space)
+            for space in (encoded.space, action_space)
         )
-    task = observation_space, action_space, match_on
-    dataset, known_space, _ = tabulate(demos, observation_space, action_space)
-    faults += [*_spikes(dataset), *_overruns(dataset, known_space), *_idle_starts(demos), *_duplicates(demos)]
+        encoded = replace(encoded, space=state_space)
+    if wrong_pixels:
+        faults.append(_wrong_pixels(wrong_pixels))
+        notes.append("The other checks are of the pixels once rescaled and clipped.")
+    dataset, known_space, _ = tabulate(encoded.demos, encoded.space, action_space)
+    faults += [*_spikes(dataset, encoded), *_overruns(dataset, known_space, encoded)]
+    faults += [*_idle_starts(demos), *_duplicates(demos)]
 
-    data, aligned = None, demos
+    data, flow = None, optical_flow(encoded) if encoded.images else None
     with suppress(TooLittleDataError):  # the forecast reports it
-        data = Transitions.of(demos, *task, keep_noise=True)  # a shifted action's effect looks like noise
-    if data is not None and (shift := likely_shift(data)):
+        # A shifted action's effect looks like noise.
+        data = Transitions.of_encoded(encoded, action_space, match_on, keep_noise=True)
+    if data is not None and (
+        shift := likely_shift(data) or (0 if flow is None else likely_shift_by_flow(data, flow))
+    ):
         faults.insert(0, _shifted(shift))
-        aligned = shift_actions(demos[[i for i, e in enumerate(demos) if len(e) > abs(shift)]], shift)
+        aligned = shift_actions(fitted[[i for i, e in enumerate(demos) if len(e) > abs(shift)]], shift)
+        encoded = replace(Encoded.of(aligned, observation_space), space=encoded.space)
         notes.append("The forecast is for the actions once shifted.")
-    for reason, numbers in outlying_episodes(demos, data).items():
+    for reason, numbers in outlying_episodes(demos, data, flow).items():
         problem = f"{reason.capitalize()}: {_named(demos, numbers)}."
         faults.append(
             Fault("outlier", problem, f"If they are mistakes, {_leave_out(numbers)}", tuple(numbers))
         )
     try:
-        return Checkup(faults, forecast(aligned, *task), notes)
+        return Checkup(faults, forecast_from(Transitions.of_encoded(encoded, action_space, match_on)), notes)
     except TooLittleDataError as error:
         return Checkup(faults, None, [*notes, f"There is no forecast: {error}."])
 
@@ -89,6 +106,13 @@ def _shifted(shift: int) -> Fault:
     return Fault("shifted", problem, fix + " If the delay is the machine's own, leave it." * (shift < 0))
 
 
+def _wrong_pixels(wrong: dict[int, str]) -> Fault:
+    problem = f"The pixels of {counted(len(wrong), 'episode')} are out of range: {wrong[min(wrong)]}."
+    return Fault(
+        "out-of-range", problem, "Rescale the frames to that range, and undo any normalising.", tuple(wrong)
+    )
+
+
 def _idle_starts(demos: Demonstrations) -> Iterator[Fault]:
     """A rare hesitation is outvoted by the other episodes, so it is let pass."""
     idle = np.array([idle_steps(episode) for episode in demos])
@@ -101,11 +125,13 @@ def _idle_starts(demos: Demonstrations) -> Iterator[Fault]:
         yield Fault("idle", problem, "Read with --read trim_idle=true.", tuple(numbers))
 
 
-def _overruns(dataset: Dataset, space: spaces.Space) -> Iterator[Fault]:
+def _overruns(dataset: Dataset, space: spaces.Space, encoded: Encoded) -> Iterator[Fault]:
     """A smoothly moving column that ends most episodes pinned at its extreme, and is not there otherwise."""
     firsts, lasts = np.unique(dataset.first), np.unique(dataset.last)
     tails = np.maximum(lasts[:, None] - np.arange(5), firsts[:, None])
-    for column in np.flatnonzero(Columns.of(dataset, categories(space)[1] > 0).continuous):
+    continuous = Columns.of(dataset, categories(space)[1] > 0).continuous
+    continuous[encoded.components()] = False
+    for column in np.flatnonzero(continuous).tolist():
         values = dataset.observations[:, column]
         for extreme in (values.min(), values.max()):
             pinned = values == extreme
@@ -113,16 +139,19 @@ def _overruns(dataset: Dataset, space: spaces.Space) -> Iterator[Fault]:
             released = (pinned[:-1] & ~pinned[1:] & dataset.has_future[:-1]).any()
             if ended.mean() > 0.5 and not released and len(np.unique(values)) > 0.5 * (~pinned).sum() > 20:
                 problem = (
-                    f"{ended.sum()} of {len(ended)} episodes end with observation column {column} stuck at "
-                    f"{extreme!s}, as when a recording runs on past its goal."
+                    f"{ended.sum()} of {len(ended)} episodes end with observation {encoded.name(column)} "
+                    f"stuck at {extreme!s}, as when a recording runs on past its goal."
                 )
                 fix = (
-                    f"If so, read with --read 'end_at=[{column},{extreme!s}]', or with the goal's own value."
-                )
+                    f"If so, read with --read 'end_at=[{encoded.recorded_column(column)},{extreme!s}]', or "
+                    "with the goal's own value."
+                ) + " That option counts pixels among the columns." * bool(encoded.images)
                 yield Fault("overrun", problem, fix, tuple(np.flatnonzero(ended).tolist()))
 
 
-def _out_of_range(demos: Demonstrations, field: str, space: spaces.Space) -> Iterator[Fault]:
+def _out_of_range(
+    demos: Demonstrations, field: str, space: spaces.Space, name: Callable[[int], str]
+) -> Iterator[Fault]:
     first, count = categories(space)
     limits = [
         bounds(p) if isinstance(p, spaces.Box) else np.zeros((2, int(np.prod(p.shape)))) for p in parts(space)
@@ -137,7 +166,7 @@ def _out_of_range(demos: Demonstrations, field: str, space: spaces.Space) -> Ite
         if wrong.any():
             step, column = np.argwhere(wrong)[0]
             example = example or (
-                f"{rows[step, column]:g} in {episode.name}, step {step}, column {column}, which takes "
+                f"{rows[step, column]:g} in {episode.name}, step {step}, {name(column)}, which takes "
                 f"{'ids from ' * bool(count[column])}{low[column]:g} to {high[column]:g}"
             )
             steps += int(wrong.any(axis=1).sum())
@@ -152,16 +181,17 @@ def _out_of_range(demos: Demonstrations, field: str, space: spaces.Space) -> Ite
         yield Fault("out-of-range", problem, fix, tuple(numbers))
 
 
-def _spikes(dataset: Dataset) -> Iterator[Fault]:
+def _spikes(dataset: Dataset, encoded: Encoded) -> Iterator[Fault]:
     """Readings of a step or two that leave their column's usual range by ten times its width."""
     starts = np.unique(dataset.first)
-    for column, values in enumerate(dataset.observations.T):
+    for column in np.delete(np.arange(dataset.observations.shape[1]), encoded.components()).tolist():
+        values = dataset.observations[:, column]
         steady = median_filter(values, 5, mode="mirror")
         width = np.ptp(steady)
         if width and len(rows := np.flatnonzero(np.abs(values - steady) > 10 * width)):
             numbers = np.unique(starts.searchsorted(dataset.first[rows])).tolist()
             problem = (
-                f"Observation column {column} jumps far outside its usual {steady.min():g} to "
+                f"Observation {encoded.name(column)} jumps far outside its usual {steady.min():g} to "
                 f"{steady.max():g}, first to {values[rows[0]]:g} in episode number {numbers[0]}, "
                 f"step {rows[0] - dataset.first[rows[0]]}."
             )

@@ -52,6 +52,23 @@ class Forecast:
         )
 
 
+@dataclass(frozen=True)
+class ViewShiftForecast(Forecast):
+    """For a moving camera. PIDM then steers by the view's shift, which the trade-off does not describe."""
+
+    view_shift_k: int  # the horizon at which shifts show the actions best
+
+    @property
+    def pays(self) -> bool:
+        return True
+
+    def __str__(self) -> str:
+        return (
+            "PIDM is likely to pay over BC: the view's shift shows the actions, so it can steer back to a "
+            "demonstrated view.\n  That rests on the moving camera, and not on Δ, which misses such steering."
+        )
+
+
 def forecast(
     demos: Demonstrations,
     observation_space: spaces.Space | None = None,
@@ -59,7 +76,25 @@ def forecast(
     match_on: Sequence[int] | None = None,
 ) -> Forecast:
     """Forecast from `demos`, of which one episode is enough. No network is trained."""
-    data = Transitions.of(demos, observation_space, action_space, match_on)
+    return forecast_from(Transitions.of(demos, observation_space, action_space, match_on))
+
+
+def forecast_from(data: Transitions) -> Forecast:
+    """`forecast`, from triples that look one step ahead."""
+    found, k = _trade_off(data), view_shift_horizon(data)
+    return found if k is None else ViewShiftForecast(found.delta, found.predictor_error, found.bias, k)
+
+
+def view_shift_horizon(data: Transitions) -> int | None:
+    """The k with which PIDM would steer by the view's shift, or `None` if it would not."""
+    if data.encoded.thumbnails is None:
+        return None
+    from pidm_agents.algorithms.pidm.view_shift import steering_horizon
+
+    return steering_horizon(data.encoded.thumbnails, data.dataset, data.encode(data.dataset.actions))
+
+
+def _trade_off(data: Transitions) -> Forecast:
     delta = action_variance(data, clusters=min(200, len(data) // 8 + 1)).share
     moves = data.futures - data.states
     steps = np.sqrt(np.square(moves).mean(axis=0))

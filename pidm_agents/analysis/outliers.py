@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
-from pidm_agents.analysis.action_timing import unexplained_actions
+from pidm_agents.analysis.action_timing import unexplained_actions, unexplained_by_flow
 from pidm_agents.analysis.transitions import Transitions
 from pidm_agents.data.dataset import spread_out
 from pidm_agents.data.demonstrations import Demonstrations
@@ -12,11 +12,14 @@ FEWEST = 8  # episodes, below which there is no telling what is usual
 FOLDS = 5
 
 
-def outlying_episodes(demos: Demonstrations, data: Transitions | None) -> dict[str, list[int]]:
+def outlying_episodes(
+    demos: Demonstrations, data: Transitions | None, flow: np.ndarray | None = None
+) -> dict[str, list[int]]:
     """For each way of being unusual, the numbers of the episodes that are. `data` holds their triples.
 
     An episode must lie three interquartile ranges outside the quartiles, and also far from the median in
-    absolute terms, so that a very regular demonstrator is not blamed for small differences.
+    absolute terms, so that a very regular demonstrator is not blamed for small differences. `flow` is the
+    `optical_flow` of any images.
     """
     lengths = np.log([max(len(episode), 1) for episode in demos])
     returns = np.array([np.nan if e.rewards is None else e.rewards.sum(dtype=float) for e in demos])
@@ -30,7 +33,12 @@ def outlying_episodes(demos: Demonstrations, data: Transitions | None) -> dict[s
         distances = _medians(*_distances_to_others(data, episodes), len(demos))
         found["states far from those of the others"] = _above(np.log(distances + 0.1), np.log(4))
         errors = _medians(episodes, unexplained_actions(data), len(demos))
-        found["actions with another effect than in the others"] = _above(np.log(errors + 0.1), np.log(4))
+        unusual = _above(np.log(errors + 0.1), np.log(4))
+        if flow is not None:
+            known, unexplained = unexplained_by_flow(data, flow)
+            errors = _medians(episodes[known], unexplained, len(demos))
+            unusual = sorted({*unusual, *_above(np.log(errors + 0.1), np.log(4))})
+        found["actions with another effect than in the others"] = unusual
     return {reason: numbers for reason, numbers in found.items() if numbers}
 
 

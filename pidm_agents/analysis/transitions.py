@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium import spaces
 
+from pidm_agents.analysis.encoded import LEADING, Encoded
 from pidm_agents.data.columns import Columns, noise_columns, phase_columns
-from pidm_agents.data.dataset import Dataset, spread_out
+from pidm_agents.data.dataset import MAX_COLUMNS, Dataset, spread_out
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.inferred import look_like_ids
 from pidm_agents.data.repair import flatten
-from pidm_agents.data.spaces import categories
+from pidm_agents.data.spaces import categories, row_width
 
 MAX_TRIPLES = 50_000  # of more, a fixed random sample is used
 MAX_VALUES = 5_000_000  # the same, for triples times columns
@@ -25,7 +26,10 @@ class TooLittleDataError(ValueError):
 
 @dataclass(frozen=True, eq=False)
 class Transitions:
-    """N triples. States are standardised, with ids one-hot, less constant, noise and matched columns."""
+    """N triples. States are standardised, with ids one-hot, less constant, noise and matched columns.
+
+    An image counts as its leading principal components.
+    """
 
     dataset: Dataset
     observation_space: spaces.Space
@@ -36,6 +40,7 @@ class Transitions:
     states: np.ndarray  # (N, features)
     futures: np.ndarray  # (N, features) the states k steps later
     phases: np.ndarray  # (N,) equal where the `match_on` columns are
+    encoded: Encoded  # what `dataset` was made of
 
     @classmethod
     def of(
@@ -51,14 +56,31 @@ class Transitions:
 
         Without `match_on`, the phases are found as the agents find them.
         """
+        return cls.of_encoded(Encoded.of(demos, observation_space), action_space, match_on, k, keep_noise)
+
+    @classmethod
+    def of_encoded(
+        cls,
+        encoded: Encoded,
+        action_space: spaces.Space | None = None,
+        match_on: Sequence[int] | None = None,
+        k: int = 1,
+        keep_noise: bool = False,
+    ) -> "Transitions":
+        """`of`, for demonstrations whose images are encoded already."""
         if not (isinstance(k, int | np.integer) and k >= 1):
             raise ValueError(f"k must be a whole number, 1 or more, not {k!r}")
-        dataset, observation_space, action_space = tabulate(demos, observation_space, action_space)
+        dataset, observation_space, action_space = tabulate(encoded.demos, encoded.space, action_space)
         width, is_id = dataset.observations.shape[1], categories(observation_space)[1] > 0
         columns = Columns.of(dataset, is_id)
         matched = list(phase_columns(dataset, columns) if match_on is None else match_on)
         if outside := [column for column in matched if not 0 <= column < width]:
             raise ValueError(f"match_on names column {outside[0]}, but the columns are 0 to {width - 1}")
+        if match_on is not None and (named := set(matched) & set(encoded.components())):
+            raise ValueError(
+                f"match_on names column {min(named)}, which is {encoded.name(min(named))}; name flags or "
+                f"ids, on which states can agree. {encoded.legend()}"
+            )
         rows = np.flatnonzero(dataset.acted & dataset.has_future)
         if not len(rows):
             raise TooLittleDataError(
@@ -71,7 +93,8 @@ class Transitions:
             used &= ~noise_columns(
                 dataset, columns, one_hot(dataset.actions, categories(action_space)[1] > 0)
             )
-        used[matched] = False
+        used[encoded.components()] = ~columns.constant[encoded.components()]  # an image is never noise
+        used[[*matched, *encoded.components(LEADING)]] = False
         raw = dataset.observations[np.concatenate([rows, dataset.ahead(rows, k)])][:, used].astype(float)
         # A rare flag has a tiny standard deviation, so flags go by their range.
         spread = np.where(columns.continuous[used], raw.std(axis=0), np.ptp(raw, axis=0) / 2)
@@ -82,14 +105,25 @@ class Transitions:
             both = both @ np.linalg.svd(sample, full_matrices=False)[2][:MAX_FEATURES].T
         states, futures = np.split(both, 2)
         phases = np.unique(dataset.observations[rows][:, matched], axis=0, return_inverse=True)[1].ravel()
-        return cls(dataset, observation_space, action_space, tuple(matched), k, rows, states, futures, phases)
+        return cls(
+            dataset,
+            observation_space,
+            action_space,
+            tuple(matched),
+            k,
+            rows,
+            states,
+            futures,
+            phases,
+            encoded,
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
     def observations(self) -> np.ndarray:
-        """(N, observation width) the states as they were recorded."""
+        """(N, observation width) the states as they were recorded, with images as components."""
         return self.dataset.observations[self.rows]
 
     @property
@@ -113,6 +147,11 @@ def tabulate(
         if not isinstance(demos[0].observations, np.ndarray):
             demos = flatten(demos)
         observation_space = spaces.Box(-np.inf, np.inf, demos[0].observations.shape[1:] or (1,))
+    if (width := row_width(observation_space)) > MAX_COLUMNS:
+        raise ValueError(
+            f"observations have {width} numbers and the limit is {MAX_COLUMNS}; if they are images, give "
+            "one frame a step, as uint8 or as floats from 0 to 1 with an axis of channels"
+        )
     if action_space is None:
         recorded = [a.reshape(len(a), -1) for a in demos.actions if a is not None]
         actions = np.concatenate(recorded) if recorded else np.zeros((1, 1))

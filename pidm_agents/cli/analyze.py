@@ -19,7 +19,8 @@ def analyze(
     columns: Annotated[
         tuple[int, int] | None,
         typer.Option(
-            help="The two observation columns of the map and fans. Default: the position, if known."
+            help="The two observation columns of the map and fans. Default: the position, if known, or an "
+            "image's first two principal components."
         ),
     ] = None,
     match_on: MatchOn = None,
@@ -38,7 +39,8 @@ def analyze(
 
     study = read_study(source, read, env_id, env_args, match_on)
     data = Transitions.of(study.demos, study.observation_space, study.action_space, study.match_on, k)
-    plane = columns or study.position_columns
+    images = data.encoded.images
+    plane = columns or ((images[0].columns[0], images[0].columns[1]) if images else study.position_columns)
     if plane is None and out is not None:
         raise ValueError("the figures need a plane; name two observation columns, as in --columns 0 1")
     if settings and not (plane and fans):
@@ -57,6 +59,13 @@ def analyze(
         f"The action's variance is {variance.total:.3g}. Knowing the state leaves "
         f"{variance.given_state_mean:.3g}, of which knowing the future removes Δ.",
     ]
+    if images:
+        from pidm_agents.analysis.forecast import view_shift_horizon
+
+        result["notes"] = [data.encoded.legend()]
+        if view_shift_horizon(data):
+            result["notes"].append("The camera moves, so PIDM steers by the view's shift, which Δ misses.")
+        lines += [f"Note: {note}" for note in result["notes"]]
     if plane is not None:
         from pidm_agents.analysis.action_fans import action_fans, check_plane, train_idm
         from pidm_agents.reports.analysis_figures import Panel, save_figures
@@ -74,9 +83,10 @@ def analyze(
                 f"{found.summary()}."
             )
         if out is not None:
-            background = study.picture if plane == study.position_columns else None
+            background = study.picture if plane == study.position_columns and not images else None
+            labels = [data.encoded.name(column) for column in plane if images]
             title = study.demos.task or Path(source).name
-            result["figures"] = save_figures([Panel(title, plane, variance, found, background)], out)
+            result["figures"] = save_figures([Panel(title, plane, variance, found, background, labels)], out)
             lines.append(f"Wrote {', '.join(map(str, result['figures']))}")
     result["clusters"] = [
         {"centre": centre.tolist(), "size": len(members), "delta": float(delta)}

@@ -24,7 +24,9 @@ OptionalEnv = Annotated[
 MatchOn = Annotated[
     list[int] | None,
     typer.Option(
-        metavar="COLUMN", help="A column on which neighbours must agree. Default: the environment's."
+        metavar="COLUMN",
+        help="A column on which neighbours must agree. An image counts as its 64 principal components. "
+        "Default: the environment's.",
     ),
 ]
 

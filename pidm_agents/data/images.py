@@ -3,6 +3,8 @@
 import numpy as np
 from gymnasium import spaces
 
+from pidm_agents.data import frames
+
 MIN_SIDE = 16  # pixels: anything smaller is a grid of numbers
 MAX_CHANNELS = 15
 
@@ -31,3 +33,29 @@ def space_of(recorded: np.ndarray) -> spaces.Box:
     if recorded.dtype == np.uint8 and channel_axis(recorded.shape[1:]) is not None:
         return spaces.Box(0, 255, recorded.shape[1:], np.uint8)
     return spaces.Box(-np.inf, np.inf, recorded.shape[1:] or (1,))
+
+
+def guess_image(recorded: np.ndarray) -> spaces.Box | None:
+    """The space of frames of any dtype, if most are roughly from 0 to 1 or to 255. Otherwise `None`."""
+    axis = channel_axis(shape := recorded.shape[1:])
+    if axis is not None and recorded.dtype == np.uint8:
+        return space_of(recorded)
+    if not axis:
+        return None
+    low, high = (np.median(end(recorded, axis=(1, 2, 3)).astype(float)) for end in (np.min, np.max))
+    white = 1 if high <= 2 else 255
+    return spaces.Box(0, white, shape) if low >= -0.25 * white and high <= 2 * white else None
+
+
+def in_grey(recorded: np.ndarray, side: int) -> np.ndarray:
+    """Frames as (N, height, width) float32, averaged over channels and over blocks down to about `side`."""
+    axis, grey = channel_axis(recorded.shape[1:]), []
+    for piece in frames.pieces(recorded):
+        planes = np.moveaxis(piece, axis, 0) if axis else piece[None]
+        small = sum(planes, np.zeros(planes.shape[1:], np.float32)).astype(np.float32) / len(planes)
+        for along in (1, 2):
+            size = max(small.shape[along] // side, 1)
+            stop = small.shape[along] // size * size
+            small = np.mean([small.take(range(i, stop, size), along) for i in range(size)], axis=0)
+        grey.append(small)
+    return np.concatenate(grey)

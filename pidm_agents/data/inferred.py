@@ -1,6 +1,6 @@
 """Spaces for demonstrations that have no environment, as of a real machine."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from gymnasium import spaces
@@ -38,7 +38,7 @@ def infer_spaces(demos: Demonstrations, actions: str | None = None) -> tuple[spa
                 "ids or amounts; give --env, or say which with --actions discrete or --actions continuous"
             )
         actions = "discrete"
-    observed = _unbounded(demos[0].observations)
+    observed = observation_space_of(demos[0].observations)
     if actions != "discrete":
         return observed, spaces.Box(
             *(end.astype(np.float32).reshape(recorded[0].shape[1:] or 1) for end in (low, high))
@@ -53,9 +53,12 @@ def infer_spaces(demos: Demonstrations, actions: str | None = None) -> tuple[spa
     return observed, spaces.MultiDiscrete(counts, start=first)
 
 
-def _unbounded(observations: Tree) -> spaces.Space:
+def observation_space_of(
+    observations: Tree, guess: Callable[[np.ndarray], spaces.Box | None] = space_of
+) -> spaces.Space:
+    """A space with the structure of a batch. `guess` may give an array another one than `space_of` does."""
     if isinstance(observations, Mapping):
-        return spaces.Dict({key: _unbounded(part) for key, part in observations.items()})
+        return spaces.Dict({key: observation_space_of(part, guess) for key, part in observations.items()})
     if isinstance(observations, tuple):
-        return spaces.Tuple([_unbounded(part) for part in observations])
-    return space_of(observations)
+        return spaces.Tuple([observation_space_of(part, guess) for part in observations])
+    return guess(observations) or space_of(observations)

@@ -6,10 +6,13 @@ import numpy as np
 
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
+from pidm_agents.data.images import guess_image, in_grey
 
 _HELD = 0.05  # of an action column's range
 _STILL = 0.15  # of a brisk step
 _JITTER = 0.8  # the same, while a stick is centred
+_FLICKER = 0.03  # of an episode's range of brightness: a camera's noise
+_SIDE = 32  # pixels, that frames are shrunk to
 
 
 def shift_actions(demos: Demonstrations, by: int = 1) -> Demonstrations:
@@ -65,7 +68,10 @@ def idle_steps(episode: Episode) -> int:
     Stillness is measured against the episode's own brisk steps, and allows more jitter while a stick
     is centred. A slow but steady start is not idle, nor is an episode in which nothing ever happens.
     """
-    moves = _moves(_rows(episode.observations))
+    images, others = list[np.ndarray](), list[np.ndarray]()
+    for _, leaf in trees.leaves(episode.observations):
+        (images if guess_image(leaf) else others).append(leaf)
+    moves = np.hstack([*map(_image_moves, images), *([_moves(_rows(tuple(others)))] if others else [])])
     speed = np.linalg.norm(moves, axis=1)
     if not speed.any():
         return 0
@@ -95,6 +101,14 @@ def _moves(rows: np.ndarray) -> np.ndarray:
     changes = np.where(clock | noise, 0, np.count_nonzero(moves, axis=0))
     telling = changes > 0.1 * changes.max()
     return moves[:, telling] / np.ptp(rows[:, telling], axis=0)
+
+
+def _image_moves(recorded: np.ndarray) -> np.ndarray:
+    """Each step's change of each pixel, beyond flicker, as a share of how far frames lie from the first."""
+    rows = in_grey(recorded, _SIDE).reshape(len(recorded), -1)
+    moves = np.diff(rows, axis=0)
+    moves[np.abs(moves) < _FLICKER * np.ptp(rows)] = 0
+    return moves / max(np.linalg.norm(rows - rows[0], axis=1).max(), 1e-9)
 
 
 def trim_idle(demos: Demonstrations) -> Demonstrations:

@@ -22,6 +22,7 @@ class Panel:
     variance: ActionVariance
     fans: ActionFans | None = None
     background: np.ndarray | None = None  # a picture with position (x, y) at [y, x]
+    labels: Sequence[str] = ()  # of the two axes, where the columns' numbers would not tell
 
 
 def save_figures(panels: Sequence[Panel], folder: Path) -> list[Path]:
@@ -90,9 +91,9 @@ def draw_correlation(axes: Axes, panel: Panel) -> None:
 
 def _draw_plane(axes: Axes, panel: Panel) -> None:
     if panel.background is None:
-        axes.set(
-            xlabel=f"observation column {panel.columns[0]}", ylabel=f"observation column {panel.columns[1]}"
-        )
+        across, up = panel.labels or [f"observation column {column}" for column in panel.columns]
+        axes.set_xlabel(across, parse_math=False)
+        axes.set_ylabel(up, parse_math=False)
     else:
         axes.imshow(panel.background)
         axes.set(xticks=[], yticks=[])

@@ -1,0 +1,40 @@
+"""How what an image shows moves from step to step, which tells far more of an action than components do."""
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from pidm_agents.analysis.encoded import Encoded
+from pidm_agents.data import trees
+from pidm_agents.data.images import in_grey
+
+SIDE = 64  # pixels: larger frames are shrunk to about this
+STEPS = 6000  # that are measured in all, from the start of each episode
+FEWEST, MOST = 50, 600  # steps of one episode
+
+
+def optical_flow(encoded: Encoded) -> np.ndarray:
+    """(observations, 4 * cameras) the movement towards each next observation; NaN where not measured."""
+    count, flows = int(np.clip(STEPS // len(encoded.recorded), FEWEST, MOST)), []
+    for observations in encoded.recorded.observations:
+        leaves = dict(trees.leaves(observations))
+        flows.append(np.full((trees.length(observations), 4 * len(encoded.images)), np.nan))
+        if len(flows[-1]) > 1:
+            found = [_flow(in_grey(leaves[part.path][: count + 1], SIDE)) for part in encoded.images]
+            flows[-1][: len(found[0])] = np.hstack(found)
+    return np.concatenate(flows)
+
+
+def _flow(frames: np.ndarray) -> np.ndarray:
+    """Lucas and Kanade's least-squares shift, of the whole view and of what differs from its mean.
+
+    The first follows a moving camera, and the second a thing that moves before a fixed one.
+    """
+    frames = gaussian_filter(frames / max(np.ptp(frames), 1e-9), (0, 1, 1))
+    change = np.diff(frames, axis=0).reshape(len(frames) - 1, -1, 1)
+    between, shifts = (frames[1:] + frames[:-1]) / 2, []
+    for view in (between, between - frames.mean(axis=0)):
+        slopes = np.stack(np.gradient(view, axis=(1, 2)), axis=1).reshape(len(view), 2, -1)
+        gram = slopes @ slopes.swapaxes(1, 2)
+        ridge = (1e-3 * np.trace(gram, axis1=1, axis2=2) + 1e-9)[:, None, None] * np.eye(2)
+        shifts.append(np.linalg.solve(gram + ridge, -slopes @ change)[..., 0])
+    return np.hstack(shifts)
