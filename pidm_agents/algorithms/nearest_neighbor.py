@@ -12,6 +12,7 @@ from pidm_agents.data.dataset import Dataset
 from pidm_agents.nn.neighbours import Neighbours
 from pidm_agents.nn.training import Monitor
 from pidm_agents.preprocess.actions import ActionHead
+from pidm_agents.preprocess.buffers import mean_of
 from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.settings import Settings
 
@@ -33,7 +34,7 @@ class CopyingPolicy(FeaturePolicy):
         self.neighbours, self.count = Neighbours(), count
 
     def decide(self, inputs: Inputs, state: State) -> tuple[Tensor, State]:
-        mean = self.targets[self.neighbours(inputs.features, self.count)].mean(dim=1)
+        mean = mean_of(self.targets, self.neighbours(inputs.features, self.count))
         return mean.log() if self.actions.discrete else mean, {}
 
 

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 
 from pidm_agents.core.agent import Agent
 from pidm_agents.core.policy import FeaturePolicy, Inputs, State
-from pidm_agents.nn.networks import StateEncoder, head
+from pidm_agents.nn.networks import MLP, StateEncoder, head
 from pidm_agents.nn.settings import NetworkSettings
-from pidm_agents.nn.training import follow_schedule
+from pidm_agents.nn.training import Adam
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.features import Features
 
@@ -25,7 +25,7 @@ class CloningPolicy(FeaturePolicy):
     def __init__(self, features: Features, actions: ActionHead, settings: NetworkSettings) -> None:
         super().__init__(features, actions)
         encoder = StateEncoder(features, settings)
-        self.network = nn.Sequential(encoder, head(encoder.width, actions.width, settings))
+        self.network = MLP(encoder, head(encoder.width, actions.width, settings))
 
     def decide(self, inputs: Inputs, state: State) -> tuple[Tensor, State]:
         return self.network(inputs.features), {}
@@ -41,8 +41,8 @@ class Batches:
 
     def __iter__(self) -> Iterator[dict[str, Tensor]]:
         while True:
-            rows = torch.randint(len(self.states), (self.size,))
-            yield {"obs": self.states[rows], "acts": self.targets[rows]}
+            rows = torch.randint(len(self.states), (self.size,)).to(self.states.device)
+            yield {"obs": self.states.index_select(0, rows), "acts": self.targets.index_select(0, rows)}
 
 
 def silent_logger() -> Any:
@@ -73,20 +73,20 @@ def cloning_trainer(agent: Agent[Any], updates: int, report: Callable[[Tensor], 
         rng=np.random.default_rng(agent.seed),
         policy=cast(Any, student),
         batch_size=settings.batch_size,
-        optimizer_kwargs={"fused": True},
+        optimizer_cls=cast(Any, Adam),
+        optimizer_kwargs={"settings": settings, "updates": updates},
         device=agent.device,
         custom_logger=silent_logger(),
     )
+    jitter = policy.features.jitter(settings)
 
-    def calculate_loss(network: nn.Module, states: Tensor, targets: Tensor) -> _Metrics:
-        outputs = network(policy.features.jitter(states, settings))
-        loss = policy.actions.loss(outputs, targets, settings.loss)
+    def calculate_loss(_: nn.Module, states: Tensor, targets: Tensor) -> _Metrics:
+        loss = policy.actions.loss(policy.network(jitter(states)), targets, settings.loss)
         report(loss.detach())
         return _Metrics(loss)
 
     trainer.loss_calculator = calculate_loss
     trainer._bc_logger.log_batch = lambda *_: None
-    follow_schedule(trainer.optimizer, settings, updates)
     return trainer
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from pidm_agents.io.checkpoint import write_checkpoint
 
 
 class Actor:
-    """Acts, is saved and is exported. A subclass sets `policy`, `settings` and, once it may act, `learned`."""
+    """Acts, is saved and is exported. A subclass sets `policy`, `settings` and, once it can, `learned`."""
 
     policy: Policy
     settings: Any
@@ -44,20 +45,20 @@ class Actor:
         With ``deterministic=False``, discrete actions are sampled.
         """
         self.check_learned("predict")
-        policy, device = self.policy, self.device
+        step = self._step if deterministic else partial(self._step, rng=self._rng)
+        with self.inference() if self.policy.training else torch.inference_mode():
+            return self.border.predict(self._initial_state, step, observation, state, episode_start)
 
-        def step(rows: np.ndarray, arrays: Arrays) -> tuple[np.ndarray, Arrays]:
-            seen = torch.tensor(rows, device=device)
-            before = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
-            actions, after = (
-                policy.step(seen, before) if deterministic else policy.sample(seen, before, self._rng)
-            )
-            return actions.numpy(force=True), _arrays(after)
+    def _initial_state(self, batch: int) -> Arrays:
+        return _arrays(self.policy.initial_state(batch))
 
-        with self.inference():
-            return self.border.predict(
-                lambda batch: _arrays(policy.initial_state(batch)), step, observation, state, episode_start
-            )
+    def _step(self, rows: np.ndarray, arrays: Arrays, rng: Any = None) -> tuple[np.ndarray, Arrays]:
+        seen = torch.from_numpy(rows.copy()).to(self.device)
+        state = {name: torch.from_numpy(array).to(self.device) for name, array in arrays.items()}
+        actions, state = (
+            self.policy.step(seen, state) if rng is None else self.policy.sample(seen, state, rng)
+        )
+        return actions.numpy(force=True), _arrays(state)
 
     @contextmanager
     def inference(self) -> Iterator[None]:

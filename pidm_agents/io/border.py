@@ -21,6 +21,9 @@ class Border:
 
     def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
         self.read, self.action_space = ObservationReader(observation_space), action_space
+        self.bounds = None  # to clip to again, as float32 may round them outwards
+        if isinstance(action_space, spaces.Box) and action_space.dtype != np.float32:
+            self.bounds = action_space.low, action_space.high
 
     def predict(
         self,
@@ -43,8 +46,8 @@ class Border:
         """Action rows as a new array in the shape and dtype of the action space."""
         space = self.action_space
         actions = rows.astype(space.dtype).reshape(len(rows), *space.shape or ())
-        if isinstance(space, spaces.Box) and space.dtype != np.float32:
-            actions = np.clip(actions, space.low, space.high)  # float32 may round a bound outwards
+        if self.bounds is not None:
+            actions = actions.clip(*self.bounds)
         return actions[0, ...] if single else actions
 
 

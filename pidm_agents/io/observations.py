@@ -13,6 +13,7 @@ from pidm_agents.data.spaces import is_single, parts, to_rows
 from pidm_agents.data.trees import Tree
 
 WHAT = "the observations"
+LARGEST = np.finfo(np.float32).max
 
 
 class ObservationReader:
@@ -20,10 +21,15 @@ class ObservationReader:
 
     def __init__(self, space: spaces.Space) -> None:
         self.space, self.images = space, [ImageReader(part) for part in parts(space) if is_image(part)]
+        self.plain = space.shape if isinstance(space, spaces.Box) and len(space.shape) == 1 else None
 
     def __call__(self, observation: Any) -> tuple[np.ndarray, bool]:
         """(N, row width) float32, and whether it was one observation."""
         space = self.space
+        if type(observation) is np.ndarray and observation.shape[-1:] == self.plain and observation.ndim < 3:
+            rows = observation.reshape(-1, *self.plain)  # the usual case, in a tenth of the time
+            if rows.dtype.kind == "f" and np.abs(rows).max(initial=0) < LARGEST:
+                return rows.astype(np.float32, copy=False), observation.ndim == 1
         pair = isinstance(observation, tuple) and len(observation) == 2
         if pair and isinstance(observation[1], dict) and not isinstance(space, spaces.Tuple):
             raise ValueError("got (observation, info), as reset() returns it; pass the observation alone")

@@ -1,13 +1,13 @@
 """Finding the nearest demonstrated states."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from scipy.spatial import cKDTree
 from torch import Tensor
 
-from pidm_agents.preprocess.buffers import BufferModule
+from pidm_agents.preprocess.buffers import BufferModule, derived
+
+BLOCK = 512  # states, at most, that an exported search compares or skips together
 
 
 class Neighbours(BufferModule):
@@ -22,7 +22,6 @@ class Neighbours(BufferModule):
 
     def __init__(self) -> None:
         super().__init__("states", "stretch")
-        self._tree: cKDTree | None = None
 
     def fit(self, states: Tensor, matched: Tensor) -> None:
         """Remember `states`. `matched` marks the features that must agree."""
@@ -33,37 +32,66 @@ class Neighbours(BufferModule):
             stretch[feature] = 1000 * extent / float(gaps.min()) if len(gaps) else 1
         self.keep(states=states, stretch=stretch)
 
-    def keep(self, **arrays: Any) -> None:
-        super().keep(**arrays)
-        self._tree = None
-
     def forward(self, queries: Tensor, count: int = 1) -> Tensor:
         """(N, features) to the (N, count) rows of the nearest states, nearest first."""
-        count = min(count, self.states.shape[0])
-        if torch.onnx.is_in_onnx_export():  # no tree there: compare with every state
-            asked, known = (x.double() * self.stretch.double() for x in (queries, self.states))
-            distances = torch.tensor(self._handicaps() ** 2)[None]
-            for i in range(len(self.stretch)):
-                # The zero makes each feature wait for the last, or a runtime holds all their gaps at once.
-                gaps = asked[:, i : i + 1] + 0 * distances[:, :1] - known[:, i]
-                distances = distances + gaps * gaps
-            return distances.topk(count, dim=1, largest=False).indices
-        if self._tree is None:
-            self._tree = cKDTree(self._keys(self.states, self._handicaps()), balanced_tree=False)
-        _, rows = self._tree.query(self._keys(queries, 0), count)
-        return torch.from_numpy(rows.reshape(len(queries), count)).to(queries.device)
+        if torch.jit.is_tracing():
+            return self._scan(queries, min(count, int(self.states.shape[0])))
+        tree, stretch = self._tree
+        keys = np.zeros((queries.shape[0], tree.m))
+        np.multiply(queries.numpy(force=True), stretch, out=keys[:, :-1])
+        rows = tree.query(keys, list(range(1, min(count, tree.n) + 1)))[1]
+        return torch.from_numpy(rows).to(queries.device)
 
     def distance(self, first: Tensor, second: Tensor) -> Tensor:
         """Between two (N, features) arrays, row by row."""
         return ((first - second) * self.stretch).square().sum(dim=1).sqrt()
 
-    def _handicaps(self) -> np.ndarray:
-        """A tiny further coordinate, so that of equally near states the latest wins, in any search."""
-        extent = float((self.states.amax(dim=0) - self.states.amin(dim=0)).norm()) + 1
-        return 1e-5 * extent * np.sqrt(np.linspace(1, 0, len(self.states)))
+    @derived
+    def _tree(self) -> tuple[cKDTree, np.ndarray]:
+        """The tree, and the stretch of its keys. Their last coordinate is a tiny handicap, so that of
+        equally near states the latest wins, in any search."""
+        states, stretch = self.states.numpy(force=True), self.stretch.double().numpy(force=True)
+        extent = float(torch.from_numpy(np.ptp(states, axis=0)).norm()) + 1
+        handicaps = 1e-5 * extent * np.sqrt(np.linspace(1, 0, len(states)))
+        return cKDTree(np.column_stack([states * stretch, handicaps]), balanced_tree=False), stretch
 
-    def _keys(self, states: Tensor, handicaps: np.ndarray | float) -> np.ndarray:
-        keys = np.empty((len(states), states.shape[1] + 1))
-        keys[:, :-1], keys[:, -1] = states.detach().cpu().numpy(), handicaps
-        keys[:, :-1] *= self.stretch.cpu().numpy()
-        return keys
+    def _scan(self, queries: Tensor, count: int) -> Tensor:
+        """The search in operations that ONNX has: one product with the states of the queries' phases.
+
+        The phases' costs stay out of the product, as their size would round the distances away.
+        """
+        tree, stretch = self._tree
+        matched, free = np.flatnonzero(stretch != 1), np.flatnonzero(stretch == 1)
+        phases, phase_of = np.unique(tree.data[:, matched], axis=0, return_inverse=True)
+        size = min(BLOCK, -(-tree.n // len(phases))) if len(phases) > 1 else tree.n
+        members = np.split(phase_of.argsort(axis=None), np.bincount(phase_of.ravel()).cumsum()[:-1])
+        blocks = np.vstack(
+            [np.pad(m, (0, -len(m) % size), constant_values=-1).reshape(-1, size) for m in members]
+        )
+        known = tree.data[:, [*free, -1]][blocks]  # (blocks, size, free features and the handicap)
+        norms = np.where(blocks < 0, 1e300, np.square(known).sum(axis=2))
+        rows, norms, weights, phases = (
+            torch.from_numpy(np.ascontiguousarray(array))
+            for array in (
+                blocks,
+                norms[:, None],
+                -2 * known[..., :-1].swapaxes(1, 2),
+                tree.data[blocks[:, 0]][:, matched],
+            )
+        )
+        asked, costs = queries.double(), norms
+        if len(members) > 1:
+            gaps = asked[:, torch.from_numpy(matched)] * torch.from_numpy(stretch[matched]) - phases[:, None]
+            costs = (gaps * gaps).sum(dim=2, keepdim=True)  # (blocks, queries, 1)
+            costs = costs - costs.amin(dim=0, keepdim=True)
+            if count <= min(map(len, members)):  # no other phase has a chance
+                used = (costs.amin(dim=(1, 2)) <= 0).nonzero().flatten()
+                rows, norms, weights, costs = (x.index_select(0, used) for x in (rows, norms, weights, costs))
+            costs = costs + norms
+        if len(free):
+            costs = costs + asked[:, torch.from_numpy(free)] @ weights
+        distances = costs.transpose(0, 1).flatten(1)
+        best = (
+            distances.argmin(dim=1, keepdim=True) if count == 1 else distances.topk(count, 1, False).indices
+        )
+        return rows.flatten()[best]

@@ -11,12 +11,21 @@ from pidm_agents.nn.settings import NetworkSettings
 from pidm_agents.preprocess.features import Features
 
 
+class MLP(nn.Sequential):
+    """Calls its layers without their hooks, which cost more than a small layer's arithmetic."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        for layer in self._modules.values():
+            values = layer.forward(values)  # type: ignore[union-attr]
+        return values
+
+
 def mlp(widths: Sequence[int]) -> nn.Sequential:
     """Linear layers through `widths`, with ReLU between them."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
-        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
-    return nn.Sequential(*layers[:-1])
+        layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
+    return MLP(*layers[:-1])
 
 
 class StateEncoder(nn.Module):
@@ -49,8 +58,8 @@ class StateEncoder(nn.Module):
             states = self.lstm(states[:, -self.past :].reshape(-1, self.past // width, width))[0][:, -1]
         elif self.frequencies.shape[1]:
             angles = states @ self.frequencies
-            states = torch.cat([states, 0.3 * angles.sin(), 0.3 * angles.cos()], dim=1)
-        return self.layers(states)
+            states = torch.cat([states, angles.sin().mul_(0.3), angles.cos().mul_(0.3)], dim=1)
+        return self.layers(states) if len(self.layers) else states
 
 
 def head(inputs: int, outputs: int, settings: NetworkSettings) -> nn.Sequential:

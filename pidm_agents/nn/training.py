@@ -1,7 +1,7 @@
 """Gradient training that agents share: the optimiser's schedule, progress, callbacks and logs."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,8 @@ from pidm_agents.nn.settings import NetworkSettings
 from pidm_envs.extras import require
 
 LOG_EVERY = 50  # updates
+ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}  # torch's defaults
+ADAM |= {"amsgrad": False, "maximize": False}
 DIVERGED = "training diverged to numbers that are not finite; lower learning_rate"
 
 
@@ -33,21 +35,36 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         yield
 
 
-def follow_schedule(optimizer: torch.optim.Optimizer, settings: NetworkSettings, updates: int) -> None:
-    """Have `optimizer` set its rate, and clip its gradients, before each of `updates` steps."""
-    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-    steps = iter(range(updates))
+class Adam:
+    """Adam on the schedule of `settings`, for `updates` steps.
 
-    def before_step(*_: Any) -> None:
-        progress = min(next(steps) / (updates * settings.decay_fraction), 1)
-        for group in optimizer.param_groups:
-            group["lr"] = settings.learning_rate + progress * (
-                settings.final_learning_rate - settings.learning_rate
-            )
+    It runs the kernel of ``torch.optim.Adam(fused=True)`` and gives the same weights. That class takes
+    seconds to import, and its bookkeeping is a fifth of a small network's update.
+    """
+
+    def __init__(self, parameters: Iterable[nn.Parameter], settings: NetworkSettings, updates: int) -> None:
+        self.parameters, self.settings, self.updates, self.taken = list(parameters), settings, updates, 0
+        self.moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in self.parameters]
+
+    def zero_grad(self) -> None:
+        """Drop the gradients."""
+        for parameter in self.parameters:
+            parameter.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """Clip the gradients, and take one step at the rate that is due."""
+        settings = self.settings
+        progress = min(self.taken / (self.updates * settings.decay_fraction), 1)
+        rate = settings.learning_rate + progress * (settings.final_learning_rate - settings.learning_rate)
         if settings.max_grad_norm:
-            nn.utils.clip_grad_norm_(parameters, settings.max_grad_norm)
-
-    optimizer.register_step_pre_hook(before_step)
+            nn.utils.clip_grad_norm_(self.parameters, settings.max_grad_norm)
+        self.taken += 1
+        taken = torch.scalar_tensor(self.taken, device=self.parameters[0].device)
+        pairs = zip(self.parameters, self.moments, strict=True)
+        used = [(p, p.grad, *moments, taken) for p, moments in pairs if p.grad is not None]
+        weights, gradients, means, squares, steps = zip(*used, strict=True)
+        torch._fused_adam_(weights, gradients, means, squares, (), steps, lr=rate, **ADAM)
 
 
 class Monitor:

@@ -24,6 +24,7 @@ class ActionHead(BufferModule):
         first, count = categories(space)
         self.space, self.squash = space, squash
         self.discrete = not isinstance(space, spaces.Box)
+        self.whole = np.issubdtype(space.dtype, np.integer)
         self.first: list[int] = first.tolist()
         self.sizes: list[int] = count.tolist()
         self.width = sum(self.sizes) if self.discrete else len(first)
@@ -67,9 +68,9 @@ class ActionHead(BufferModule):
             groups = zip(outputs.split(self.sizes, dim=1), self.first, strict=True)
             return torch.stack([logits.argmax(dim=1) + first for logits, first in groups], dim=1)
         values = self.centre + self.scale * (outputs.tanh() if self.squash else outputs)
-        if np.issubdtype(self.space.dtype, np.integer):
+        if self.whole:
             values = values.round()
-        return torch.minimum(torch.maximum(values, self.low), self.high)
+        return values.clamp(self.low, self.high)
 
     def sample(self, outputs: Tensor, rng: np.random.Generator) -> Tensor:
         """Action rows drawn from the logits. A continuous action is a point estimate: `forward`'s."""

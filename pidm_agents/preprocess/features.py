@@ -1,5 +1,6 @@
 """From observation rows to the features that networks and neighbour searches read."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch.nn import functional
 from pidm_agents.data.columns import Columns
 from pidm_agents.data.dataset import MAX_COLUMNS, Dataset
 from pidm_agents.data.spaces import categories
-from pidm_agents.preprocess.buffers import BufferModule
+from pidm_agents.preprocess.buffers import BufferModule, derived
 
 MASKS = ("continuous", "moving", "matched")
 
@@ -99,22 +100,26 @@ class Features(BufferModule):
         """The number of features."""
         return len(self.moving)
 
-    @property
+    @derived
     def past(self) -> int:
         """How many of the features, the last ones, are a history's."""
         return len(self.past_scale)
 
-    @property
-    def of_present(self) -> Tensor:
-        """A mask of the observation's own features. A future holds no others: a history's show the action."""
-        return torch.arange(self.width, device=self.scale.device) < len(self.source)
+    @derived
+    def has_ids(self) -> bool:
+        """Whether any feature is one-hot."""
+        return bool(self.one_hot.any())
+
+    def without_past(self, change: Tensor) -> Tensor:
+        """A change of features with a history's at zero. A future holds none: they would show the action."""
+        return functional.pad(change[:, : -self.past], (0, self.past)) if self.past else change
 
     def present(self, rows: Tensor) -> Tensor:
         """The features of the observation itself."""
         values = rows.index_select(1, self.source)
-        return (
-            torch.where(self.one_hot, (values == self.category).float(), values) - self.centre
-        ) / self.scale
+        if self.has_ids:
+            values = torch.where(self.one_hot, (values == self.category).float(), values)
+        return (values - self.centre) / self.scale
 
     def forward(self, rows: Tensor) -> Tensor:
         """(N, row width) to (N, width)."""
@@ -133,10 +138,18 @@ class Features(BufferModule):
             rows[:, column] = self.category[own][features[:, own].argmax(dim=1)]
         return rows
 
-    def jitter(self, features: Tensor, settings: Any) -> Tensor:
-        """Add the training noise of `NetworkSettings` to the continuous features."""
-        sizes = torch.where(self.is_component, settings.image_jitter, settings.jitter)
+    def jitter(self, settings: Any) -> Callable[[Tensor], Tensor]:
+        """A function that adds the training noise of `NetworkSettings` to the continuous features."""
+        sizes, width = (
+            torch.where(self.is_component, settings.image_jitter, settings.jitter),
+            len(self.source),
+        )
         if not sizes.any():
-            return features
-        noise = torch.randn_like(features[:, : len(self.source)]) * sizes.to(features)
-        return features + functional.pad(noise, (0, self.past)) * self.continuous
+            return lambda features: features
+        sizes = sizes.to(self.scale) * self.continuous[:width]
+
+        def add_noise(features: Tensor) -> Tensor:
+            noise = torch.randn(len(features), width, device=features.device).mul_(sizes)
+            return features + (functional.pad(noise, (0, self.past)) if self.past else noise)
+
+        return add_noise

@@ -29,7 +29,7 @@ from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.spaces import row_width
 from pidm_agents.nn.networks import StateEncoder
 from pidm_agents.nn.settings import size_for
-from pidm_agents.nn.training import Monitor, follow_schedule
+from pidm_agents.nn.training import Adam, Monitor
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.features import Features
 
@@ -68,11 +68,11 @@ class PIDMPolicy(FeaturePolicy):
     def draw(self, data: TrainingData, pool: Tensor) -> Batch:
         """The sampling: rows from `pool`, each with a horizon and its true future."""
         size, states, horizons = self.settings.batch_size, data.states, self.horizons
-        rows = pool[torch.randint(len(pool), (size,))]
+        rows = pool.take(torch.randint(len(pool), (size,)).to(pool.device))
         horizon = torch.randint(horizons.count, (size,)).to(rows.device)
-        future = states[torch.minimum(rows + horizons.k[horizon], data.last[rows])]
-        displacement = (future - states[rows]) * self.features.of_present
-        return Batch(rows, horizon, self.features.jitter(states[rows], self.settings), displacement)
+        later = torch.minimum(rows + horizons.k.take(horizon), data.last.take(rows))
+        now, future = states.index_select(0, rows), states.index_select(0, later)
+        return Batch(rows, horizon, data.jitter(now), self.features.without_past(future - now))
 
     def predictor_loss(self, data: TrainingData, batch: Batch) -> Tensor:
         """Equation 2: the squared error of the predicted future, in units of a usual displacement."""
@@ -94,7 +94,8 @@ class PIDMPolicy(FeaturePolicy):
                     inputs, self.predictor.held_out_anchors(data.own, rows[i]), horizon[i]
                 )
             request[i] = prediction.step if learned else self.steering(inputs, prediction, horizon[i])
-        return self.actions.loss(self.inverse(states, request, horizon), data.targets[rows], settings.loss)
+        targets = data.targets.index_select(0, rows)
+        return self.actions.loss(self.inverse(states, request, horizon), targets, settings.loss)
 
     def decide(self, inputs: Inputs, state: State) -> tuple[Tensor, State]:
         """The choice of action, at the first horizon."""
@@ -161,7 +162,9 @@ class PIDM(Agent[PIDMSettings]):
 
     def fit(self, dataset: Dataset, monitor: Monitor) -> None:
         policy, both = self.policy, self.idm_dataset
-        data = TrainingData(both, dataset, *policy.read(both), self.thumbnails)
+        data = TrainingData(
+            both, dataset, *policy.read(both), policy.features.jitter(self.settings), self.thumbnails
+        )
         if hasattr(self.own_predictor, "fit"):
             images = self.pipeline.images
             self.own_predictor.fit(images.convert(self.demos) if images else self.demos)
@@ -170,8 +173,7 @@ class PIDM(Agent[PIDMSettings]):
             torch.from_numpy(np.flatnonzero(mask)).to(self.device)
             for mask in (both.acted & both.has_future, dataset.has_future)
         )
-        optimizer = torch.optim.Adam(policy.parameters(), fused=True)
-        follow_schedule(optimizer, self.settings, monitor.updates)
+        optimizer = Adam(policy.parameters(), self.settings, monitor.updates)
         try:
             for _ in range(monitor.updates):
                 losses = {"loss": policy.inverse_loss(data, policy.draw(data, acted))}

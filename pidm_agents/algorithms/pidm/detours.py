@@ -17,7 +17,7 @@ CLEARANCE = 2  # usual steps: nearer to a phase's own states than this, the stra
 def detours(states: np.ndarray, last: np.ndarray, matched: np.ndarray, free: np.ndarray) -> np.ndarray:
     """(count, 2, features): a state, and the next on the shortest known way to its phase's demonstrations.
 
-    `last` is each row's episode's last row. `matched` marks the features of a phase, `free` those of a position.
+    `last` is each row's episode's last row. `matched` marks a phase's features, `free` a position's.
     """
     rows = np.flatnonzero(np.arange(len(states)) < last)
     phases, phase_of = np.unique(states[rows][:, matched], axis=0, return_inverse=True)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from pidm_agents.algorithms.pidm.parts import Horizon, Shared
 from pidm_agents.nn.networks import head
-from pidm_agents.preprocess.buffers import BufferModule
+from pidm_agents.preprocess.buffers import BufferModule, mean_of
 
 
 class InverseModel(BufferModule):
@@ -24,7 +24,8 @@ class InverseModel(BufferModule):
 
     def read(self, states: Tensor, request: Tensor, horizon: Horizon) -> Tensor:
         """The network's input."""
-        return self.shared.horizons.scale(request, horizon)[:, : len(self.shared.features.source)]
+        scaled, past = self.shared.horizons.scale(request, horizon), self.shared.features.past
+        return scaled[:, :-past] if past else scaled
 
     def forward(self, states: Tensor, request: Tensor, horizon: Horizon) -> Tensor:
         """The action head's input."""
@@ -32,7 +33,7 @@ class InverseModel(BufferModule):
 
     def correct(self, outputs: Tensor, anchors: Tensor) -> Tensor:
         """Add the error at the anchors, so that on a demonstration the action is the recorded one."""
-        return outputs + self.residuals[anchors].mean(dim=1) if len(self.residuals) else outputs
+        return outputs + mean_of(self.residuals, anchors) if self.residuals.numel() else outputs
 
 
 class StateDisplacementModel(InverseModel):

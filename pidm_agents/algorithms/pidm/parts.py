@@ -1,5 +1,6 @@
 """What PIDM's three parts share, and what they hand to one another."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from torch import Tensor
 from pidm_agents.data.dataset import Dataset, spread_out
 from pidm_agents.nn.networks import StateEncoder
 from pidm_agents.preprocess.actions import ActionHead
-from pidm_agents.preprocess.buffers import BufferModule
+from pidm_agents.preprocess.buffers import BufferModule, derived
 from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.images import ImageFeatures
 
@@ -41,10 +42,14 @@ class Horizons(BufferModule):
         lengths = [self.scale(move, i).norm(dim=1) for i, move in enumerate(moves)]
         self.keep(reach=torch.stack(lengths).quantile(0.99, dim=1))
 
+    @derived
+    def divisors(self) -> Tensor:
+        """`spread`, with infinity where a feature is left out."""
+        return torch.where(self.spread > 0, self.spread.clamp_min(1e-12), torch.inf)
+
     def scale(self, displacements: Tensor, horizon: Horizon) -> Tensor:
         """Displacements in units of their own spread."""
-        spread = self.spread[horizon]
-        return displacements / spread.clamp_min(1e-12) * (spread > 0)
+        return displacements / self.divisors[horizon if self.width else 0]
 
     def append(self, inputs: Tensor, horizon: Horizon) -> Tensor:
         """`inputs` with the horizon as a one-hot, where there are several."""
@@ -56,7 +61,7 @@ class Horizons(BufferModule):
 
 @dataclass(frozen=True)
 class Shared:
-    """What each part is built from. The policy owns and saves these modules, so a part only refers to them."""
+    """What each part is built from. The policy owns and saves these modules, and a part refers to them."""
 
     settings: Any  # `PIDMSettings`, with no "auto" left
     features: Features
@@ -74,6 +79,7 @@ class TrainingData:
     own: Dataset  # its first rows
     states: Tensor  # (N, features)
     targets: Tensor  # (N, outputs) the encoded actions
+    jitter: Callable[[Tensor], Tensor]  # adds the training noise to states
     thumbnails: Tensor | None  # where the IDM reads the view's shift
 
     @cached_property

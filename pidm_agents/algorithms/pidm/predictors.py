@@ -16,7 +16,7 @@ from pidm_agents.core.policy import Inputs, State
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.nn.neighbours import Neighbours
 from pidm_agents.nn.networks import head
-from pidm_agents.preprocess.buffers import BufferModule
+from pidm_agents.preprocess.buffers import BufferModule, mean_of
 
 TOO_CLOSE = 5  # steps: in training, a state's neighbours must lie further than this along its episode
 
@@ -60,8 +60,8 @@ class Predictor(BufferModule):
     def forward(self, inputs: Inputs, anchors: Tensor, horizon: Horizon) -> Prediction:
         """What followed the anchors k steps later, or their episodes' end, on average."""
         futures = torch.minimum(anchors + self.shared.horizons.k[horizon, None], self.last[anchors])
-        anchor = self.states[anchors].mean(dim=1)
-        return Prediction(anchor, self.states[futures].mean(dim=1) - anchor, futures)
+        anchor = mean_of(self.states, anchors)
+        return Prediction(anchor, mean_of(self.states, futures) - anchor, futures)
 
 
 class NearestPredictor(Predictor):

@@ -5,6 +5,7 @@ gap leads back to the demonstration, but an IDM can only close the part of it th
 """
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from pidm_agents.algorithms.pidm.control import controlled_directions
@@ -35,10 +36,11 @@ class Steering(BufferModule):
         """The future to aim for, minus `states`: the demonstrator's step, plus a way back to the anchor."""
         shared, horizons = self.shared, self.shared.horizons
         displacement = prediction.step + (prediction.anchor - states) @ self.projector
-        displacement = displacement * shared.features.of_present
+        displacement = shared.features.without_past(displacement)
         if shared.settings.limit_future:
-            length = horizons.scale(displacement, horizon).norm(dim=1).clamp_min(1e-12)
-            displacement = displacement * (horizons.reach[horizon] / length).clamp_max(1)[:, None]
+            scaled = horizons.scale(displacement, horizon)
+            length = torch.linalg.vector_norm(scaled, dim=1, keepdim=True).clamp_min(1e-12)
+            displacement = displacement * (horizons.reach[horizon, None] / length).clamp_max(1)
         return displacement
 
     def forward(self, inputs: Inputs, prediction: Prediction, horizon: Horizon) -> Tensor:
@@ -51,7 +53,7 @@ class Steering(BufferModule):
 
     def between(self, now: Inputs, later: Inputs) -> Tensor:
         """The request for a future that is given."""
-        return (later.features - now.features) * self.shared.features.of_present
+        return self.shared.features.without_past(later.features - now.features)
 
 
 class ControllableSteering(Steering):
