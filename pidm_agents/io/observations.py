@@ -13,7 +13,7 @@ from pidm_agents.data.spaces import is_single, parts, to_rows
 from pidm_agents.data.trees import Tree
 
 WHAT = "the observations"
-LARGEST = np.finfo(np.float32).max
+LARGEST = float(np.finfo(np.float32).max)
 
 
 class ObservationReader:
@@ -28,7 +28,7 @@ class ObservationReader:
         space = self.space
         if type(observation) is np.ndarray and observation.shape[-1:] == self.plain and observation.ndim < 3:
             rows = observation.reshape(-1, *self.plain)  # the usual case, in a tenth of the time
-            if rows.dtype.kind == "f" and np.abs(rows).max(initial=0) < LARGEST:
+            if rows.dtype.kind == "f" and np.vdot(rows, rows) < LARGEST:
                 return rows.astype(np.float32, copy=False), observation.ndim == 1
         pair = isinstance(observation, tuple) and len(observation) == 2
         if pair and isinstance(observation[1], dict) and not isinstance(space, spaces.Tuple):

@@ -1,12 +1,16 @@
 """Finding the nearest demonstrated states."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from scipy.spatial import cKDTree
 from torch import Tensor
+from torch.nn import functional
 
 from pidm_agents.preprocess.buffers import BufferModule, derived
 
+SMALL, MAX_PHASES = 50_000, 256  # a phase's numbers, and phases, that are searched without the tree
 BLOCK = 512  # states, at most, that an exported search compares or skips together
 
 
@@ -34,64 +38,93 @@ class Neighbours(BufferModule):
 
     def forward(self, queries: Tensor, count: int = 1) -> Tensor:
         """(N, features) to the (N, count) rows of the nearest states, nearest first."""
+        search = self._search
+        count = min(count, len(search.keys))
         if torch.jit.is_tracing():
-            return self._scan(queries, min(count, int(self.states.shape[0])))
-        tree, stretch = self._tree
-        keys = np.zeros((queries.shape[0], tree.m))
-        np.multiply(queries.numpy(force=True), stretch, out=keys[:, :-1])
-        rows = tree.query(keys, list(range(1, min(count, tree.n) + 1)))[1]
-        return torch.from_numpy(rows).to(queries.device)
+            return search.traced(queries, count)
+        return torch.from_numpy(search(queries.numpy(force=True), count)).to(queries.device)
 
     def distance(self, first: Tensor, second: Tensor) -> Tensor:
         """Between two (N, features) arrays, row by row."""
         return ((first - second) * self.stretch).square().sum(dim=1).sqrt()
 
     @derived
-    def _tree(self) -> tuple[cKDTree, np.ndarray]:
-        """The tree, and the stretch of its keys. Their last coordinate is a tiny handicap, so that of
-        equally near states the latest wins, in any search."""
-        states, stretch = self.states.numpy(force=True), self.stretch.double().numpy(force=True)
+    def _search(self) -> "Search":
+        return Search(self.states.numpy(force=True), self.stretch.numpy(force=True).astype(float))
+
+
+class Search:
+    """One search in three forms: a k-d tree, and a product with a phase's states in NumPy and for ONNX.
+
+    A key is a stretched state and a tiny handicap, so that of equally near states the latest wins in each.
+    """
+
+    def __init__(self, states: np.ndarray, stretch: np.ndarray) -> None:
         extent = float(torch.from_numpy(np.ptp(states, axis=0)).norm()) + 1
-        handicaps = 1e-5 * extent * np.sqrt(np.linspace(1, 0, len(states)))
-        return cKDTree(np.column_stack([states * stretch, handicaps]), balanced_tree=False), stretch
+        self.keys = np.column_stack(
+            [states * stretch, 1e-5 * extent * np.sqrt(np.linspace(1, 0, len(states)))]
+        )
+        self.stretch, self.matched = stretch, np.flatnonzero(stretch != 1)
+        self.free = np.append(np.flatnonzero(stretch == 1), len(stretch))  # and the handicap
 
-    def _scan(self, queries: Tensor, count: int) -> Tensor:
-        """The search in operations that ONNX has: one product with the states of the queries' phases.
+    def __call__(self, queries: np.ndarray, count: int) -> np.ndarray:
+        keys = np.zeros((len(queries), self.keys.shape[1]))
+        np.multiply(queries, self.stretch, out=keys[:, :-1])
+        # Calling the tree costs more than comparing one query with some thousands of states.
+        if len(keys) == count == 1 and (phase := self.small_phases.get(keys.take(self.matched).tobytes())):
+            keys[0, -1] = 1
+            return phase[0].take((keys.take(self.free, axis=1) @ phase[1]).argmin(axis=1, keepdims=True))
+        return self.tree.query(keys, count)[1].reshape(len(keys), count)
 
-        The phases' costs stay out of the product, as their size would round the distances away.
+    @cached_property
+    def tree(self) -> cKDTree:
+        return cKDTree(self.keys, balanced_tree=False)
+
+    @cached_property
+    def phases(self) -> list[np.ndarray]:
+        """The rows that have each combination of the matched features."""
+        phase_of = np.unique(self.keys[:, self.matched], axis=0, return_inverse=True)[1].ravel()
+        return np.split(phase_of.argsort(), np.bincount(phase_of).cumsum()[:-1])
+
+    @cached_property
+    def small_phases(self) -> dict[bytes, tuple[np.ndarray, np.ndarray]]:
+        small = (rows for rows in self.phases[:MAX_PHASES] if len(rows) * len(self.free) <= SMALL)
+        return {self.keys[rows[0], self.matched].tobytes(): (rows, self.weights(rows)) for rows in small}
+
+    def weights(self, rows: np.ndarray) -> np.ndarray:
+        """Times a query's free features and a 1, these rank `rows` as their distances do, and a row -1 last.
+
+        The matched features stay out of it, as their size would round the distances away.
         """
-        tree, stretch = self._tree
-        matched, free = np.flatnonzero(stretch != 1), np.flatnonzero(stretch == 1)
-        phases, phase_of = np.unique(tree.data[:, matched], axis=0, return_inverse=True)
-        size = min(BLOCK, -(-tree.n // len(phases))) if len(phases) > 1 else tree.n
-        members = np.split(phase_of.argsort(axis=None), np.bincount(phase_of.ravel()).cumsum()[:-1])
-        blocks = np.vstack(
-            [np.pad(m, (0, -len(m) % size), constant_values=-1).reshape(-1, size) for m in members]
-        )
-        known = tree.data[:, [*free, -1]][blocks]  # (blocks, size, free features and the handicap)
-        norms = np.where(blocks < 0, 1e300, np.square(known).sum(axis=2))
-        rows, norms, weights, phases = (
-            torch.from_numpy(np.ascontiguousarray(array))
-            for array in (
+        known = self.keys[rows][..., self.free]
+        norms = np.where(rows < 0, 1e300, np.square(known).sum(axis=-1))
+        return np.concatenate([-2 * known[..., :-1], norms[..., None]], axis=-1).swapaxes(-1, -2).copy()
+
+    def traced(self, queries: Tensor, count: int) -> Tensor:
+        """The phases are cut into blocks of one size, and only the blocks of the nearest ones are searched."""
+        phases, asked = self.phases, functional.pad(queries, (0, 1), value=1.0).double()
+        free = asked.index_select(1, torch.from_numpy(self.free))
+        if len(phases) == 1:
+            costs = free @ torch.from_numpy(self.weights(np.arange(len(self.keys))))
+            return costs.topk(count, dim=1, largest=False).indices
+        size = min(BLOCK, -(-len(self.keys) // len(phases)))
+        padded = (np.pad(rows, (0, -len(rows) % size), constant_values=-1) for rows in phases)
+        blocks = np.concatenate(list(padded)).reshape(-1, size)
+        rows, weights, matched, stretch, keys = map(
+            torch.from_numpy,
+            (
                 blocks,
-                norms[:, None],
-                -2 * known[..., :-1].swapaxes(1, 2),
-                tree.data[blocks[:, 0]][:, matched],
-            )
+                self.weights(blocks),
+                self.matched,
+                self.stretch[self.matched],
+                self.keys[blocks[:, :1]][..., self.matched],
+            ),
         )
-        asked, costs = queries.double(), norms
-        if len(members) > 1:
-            gaps = asked[:, torch.from_numpy(matched)] * torch.from_numpy(stretch[matched]) - phases[:, None]
-            costs = (gaps * gaps).sum(dim=2, keepdim=True)  # (blocks, queries, 1)
-            costs = costs - costs.amin(dim=0, keepdim=True)
-            if count <= min(map(len, members)):  # no other phase has a chance
-                used = (costs.amin(dim=(1, 2)) <= 0).nonzero().flatten()
-                rows, norms, weights, costs = (x.index_select(0, used) for x in (rows, norms, weights, costs))
-            costs = costs + norms
-        if len(free):
-            costs = costs + asked[:, torch.from_numpy(free)] @ weights
-        distances = costs.transpose(0, 1).flatten(1)
-        best = (
-            distances.argmin(dim=1, keepdim=True) if count == 1 else distances.topk(count, 1, False).indices
-        )
-        return rows.flatten()[best]
+        gaps = asked.index_select(1, matched) * stretch - keys
+        mismatch = (gaps * gaps).sum(dim=2, keepdim=True)  # (blocks, queries, 1)
+        mismatch = mismatch - mismatch.amin(dim=0, keepdim=True)
+        if count <= min(map(len, phases)):  # no other phase has a chance
+            used = (mismatch.amin(dim=(1, 2)) <= 0).nonzero().reshape(-1)
+            rows, weights, mismatch = (x.index_select(0, used) for x in (rows, weights, mismatch))
+        costs = (free @ weights + mismatch).transpose(0, 1).flatten(1)
+        return rows.reshape(-1)[costs.topk(count, dim=1, largest=False).indices]

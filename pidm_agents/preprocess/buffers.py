@@ -21,7 +21,6 @@ class BufferModule(nn.Module):
 
     def keep(self, **arrays: np.ndarray | Tensor) -> None:
         """Fill buffers, on the device that they are on. Floats become float32."""
-        self._forget()
         for name, array in arrays.items():
             tensor = torch.as_tensor(array).to(self.get_buffer(name).device)
             setattr(self, name, tensor.float() if tensor.is_floating_point() else tensor)
@@ -31,14 +30,26 @@ class BufferModule(nn.Module):
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
     def _apply(self, *args: Any, **kwargs: Any) -> Any:
+        moved = super()._apply(*args, **kwargs)
         self._forget()
-        return super()._apply(*args, **kwargs)
+        return moved
+
+    def __getattr__(self, name: str) -> Any:
+        """Keep a buffer or a child at hand, as torch's search for them is a tenth of an action's time."""
+        found = vars(self)[name] = super().__getattr__(name)
+        return found
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in self._buffers or name in self._modules:
+            self._forget()
 
     def _forget(self) -> None:
-        for name in [
-            name for name in vars(self) if isinstance(getattr(type(self), name, 0), cached_property)
-        ]:
-            del vars(self)[name]
+        """Drop what `__getattr__` and `derived` hold."""
+        registered, kind = {*self._buffers, *self._modules, *self._parameters}, type(self)
+        for name in list(vars(self)):
+            if name in registered or isinstance(getattr(kind, name, None), cached_property):
+                del vars(self)[name]
 
 
 def derived(method: Callable[[Any], T]) -> "cached_property[T]":
@@ -48,4 +59,4 @@ def derived(method: Callable[[Any], T]) -> "cached_property[T]":
 
 def mean_of(table: Tensor, rows: Tensor) -> Tensor:
     """The mean of a (N, width) table over each line of the (batch, count) `rows`."""
-    return table.index_select(0, rows.flatten()) if rows.shape[1] == 1 else table[rows].mean(dim=1)
+    return table.index_select(0, rows.reshape(-1)) if rows.shape[1] == 1 else table[rows].mean(dim=1)

@@ -16,6 +16,7 @@ from pidm_agents.preprocess.buffers import BufferModule, derived
 from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.images import ImageFeatures
 
+TINY = 1e-30  # keeps 0 / 0 away
 Horizon = Tensor | int
 """An index into `Horizons.k`: one for each row in training, and 0 for all of them when the agent acts."""
 
@@ -38,18 +39,33 @@ class Horizons(BufferModule):
         rows = spread_out(np.flatnonzero(dataset.has_future), 50_000)
         moves = torch.stack([states[dataset.ahead(rows, k)] - states[rows] for k in self.k.tolist()])
         spread = moves.square().mean(dim=1).sqrt()
-        self.keep(spread=(spread if scaled else torch.ones_like(spread)) * used)
+        self.keep(spread=(spread if scaled else torch.ones_like(spread)) * used, reach=torch.ones(self.count))
         lengths = [self.scale(move, i).norm(dim=1) for i, move in enumerate(moves)]
         self.keep(reach=torch.stack(lengths).quantile(0.99, dim=1))
 
-    @derived
-    def divisors(self) -> Tensor:
-        """`spread`, with infinity where a feature is left out."""
-        return torch.where(self.spread > 0, self.spread.clamp_min(1e-12), torch.inf)
-
     def scale(self, displacements: Tensor, horizon: Horizon) -> Tensor:
         """Displacements in units of their own spread."""
-        return displacements / self.divisors[horizon if self.width else 0]
+        return displacements / self._at(horizon)[0]
+
+    def limit(self, displacements: Tensor, horizon: Horizon) -> Tensor:
+        """Displacements, shortened to `reach`."""
+        divisor, reach = self._at(horizon)
+        length = torch.linalg.vector_norm(displacements / divisor, dim=1, keepdim=True)
+        return displacements * (reach / length).clamp_max(1)
+
+    def _at(self, horizon: Horizon) -> tuple[Tensor, Tensor]:
+        """`spread`, with infinity where a feature is left out, and `reach`."""
+        if not self.width or (isinstance(horizon, int) and horizon == 0):
+            return self._first
+        return self._divisors[horizon], self.reach[horizon, None].clamp_min(TINY)
+
+    @derived
+    def _divisors(self) -> Tensor:
+        return torch.where(self.spread > 0, self.spread.clamp_min(1e-12), torch.inf)
+
+    @derived
+    def _first(self) -> tuple[Tensor, Tensor]:
+        return self._divisors[0], self.reach[:1].clamp_min(TINY)
 
     def append(self, inputs: Tensor, horizon: Horizon) -> Tensor:
         """`inputs` with the horizon as a one-hot, where there are several."""

@@ -16,7 +16,7 @@ from pidm_agents.core.policy import Inputs, State
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.nn.neighbours import Neighbours
 from pidm_agents.nn.networks import head
-from pidm_agents.preprocess.buffers import BufferModule, mean_of
+from pidm_agents.preprocess.buffers import BufferModule, derived, mean_of
 
 TOO_CLOSE = 5  # steps: in training, a state's neighbours must lie further than this along its episode
 
@@ -57,9 +57,18 @@ class Predictor(BufferModule):
         """The anchors for remembered `rows` as if they were new, to train an IDM on predicted futures."""
         return rows[:, None]
 
+    @derived
+    def ahead(self) -> tuple[Tensor, ...]:
+        """For each horizon, the row k steps after each row, or the last of its episode."""
+        rows = torch.arange(self.last.numel(), device=self.last.device)
+        return tuple(torch.minimum(rows + k, self.last) for k in self.shared.settings.k)
+
     def forward(self, inputs: Inputs, anchors: Tensor, horizon: Horizon) -> Prediction:
         """What followed the anchors k steps later, or their episodes' end, on average."""
-        futures = torch.minimum(anchors + self.shared.horizons.k[horizon, None], self.last[anchors])
+        if isinstance(horizon, int):
+            futures = self.ahead[horizon].take(anchors)
+        else:
+            futures = torch.minimum(anchors + self.shared.horizons.k[horizon, None], self.last[anchors])
         anchor = mean_of(self.states, anchors)
         return Prediction(anchor, mean_of(self.states, futures) - anchor, futures)
 
@@ -84,7 +93,7 @@ class NearestPredictor(Predictor):
         self.neighbours.fit(states[self.searched], features.matched)
 
     def locate(self, states: Tensor, state: State) -> tuple[Tensor, State]:
-        return self.searched[self.neighbours(states, self.count)], {}
+        return self.searched.take(self.neighbours(states, self.count)), {}
 
     def held_out_anchors(self, dataset: Dataset, rows: Tensor) -> Tensor:
         found = self.searched[self.neighbours(self.states[rows], self.count + 2 * TOO_CLOSE + 1)]

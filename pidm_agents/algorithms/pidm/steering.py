@@ -34,14 +34,10 @@ class Steering(BufferModule):
 
     def displacement(self, states: Tensor, prediction: Prediction, horizon: Horizon) -> Tensor:
         """The future to aim for, minus `states`: the demonstrator's step, plus a way back to the anchor."""
-        shared, horizons = self.shared, self.shared.horizons
-        displacement = prediction.step + (prediction.anchor - states) @ self.projector
+        shared = self.shared
+        displacement = torch.addmm(prediction.step, prediction.anchor - states, self.projector)
         displacement = shared.features.without_past(displacement)
-        if shared.settings.limit_future:
-            scaled = horizons.scale(displacement, horizon)
-            length = torch.linalg.vector_norm(scaled, dim=1, keepdim=True).clamp_min(1e-12)
-            displacement = displacement * (horizons.reach[horizon, None] / length).clamp_max(1)
-        return displacement
+        return shared.horizons.limit(displacement, horizon) if shared.settings.limit_future else displacement
 
     def forward(self, inputs: Inputs, prediction: Prediction, horizon: Horizon) -> Tensor:
         """The request for a predicted future."""
