@@ -45,7 +45,7 @@ class FilterPolicy(Policy):
         super().__init__()
         self.arms, self.settings = arms, settings
         flips, slips = settings.eps_obs, settings.eps_exp
-        # The log odds for the pulled arm against each other one: from good feedback, and from the pull itself.
+        # The log odds for the pulled arm against each other one: from good feedback, and from the pull.
         self.odds = (
             _log(1 - flips) - _log(flips),
             trusts_own_pulls * (_log(1 - slips) - _log(slips / (arms - 1))),

@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 class ReleasedAgent:
-    """What has moved to `Agent.pipeline`, `Agent.border` and `Policy.observe`. Our own code uses none of it."""
+    """What has moved to `Agent.pipeline`, `Agent.border` and `Policy.observe`. Our code uses none of it."""
 
     table = property(lambda self: self.dataset)
     sight = property(lambda self: self.pipeline.images)

@@ -43,11 +43,11 @@ def compare(agent: Actor, exported: OnnxPolicy) -> tuple[int, float]:
                 agree &= close.reshape(BATCH, -1).all(axis=1)
         wrong, state = wrong + int((~agree).sum()), after
     count, largest = BATCH * len(batches), float(np.max(gaps))
-    if wrong > np.issubdtype(
-        agent.action_space.dtype, np.integer
-    ):  # one may lie on the border of two numbers
+    whole = np.issubdtype(agent.action_space.dtype, np.integer)
+    if wrong > whole:  # one may lie on the border of two whole numbers
         raise ValueError(
-            f"under onnxruntime, {wrong} of {count} actions or states differ from the agent's, the actions by up to {largest:.3g}"
+            f"under onnxruntime, {wrong} of {count} actions or states differ from the agent's, the actions "
+            f"by up to {largest:.3g}"
         )
     return count, largest
 

@@ -17,12 +17,12 @@ def env():
 @pytest.mark.parametrize("settings", HISTORIES, ids=str)
 def test_training_and_predict_see_the_same_history(env, force_demos, settings):
     agent = NearestNeighbor(env, force_demos[:2], **settings).learn()
-    episode, state = force_demos[1], None
+    episode, state = force_demos[1], agent.policy.initial_state(1)
     trained_on = agent.dataset.observations[-len(episode.observations) :]
     for observation, action, expected in zip(episode.observations, episode.actions, trained_on, strict=False):
-        rows, _, kept = agent.recall(agent.read(observation)[0], state, None)
-        np.testing.assert_allclose(rows[0], expected, atol=1e-5)
-        state = (*kept, action[None])
+        inputs, state = agent.policy.observe(torch.tensor(observation[None]), state)
+        np.testing.assert_allclose(inputs.rows[0], expected, atol=1e-5)
+        state["last_actions"] = torch.tensor(action[None])
 
 
 def test_a_window_holds_n_observations_and_the_actions_between_them(env, force_demos):

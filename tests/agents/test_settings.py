@@ -45,6 +45,7 @@ CHANGES = {
     "bc": NETWORK,
     "pidm": NETWORK
     | {
+        "design": ("tracking", "learned"),
         "predictor": ("nearest", "learned"),
         "neighbors": (2, 5, {"predictor": "average"}),
         "stickiness": (1, 50, {"predictor": "tracking"}),

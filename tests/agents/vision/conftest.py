@@ -1,8 +1,8 @@
 import pytest
-from pidm_agents.vision import cache
 from toys import Panner
 
 from pidm_agents import collect
+from pidm_agents.preprocess import embedding_cache
 
 
 @pytest.fixture(scope="session")
@@ -12,5 +12,5 @@ def pan_demos():
 
 @pytest.fixture(autouse=True)
 def embeddings(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path / "embeddings")
+    monkeypatch.setattr(embedding_cache, "cache_folder", lambda: tmp_path / "embeddings")
     return tmp_path / "embeddings"

@@ -82,7 +82,7 @@ def test_every_agent_takes_images_among_other_parts_and_loads_again(name, build,
     more = {"dagger": {"expert": expert}, "pidm": {"idm_input": "shift", "k": (1, 3)}}.get(name, {})
     agent = build(name, env, collect(env, expert, 4), components=5, history=2, **more).learn()
     agent.save(tmp_path / "agent.pidm")
-    assert agent.state_space["grey"].shape == (5,)
+    assert agent.pipeline.state_space["grey"].shape == (5,)
     played = [collect(env, policy, 2, seed=1) for policy in (agent, load_agent(tmp_path / "agent.pidm"))]
     assert played[0].digest() == played[1].digest()
 
