@@ -12,12 +12,13 @@ import torch
 from torch import Tensor
 
 from pidm_agents.base.settings import Auto, Checked, build, fill_auto
+from pidm_agents.core import registry
 from pidm_agents.core.actor import Actor, stored_name
 from pidm_agents.core.policy import Policy, State
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.tasks import Task, attribute_of, opened
 from pidm_agents.io.border import Carried
-from pidm_agents.io.checkpoint import read_checkpoint
+from pidm_agents.io.checkpoint import blaming, read_header
 
 TINY = 1e-300  # stands for a probability of 0, so that impossible evidence leaves no NaN
 
@@ -41,15 +42,9 @@ class FilterSettings(Checked):
 class FilterPolicy(Policy):
     """An observation is the last arm, one-hot, and its feedback as ±1. ``belief`` is the log posterior."""
 
-    def __init__(self, arms: int, settings: Any, trusts_own_pulls: bool) -> None:
+    def __init__(self, arms: int, settings: Any, odds: list[float]) -> None:
         super().__init__()
-        self.arms, self.settings = arms, settings
-        flips, slips = settings.eps_obs, settings.eps_exp
-        # The log odds for the pulled arm against each other one: from good feedback, and from the pull.
-        self.odds = (
-            _log(1 - flips) - _log(flips),
-            trusts_own_pulls * (_log(1 - slips) - _log(slips / (arms - 1))),
-        )
+        self.arms, self.settings, self.odds = arms, settings, odds  # the evidence of bad and of good feedback
 
     def initial_state(self, batch: int) -> State:
         return {"belief": torch.zeros(batch, self.arms, dtype=torch.float64)}
@@ -57,7 +52,9 @@ class FilterPolicy(Policy):
     def step(self, observation: Tensor, state: State) -> tuple[Tensor, State]:
         """The likeliest arm, without slips."""
         pulled, feedback = observation.double().split([self.arms, 1], dim=1)
-        belief = state["belief"] + pulled * (feedback * self.odds[0] + self.odds[1])
+        belief = (
+            state["belief"] + pulled * torch.tensor(self.odds, dtype=torch.float64)[(feedback > 0).long()]
+        )
         belief = belief - belief.amax(dim=1, keepdim=True)
         return belief.argmax(dim=1, keepdim=True), {"belief": belief}
 
@@ -105,7 +102,14 @@ class OnPolicyFilter(Actor):
         self.settings = fill_auto(self.configure(preset, **given), **known)
         if "auto" in (self.settings.eps_obs, self.settings.eps_exp):
             raise ValueError("this environment does not say how noisy it is; pass eps_obs= and eps_exp=")
-        self.policy, self.learned = FilterPolicy(self.arms, self.settings, self.trusts_own_pulls).eval(), True
+        odds = self.evidence(np.array([[-1.0], [1.0]])).ravel().tolist()
+        self.policy, self.learned = FilterPolicy(self.arms, self.settings, odds).eval(), True
+
+    def evidence(self, feedback: np.ndarray) -> np.ndarray:
+        """The log odds that one pull gives for the pulled arm against each other arm."""
+        flips, slips = self.settings.eps_obs, self.settings.eps_exp
+        odds = feedback * (_log(1 - flips) - _log(flips))
+        return odds + self.trusts_own_pulls * (_log(1 - slips) - _log(slips / (self.arms - 1)))
 
     @classmethod
     def configure(cls, preset: str | None = None, **settings: Any) -> FilterSettings:
@@ -116,23 +120,22 @@ class OnPolicyFilter(Actor):
         """Return the filter: it has nothing to learn."""
         return self
 
-    def predict(self, *arguments: Any, **named: Any) -> tuple[np.ndarray, Carried]:
+    def predict(
+        self, observation: Any, state: Carried = None, episode_start: Any = None, deterministic: bool = True
+    ) -> tuple[np.ndarray, Carried]:
         """As every agent's, but one arm is a number and not an array."""
-        arms, state = super().predict(*arguments, **named)
+        arms, state = super().predict(observation, state, episode_start, deterministic)
         return arms[()], state
 
     @classmethod
     def load(cls, path: StrPath, *, device: Any = "cpu") -> "OnPolicyFilter":
         """Read a checkpoint."""
-        header, _ = read_checkpoint(path)
-        if header["agent"] != stored_name(cls):
-            raise ValueError(f"{path} holds a {header['agent']!r} agent, not this filter; use load_agent()")
-        task = Task.from_json(header["task"])
-        spaces: dict[str, Any] = {
-            "observation_space": task.observation_space,
-            "action_space": task.action_space,
-        }
-        loaded = cls(None, seed=header["seed"], **spaces, **header["settings"])
+        header = read_header(path)
+        if (name := header.get("agent")) not in (stored_name(cls), registry.name_of(cls)):
+            raise ValueError(f"{path} holds a {name!r} agent, not this filter; use load_agent()")
+        with blaming(path):
+            task, given = Task.from_json(header["task"]), {"seed": header["seed"], **header["settings"]}
+        loaded = cls(None, observation_space=task.observation_space, action_space=task.action_space, **given)
         loaded.task = task
         return loaded
 

@@ -10,23 +10,23 @@ from torch import Tensor
 class ReleasedAgent:
     """What has moved to `Agent.pipeline`, `Agent.border` and `Policy.observe`. Our code uses none of it."""
 
-    table = property(lambda self: self.dataset)
+    table = property(lambda self: self.dataset, lambda self, table: setattr(self, "dataset", table))
     sight = property(lambda self: self.pipeline.images)
     state_space = property(lambda self: self.pipeline.state_space)
-
-    def tabulate(self: Any, demos: Any) -> Any:
-        return self.pipeline.tabulate(demos)
 
     def with_history(self: Any, table: Any) -> Any:
         return self.pipeline.with_history(table)
 
     def read(self: Any, observation: Any) -> tuple[Tensor, bool]:
-        rows, single = self.border.read(observation)
-        seen = torch.tensor(rows, device=self.device)
-        return seen if self.sight is None else self.sight(seen), single
+        self.check_learned("predict")
+        return self.as_rows(observation).to(self.device), self.border.read(observation)[1]
 
     def as_rows(self: Any, batch: Any) -> Tensor:
-        return self.read(batch)[0].cpu()
+        seen = torch.tensor(self.border.read(batch)[0])
+        return seen if self.sight is None else self.sight(seen.to(self.device)).cpu()
+
+    def recall(self: Any, rows: Tensor, state: Any, episode_start: Any) -> tuple[Tensor, Tensor, Any]:
+        return ReleasedPolicy.resume(self.policy, rows, state, episode_start)
 
     def as_actions(self: Any, rows: Tensor, single: bool) -> np.ndarray:
         return self.border.actions(rows.numpy(force=True), single)
@@ -36,6 +36,7 @@ class ReleasedPolicy:
     """Before `FeaturePolicy` in a class's bases, it gives a policy that is written as `outputs`."""
 
     timed = False  # whether it carries its place, a whole number, from step to step
+    sight = property(lambda self: self.images)
 
     def outputs(self, rows: Tensor, places: Tensor) -> Tensor:
         raise NotImplementedError
@@ -49,6 +50,33 @@ class ReleasedPolicy:
 
     def forward(self: Any, rows: Tensor, places: Tensor) -> Tensor:
         return self.actions(self.outputs(rows, places))
+
+    def recall(
+        self: Any, rows: Tensor, steps: Tensor, memory: Tensor, executed: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        memory = self.history.advance(
+            memory, self.features.present(rows), self.actions.encode(executed), steps
+        )
+        return torch.cat([rows, self.history.columns(memory, steps)], dim=1), memory
+
+    def resume(self: Any, rows: Tensor, state: Any, episode_start: Any) -> tuple[Tensor, Tensor, Any]:
+        """`rows` with any history's columns, their places, and the next state without its actions."""
+        named, after = self.initial_state(len(rows)), {}
+        going = ~np.broadcast_to(False if episode_start is None else episode_start, len(rows)).astype(bool)
+        for fresh, part in zip(named.values(), state or (), strict=False):
+            fresh[going] = torch.tensor(part).to(fresh).reshape(fresh.shape)[going]
+        if self.history is not None:
+            rows, memory = ReleasedPolicy.recall(self, rows, *list(named.values())[-3:])
+            after = {"steps": named["steps"] + 1, "memory": memory}
+        places, own = torch.zeros_like(rows[:, 0], dtype=torch.long), {}
+        if getattr(self, "timed", False):
+            places, own["place"] = self.follow(rows, named["place"])
+        elif hasattr(self, "predictor") and named.keys() & {"place", "costs"}:  # PIDM's
+            anchors, own = self.predictor.locate(self.features(rows), named)
+            places = anchors[:, 0]
+        elif "place" in named:
+            places, own = named["place"], {"place": named["place"] + 1}
+        return rows, places, tuple(part.numpy(force=True) for part in (own | after).values())
 
     def initial_state(self: Any, batch: int) -> dict[str, Tensor]:
         place = {"place": self.features.source.new_zeros(batch)} if self.timed else {}

@@ -1,7 +1,8 @@
-"""The module paths of release 0.1.0. Importing one gives what has taken its place."""
+"""The modules and names of release 0.1.0. Importing one gives what has taken its place."""
 
 import pkgutil
 import sys
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
@@ -43,15 +44,29 @@ MOVED = {
     "vision.shifts": ["algorithms.pidm.view_shift"],
     "vision.sight": ["preprocess.images", "io.observations"],
 }
-# Names that changed. Several classes stand for one that inherits from them all.
+# Each module's names that changed or left it. Several classes stand for one that inherits from them all.
 _POLICY = {"Policy": "compat.agent:ReleasedPolicy core.policy:FeaturePolicy"}
+_NETWORK = ("PAPER_NETWORK", "TOUR_NETWORK", "CONTEXT_NETWORK", "size_for")
 RENAMED = {
     "agent": _POLICY,
-    "policy": _POLICY,
-    "vision.sight": {"Sight": "preprocess.images:ImageFeatures"},
+    "algorithms.pidm": {"PAPER_DESIGN": "compat.parts:PAPER_DESIGN"},
     "data.formats.table": {"Table": "data.formats.sheet:Sheet"},
     "data.table": {"Table": "data.dataset:Dataset"},
+    "export": {
+        "FORMAT": "export.layout:FORMAT",
+        "VERSION": "export.layout:VERSION",
+        "OPSET": "export.graph:OPSET",
+        "TOLERANCE": "export.check:TOLERANCE",
+    },
     "nn.fitted": {"Fitted": "preprocess.buffers:BufferModule"},
+    "nn.networks": {name: f"nn.settings:{name}" for name in _NETWORK},
+    "nn.training": {"follow_schedule": "compat.parts:follow_schedule"},
+    "policy": _POLICY,
+    "registry": {
+        "GROUP": "core.registry:AGENTS.group",
+        "registered_here": "core.registry:AGENTS.registered.get",
+    },
+    "vision.sight": {"Sight": "preprocess.images:ImageFeatures"},
 }
 
 
@@ -76,7 +91,19 @@ class MovedModules(MetaPathFinder, Loader):
             setattr(module, name, _resolve(name, new))
 
 
+def released_names(module: str) -> Callable[[str], Any]:
+    """The ``__getattr__`` of a module that is still there, but has lost the names in `RENAMED`."""
+    renamed = RENAMED[module.partition(".")[2]]
+
+    def find(name: str) -> Any:
+        if name not in renamed:
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        return _resolve(name, renamed[name])
+
+    return find
+
+
 @cache
 def _resolve(name: str, paths: str) -> Any:
     found = tuple(pkgutil.resolve_name(f"{PACKAGE}.{path}") for path in paths.split())
-    return found[0] if len(found) == 1 else type(name, found, {"__module__": __name__})
+    return found[0] if len(found) == 1 else type(name, found, {"__module__": f"{PACKAGE}.{name.lower()}"})

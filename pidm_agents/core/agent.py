@@ -17,7 +17,7 @@ from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.tasks import Task, as_vec_env, check_same_task, opened
-from pidm_agents.io.checkpoint import check_parts, read_checkpoint
+from pidm_agents.io.checkpoint import blaming, check_parts, read_checkpoint, read_header
 from pidm_agents.nn.settings import NetworkSettings, size_for
 from pidm_agents.nn.training import DIVERGED, Monitor, seeded
 from pidm_agents.preprocess.actions import ActionHead
@@ -67,11 +67,11 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
         check_demonstrations(demos)
         with opened(env) as made:
             super().__init__(_task(made, demos, observation_space, action_space), seed, device)
-        self.pipeline = pipeline = Pipeline(self.task, checked, self.device, encoder, trust_remote_code)
-        self.env, self.dataset = env, pipeline.fit(demos, self.interactive)
-        self.settings = pipeline.settings
-        self.settings = self.choose_settings(self.dataset, pipeline.features, pipeline.actions)
-        self._build(derive(self.seed, "initialise"))
+        self.pipeline = Pipeline(self.task, checked, self.device, encoder, trust_remote_code)
+        self.env, self.settings = env, self.pipeline.settings
+        if self.pipeline.images is not None:
+            self.pipeline.images.fit(demos)
+        self.dataset = self.prepare(self.tabulate(demos))
 
     @classmethod
     def configure(cls, preset: str | None = None, **settings: Any) -> S:
@@ -81,6 +81,20 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
     @classmethod
     def check_installed(cls) -> None:
         """Raise `ImportError` if training this agent needs an extra that is missing."""
+
+    def tabulate(self, demos: Demonstrations) -> Dataset:
+        """`demos` as flat arrays, checked against the spaces."""
+        return self.pipeline.tabulate(demos)
+
+    def prepare(self, dataset: Dataset) -> Dataset:
+        """Fit the pipeline, settle each ``"auto"``, build the policy, and return the training set."""
+        pipeline = self.pipeline
+        pipeline.settings = self.settings
+        dataset = pipeline.fit(dataset, self.interactive)
+        self.settings = pipeline.settings
+        self.settings = self.choose_settings(dataset, pipeline.features, pipeline.actions)
+        self._build(derive(self.seed, "initialise"))
+        return dataset
 
     def choose_settings(self, dataset: Dataset, features: Features, actions: ActionHead) -> S:
         """The settings with this algorithm's ``"auto"`` values filled in."""
@@ -166,20 +180,22 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
             raise ValueError(f"{path} holds a {name!r} agent, not a {cls.__name__}; use load_agent()")
         check_parts(path, header, tensors, parts)
         agent, encoder = cls.__new__(cls), parts.pop("encoder", None)
-        try:
-            Actor.__init__(agent, Task.from_json(header["task"]), header["seed"], device)
-            settings = cls.configure(**header["settings"])
-            agent.pipeline = Pipeline(agent.task, settings, agent.device, encoder, trust_remote_code)
+        with blaming(path):
+            task, settings = Task.from_json(header["task"]), cls.configure(**header["settings"])
+            seed, updates = int(header["seed"]), int(header["updates"])
+        Actor.__init__(agent, task, seed, device)
+        agent.pipeline = Pipeline(task, settings, agent.device, encoder, trust_remote_code)
+        agent.settings = agent.pipeline.settings
+        agent.attach(**parts)
+        with blaming(path):
             agent.pipeline.restore(tensors)
-            agent.settings = agent.pipeline.settings
-            agent.attach(**parts)
+        try:
             agent._build(0)
+        except (KeyError, TypeError, RuntimeError) as error:  # of the agent's code, or of odd settings
+            raise ValueError(f"cannot build the {name!r} agent of {path}: {error!r}") from error
+        with blaming(path):
             agent.policy.load_state_dict(tensors)
-            agent.num_timesteps, agent.learned = header["updates"], True
-        except (KeyError, TypeError, RuntimeError) as error:
-            raise ValueError(
-                f"{path} is damaged: its parts do not fit together; train and save anew"
-            ) from error
+        agent.num_timesteps, agent.learned = updates, True
         if agent.pipeline.images is not None:
             agent.pipeline.images.check_encoder()
         return agent
@@ -200,7 +216,7 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
 
 def load_agent(path: StrPath, *, device: str | torch.device = "cpu", **parts: Any) -> Agent[Any]:
     """Read the checkpoint of any registered agent. The arguments are those of `Agent.load`."""
-    name = read_checkpoint(path)[0].get("agent")
+    name = read_header(path).get("agent")
     if name not in registry.list_agents():  # never import a module because a file names it
         raise ValueError(f"{path} holds the agent {name!r}; install or register it, or use its own load()")
     if not parts.get("trust_remote_code"):

@@ -1,6 +1,7 @@
 """An agent's checkpoint: a tensor file that holds its policy's state."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
@@ -28,6 +29,22 @@ def read_checkpoint(path: StrPath) -> tuple[dict[str, Any], dict[str, torch.Tens
         if header["version"] <= earlier:
             header, arrays = migrate(header, arrays)
     return header, {name: torch.tensor(array) for name, array in arrays.items()}
+
+
+def read_header(path: StrPath) -> dict[str, Any]:
+    """The header as it was written, without reading the tensors."""
+    return CHECKPOINT.read(path, header_only=True)[0]
+
+
+@contextmanager
+def blaming(path: StrPath) -> Iterator[None]:
+    """A block that works on a checkpoint's content alone, so that an error in it is the file's fault."""
+    try:
+        yield
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise ValueError(f"{path} is damaged: its parts do not fit together; train and save anew") from error
+    except ValueError as error:  # such as a predictor whose package is not installed
+        raise ValueError(f"{path} cannot be loaded here: {error}") from error
 
 
 def check_parts(

@@ -31,7 +31,7 @@ class TensorFormat:
         with atomic_write(path) as temporary:
             temporary.write_bytes(save(contiguous, {"pidm": text}))
 
-    def read(self, path: StrPath) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    def read(self, path: StrPath, header_only: bool = False) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The header and the tensors of a file of this kind, in this version or an earlier one."""
         file, kind = Path(path).expanduser(), f"pidm {self.name.removeprefix('pidm-')} file"
         if not file.is_file():
@@ -42,7 +42,8 @@ class TensorFormat:
                     case {"format": self.name, "version": int(version)} as header:
                         if version > self.version:
                             raise ValueError(f"{path} has format version {version}: upgrade pidm to read it")
-                        return header, {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
+                        names = [] if header_only else opened.keys()
+                        return header, {name: opened.get_tensor(name) for name in names}
         except (SafetensorError, json.JSONDecodeError) as error:
             raise ValueError(
                 f"{path} is cut off, damaged, or not a {kind}; copy it again, or write one with {self.maker}"

@@ -10,6 +10,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from pidm_agents.compat.parts import ReleasedSight
 from pidm_agents.data import frames
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.images import is_image
@@ -95,7 +96,7 @@ class Camera(BufferModule):
         return f"{self.reader.white} {self.encoder.identity(self.answer_now)}"
 
 
-class ImageFeatures(nn.Module):
+class ImageFeatures(ReleasedSight, nn.Module):
     """Every image of an observation space. `space` is the states' space, which has the same structure."""
 
     def __init__(self, observation_space: spaces.Space, encoder: Encoder, components: int) -> None:
