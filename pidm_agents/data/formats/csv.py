@@ -150,7 +150,7 @@ def _parse(
     width = len(header.cells)
     position = {name: i for i, name in enumerate(header.cells)}
     parts: dict[str, list[np.ndarray]] = {name: [np.empty(0)] for name in [*columns.numeric, *columns.ids]}
-    places = [np.empty(0, int)]
+    row_numbers = [np.empty(0, int)]
     ends_blank = False
     file.seek(0)
     deque(islice(file, header.line), maxlen=0)
@@ -178,7 +178,7 @@ def _parse(
                     parts[name].append(_numbers(rows[position[name]], name, decimal, path))
                 for name in set(columns.ids) - set(columns.numeric):
                     parts[name].append(rows[position[name]].str.strip().str.normalize("NFC").to_numpy(object))
-                places.append(rows.index.to_numpy())
+                row_numbers.append(rows.index.to_numpy())
                 if len(rows):
                     ends_blank = pd.isna(rows[width - 1].iloc[-1])
     except pd.errors.ParserError as error:
@@ -186,7 +186,7 @@ def _parse(
             raise _too_long(path, int(found[1]) + header.line, width) from error
         raise ValueError(f"{path} is cut off, or has a quotation mark that never closes") from error
     sheet = Sheet(
-        path, {n: np.concatenate(parts.pop(n)) for n in list(parts)}, np.concatenate(places), "line"
+        path, {n: np.concatenate(parts.pop(n)) for n in list(parts)}, np.concatenate(row_numbers), "line"
     )
     if ends_blank:
         _check_ending(file, header, sheet)

@@ -92,12 +92,12 @@ class Sheet:
 
     path: Path
     values: Mapping[str, np.ndarray]
-    places: np.ndarray  # each row's number in the file
+    row_numbers: np.ndarray  # as the file counts them
     unit: str  # what the file calls a row
 
     def at(self, row: int) -> str:
         """A row's place, for a message."""
-        return f"{self.unit} {self.places[row]}"
+        return f"{self.unit} {self.row_numbers[row]}"
 
     def block(self, columns: Sequence[str], rows: Any) -> np.ndarray:
         """Some rows of some columns, side by side."""
@@ -107,7 +107,7 @@ class Sheet:
 
 def to_demonstrations(sheet: Sheet, columns: Columns, budget: Budget) -> Demonstrations:
     """Cut a table into episodes. An episode's last row may have no action: its final observation."""
-    if not len(sheet.places):
+    if not len(sheet.row_numbers):
         raise ValueError(f"{sheet.path} has a header but no rows; record or copy it again")
     order, ends = _order_and_ends(sheet, columns)
     budget.take_episodes(len(ends), sheet.path)
@@ -121,7 +121,7 @@ def to_demonstrations(sheet: Sheet, columns: Columns, budget: Budget) -> Demonst
 
 def _order_and_ends(sheet: Sheet, columns: Columns) -> tuple[np.ndarray | None, np.ndarray]:
     """The rows in the order of play, or `None` where they already are, and each episode's end in it."""
-    count = len(sheet.places)
+    count = len(sheet.row_numbers)
     if columns.episode_length is not None:
         return None, splitting.ends_from_length(count, columns.episode_length, sheet.path)
     if columns.ids:
@@ -183,7 +183,7 @@ def _episode(sheet: Sheet, columns: Columns, rows: Any, name: str) -> Episode:
             fault = "a blank or NaN" if np.isnan(values[step, index]) else "infinity"
             raise ValueError(
                 f"{name}: {fault} in column {str(column)!r} at step {first + step} "
-                f"({sheet.unit} {sheet.places[rows][first + step]}); correct it or leave the episode out"
+                f"({sheet.unit} {sheet.row_numbers[rows][first + step]}); correct it or leave the episode out"
             )
         return values
 
