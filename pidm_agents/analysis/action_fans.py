@@ -11,7 +11,7 @@ from scipy import stats
 from pidm_agents.algorithms.pidm import PIDM
 from pidm_agents.analysis.action_variance import ActionVariance
 from pidm_agents.analysis.clusters import cluster_states
-from pidm_agents.analysis.transitions import Transitions
+from pidm_agents.analysis.transitions import LEADING, Transitions
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.repair import flatten
 from pidm_agents.data.spaces import categories
@@ -66,7 +66,10 @@ def train_idm(
         raise ValueError("the IDM takes its k from Δ; set it there, as with --k")
     PIDM.configure(**chosen)  # refuses a name that is an argument, such as seed, and not a setting
     if data.encoded.images:
+        if chosen["idm_input"] == "shift" or chosen.keys() & {"encoder", "encoder_size", "components"}:
+            raise ValueError("the IDM reads the same components as Δ, so it takes no encoder and no shifts")
         demos = data.encoded.demos  # so that a future can be moved along a component
+        chosen.setdefault("ignore", data.encoded.components(LEADING))
     if isinstance(data.observation_space, spaces.Box) and not isinstance(demos[0].observations, np.ndarray):
         demos = flatten(demos)  # as it was for the guessed space
     task: dict[str, Any] = {"observation_space": data.observation_space, "action_space": data.action_space}

@@ -4,20 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from gymnasium import spaces
 
-from pidm_agents.base.settings import Settings
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.data.images import guess_image, is_image
+from pidm_agents.data.images import is_image
 from pidm_agents.data.inferred import observation_space_of
 from pidm_agents.data.spaces import row_width, to_rows
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
-LEADING = 16  # components of an image that statistics use; the fainter ones would drown them
+    from pidm_agents.preprocess.images import ImageFeatures
 
 
 @dataclass(frozen=True)
@@ -28,9 +24,6 @@ class Part:
     columns: range
     is_image: bool
 
-    def __str__(self) -> str:
-        return f"observations{self.path}" if self.path else "the images"
-
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
@@ -40,23 +33,28 @@ class Encoded:
     demos: Demonstrations
     space: spaces.Space | None
     parts: tuple[Part, ...] = ()
-    thumbnails: "Tensor | None" = None  # one for each observation
+    features: "ImageFeatures | None" = None
 
     @classmethod
     def of(cls, demos: Demonstrations, space: spaces.Space | None = None) -> "Encoded":
-        """Without a `space`, images are told by their shapes and values."""
-        known = guess_space(demos) if space is None else space
+        """Encode with the agents' default settings. Without a `space`, images are told by their form."""
+        known = observation_space_of(demos[0].observations) if space is None else space
         if not any(is_image(part) for _, part in named_parts(known)):
             return cls(demos, demos, space)
-        states, state_space, thumbnails = _encode(demos, known)
+        from pidm_agents.preprocess.encoders import Encoder
+        from pidm_agents.preprocess.images import ImageFeatures
+        from pidm_agents.preprocess.settings import Settings
+
+        features = ImageFeatures(known, Encoder(None), Settings.components)
+        features.fit(demos)
         episodes = [
-            replace(e, observations=to_rows(state_space, e.observations, f"the observations of {e.name}"))
-            for e in states
+            replace(e, observations=to_rows(features.space, e.observations, f"the observations of {e.name}"))
+            for e in features.convert(demos)
         ]
         parts, start = [], 0
-        for (path, given), (_, own) in zip(named_parts(known), named_parts(state_space), strict=True):
-            parts.append(Part(path, range(start, start := start + row_width(own)), is_image(given)))
-        return cls(demos, replace(demos, episodes=episodes), state_space, tuple(parts), thumbnails)
+        for (path, part), image in zip(named_parts(features.space), features.is_image, strict=True):
+            parts.append(Part(path, range(start, start := start + row_width(part)), image))
+        return cls(demos, replace(demos, episodes=episodes), features.space, tuple(parts), features)
 
     @property
     def images(self) -> list[Part]:
@@ -68,47 +66,29 @@ class Encoded:
         return [column for part in self.images for column in part.columns[first:]]
 
     def name(self, column: int) -> str:
-        """A column as the user knows it."""
+        """A column's number and, where there are images, what it stands for."""
         for part in self.parts:
             if column in part.columns:
                 kind = "principal component" if part.is_image else "column"
-                return f"{kind} {part.columns.index(column)} of {part.path or part}"
+                return f"column {column} ({kind} {column - part.columns[0]} of {part.path or 'the image'})"
         return f"column {column}"
 
     def recorded_column(self, column: int) -> int:
-        """The number that `repair.end_at`, which counts pixels too, has for a column that is no component."""
-        for part in (part for part in self.parts if column in part.columns):
-            sizes = {path: leaf[0].size for path, leaf in trees.leaves(self.recorded[0].observations)}
-            return sum(list(sizes.values())[: list(sizes).index(part.path)]) + part.columns.index(column)
+        """The number that `repair.end_at`, which counts pixels, has for a column that is no component."""
+        for part in self.parts:
+            if column in part.columns:
+                sizes = {path: leaf[0].size for path, leaf in trees.leaves(self.recorded[0].observations)}
+                return sum(list(sizes.values())[: list(sizes).index(part.path)]) + column - part.columns[0]
         return column
 
     def legend(self) -> str:
         """What the columns are, where there are images."""
         spans = (
             f"{f'{part.columns[0]} to ' * (len(part.columns) > 1)}{part.columns[-1]} for "
-            f"{'the principal components of ' * part.is_image}{part}"
+            f"{'the principal components of ' * part.is_image}{part.path or 'the image'}"
             for part in self.parts
         )
-        return f"Columns are numbered as an agent numbers them: {', '.join(spans)}."
-
-
-def _encode(demos: Demonstrations, space: spaces.Space) -> tuple[Demonstrations, spaces.Space, "Tensor"]:
-    """`demos` and `space` through an agent's default encoder, and the thumbnails of all observations."""
-    import torch
-
-    from pidm_agents.preprocess.encoders import Encoder
-    from pidm_agents.preprocess.images import Sight
-
-    sight = Sight(space, Encoder(None), Settings.components)
-    sight.fit(demos)
-    return sight.convert(demos), sight.space, torch.cat([sight.views(e.observations) for e in demos])
-
-
-def guess_space(demos: Demonstrations) -> spaces.Space:
-    """Images where the first frames of the episodes look like them, and otherwise unbounded numbers."""
-    firsts = [trees.take(observations, slice(5)) for observations in demos.observations[:20]]
-    sample = trees.map_leaves(lambda *leaves: np.concatenate(leaves), *firsts)
-    return observation_space_of(sample, guess_image)
+        return f"The columns are {'; '.join(spans)}."
 
 
 def named_parts(space: spaces.Space, path: str = "") -> Iterator[tuple[str, Any]]:

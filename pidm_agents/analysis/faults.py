@@ -3,22 +3,24 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from gymnasium import spaces
 from scipy.ndimage import median_filter
 
 from pidm_agents.analysis.action_timing import likely_shift, likely_shift_by_flow
-from pidm_agents.analysis.encoded import Encoded, guess_space
-from pidm_agents.analysis.forecast import Forecast, forecast_from
+from pidm_agents.analysis.bad_frames import freezes, wrong_ranges
+from pidm_agents.analysis.encoded import Encoded
+from pidm_agents.analysis.forecast import Forecast, forecast
 from pidm_agents.analysis.optical_flow import optical_flow
 from pidm_agents.analysis.outliers import outlying_episodes
-from pidm_agents.analysis.pixel_range import fit_pixels
 from pidm_agents.analysis.transitions import TooLittleDataError, Transitions, tabulate
 from pidm_agents.base.messages import counted
 from pidm_agents.data.columns import Columns
 from pidm_agents.data.dataset import Dataset, bounds
 from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.inferred import observation_space_of
 from pidm_agents.data.repair import idle_steps, shift_actions
 from pidm_agents.data.spaces import categories, parts, to_rows
 
@@ -27,7 +29,7 @@ from pidm_agents.data.spaces import categories, parts, to_rows
 class Fault:
     """One thing that is wrong. `episodes` are the numbers of those affected; empty means all."""
 
-    kind: str  # shifted, idle, overrun, out-of-range, spike, outlier or duplicate
+    kind: str  # shifted, idle, overrun, out-of-range, frozen, spike, outlier or duplicate
     problem: str
     fix: str
     episodes: tuple[int, ...] = ()
@@ -52,37 +54,40 @@ def check_demos(
     faults, notes = list[Fault](), []
     if observation_space is None or action_space is None:
         notes.append("Without an environment, values were not checked against its bounds.")
-    fitted, wrong_pixels = fit_pixels(
-        demos, guess_space(demos) if observation_space is None else observation_space
-    )
-    encoded = Encoded.of(fitted, observation_space)
-    if observation_space is not None and encoded.space is not None:
-        faults += _out_of_range(encoded.demos, "observations", encoded.space, encoded.name)
     if action_space is not None:
         faults += _out_of_range(demos, "actions", action_space, "column {}".format)
+    space = observation_space_of(demos[0].observations) if observation_space is None else observation_space
+    plain = [*_frozen(demos, space), *_idle_starts(demos), *_duplicates(demos)]
+    if pixels := list(_wrong_pixels(demos, space)):
+        notes.append("There is no forecast, and most checks were left out, until the pixels are in range.")
+        return Checkup([*pixels, *faults, *plain], None, notes)
+
+    encoded = Encoded.of(demos, observation_space)
+    if observation_space is not None and encoded.space is not None:
+        faults[:0] = _out_of_range(encoded.demos, "observations", encoded.space, encoded.name)
     if faults:  # an id that its space lacks cannot be encoded by it
         state_space, action_space = (
             None if space is None or categories(space)[1].any() else space
             for space in (encoded.space, action_space)
         )
         encoded = replace(encoded, space=state_space)
-    if wrong_pixels:
-        faults.append(_wrong_pixels(wrong_pixels))
-        notes.append("The other checks are of the pixels once rescaled and clipped.")
-    dataset, known_space, _ = tabulate(encoded.demos, encoded.space, action_space)
-    faults += [*_spikes(dataset, encoded), *_overruns(dataset, known_space, encoded)]
-    faults += [*_idle_starts(demos), *_duplicates(demos)]
+    dataset, state_space, _ = tabulate(encoded.demos, encoded.space, action_space)
+    faults += [*_spikes(dataset, encoded), *_overruns(dataset, state_space, encoded), *plain]
 
-    data, flow = None, optical_flow(encoded) if encoded.images else None
+    data, shift, flow = None, 0, optical_flow(encoded) if encoded.images else None
     with suppress(TooLittleDataError):  # the forecast reports it
         # A shifted action's effect looks like noise.
-        data = Transitions.of_encoded(encoded, action_space, match_on, keep_noise=True)
-    if data is not None and (
-        shift := likely_shift(data) or (0 if flow is None else likely_shift_by_flow(data, flow))
-    ):
+        triples = partial(Transitions.of, encoded, None, action_space, match_on, keep_noise=True)
+        data = triples()
+        if flow is None:
+            shift = likely_shift(data)
+        else:  # components change too unevenly with a move to tell its timing
+            shift = likely_shift(triples(components=0)) or likely_shift_by_flow(data, flow)
+    if shift:
         faults.insert(0, _shifted(shift))
-        aligned = shift_actions(fitted[[i for i, e in enumerate(demos) if len(e) > abs(shift)]], shift)
-        encoded = replace(Encoded.of(aligned, observation_space), space=encoded.space)
+        kept = [i for i, episode in enumerate(demos) if len(episode) > abs(shift)]
+        recorded, states = (shift_actions(each[kept], shift) for each in (demos, encoded.demos))
+        encoded = replace(encoded, recorded=recorded, demos=states)
         notes.append("The forecast is for the actions once shifted.")
     for reason, numbers in outlying_episodes(demos, data, flow).items():
         problem = f"{reason.capitalize()}: {_named(demos, numbers)}."
@@ -90,7 +95,7 @@ def check_demos(
             Fault("outlier", problem, f"If they are mistakes, {_leave_out(numbers)}", tuple(numbers))
         )
     try:
-        return Checkup(faults, forecast_from(Transitions.of_encoded(encoded, action_space, match_on)), notes)
+        return Checkup(faults, forecast(encoded, None, action_space, match_on), notes)
     except TooLittleDataError as error:
         return Checkup(faults, None, [*notes, f"There is no forecast: {error}."])
 
@@ -106,11 +111,17 @@ def _shifted(shift: int) -> Fault:
     return Fault("shifted", problem, fix + " If the delay is the machine's own, leave it." * (shift < 0))
 
 
-def _wrong_pixels(wrong: dict[int, str]) -> Fault:
-    problem = f"The pixels of {counted(len(wrong), 'episode')} are out of range: {wrong[min(wrong)]}."
-    return Fault(
-        "out-of-range", problem, "Rescale the frames to that range, and undo any normalising.", tuple(wrong)
-    )
+def _wrong_pixels(demos: Demonstrations, space: spaces.Space) -> Iterator[Fault]:
+    if found := dict(sorted(wrong_ranges(demos, space))):
+        problem = f"The pixels of {counted(len(found), 'episode')} are out of range: {found[min(found)]}."
+        fix = "Rescale the frames to that range, and undo any normalising."
+        yield Fault("out-of-range", problem, fix, tuple(found))
+
+
+def _frozen(demos: Demonstrations, space: spaces.Space) -> Iterator[Fault]:
+    if found := dict(sorted(freezes(demos, space))):
+        problem = f"The camera seems to freeze in {counted(len(found), 'episode')}: {found[min(found)]}."
+        yield Fault("frozen", problem, f"If it did, {_leave_out(list(found))}", tuple(found))
 
 
 def _idle_starts(demos: Demonstrations) -> Iterator[Fault]:

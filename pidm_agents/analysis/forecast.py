@@ -12,11 +12,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from gymnasium import spaces
 from scipy.spatial import cKDTree
 
 from pidm_agents.algorithms.pidm.control import controlled_directions
+from pidm_agents.algorithms.pidm.view_shift import steering_horizon
 from pidm_agents.analysis.action_variance import action_variance
+from pidm_agents.analysis.encoded import Encoded
 from pidm_agents.analysis.transitions import TooLittleDataError, Transitions
 from pidm_agents.data.dataset import spread_out
 from pidm_agents.data.demonstrations import Demonstrations
@@ -33,13 +36,19 @@ class Forecast:
     delta: float  # Δ, as a share of the action's variance
     predictor_error: float  # the nearest-state predictor's held-out squared error, in squared steps
     bias: float  # the part of that error which no action can make good
+    view_shift_k: int | None = None  # where a camera moves, the k at which its shift shows the actions best
 
     @property
     def pays(self) -> bool:
         """Whether PIDM is likely to need fewer demonstrations than BC."""
-        return self.delta - self.bias > NEGLIGIBLE
+        return self.view_shift_k is not None or self.delta - self.bias > NEGLIGIBLE
 
     def __str__(self) -> str:
+        if self.view_shift_k is not None:
+            return (
+                "PIDM is likely to pay over BC: the view's shift shows the actions, so it can steer back to "
+                "a demonstrated view.\n  That rests on the moving camera. Δ does not measure such steering."
+            )
         if self.pays:
             verdict = "PIDM is likely to pay over BC: Δ outweighs the predictor's bias."
         elif self.delta <= NEGLIGIBLE:
@@ -52,55 +61,33 @@ class Forecast:
         )
 
 
-@dataclass(frozen=True)
-class ViewShiftForecast(Forecast):
-    """For a moving camera. PIDM then steers by the view's shift, which the trade-off does not describe."""
-
-    view_shift_k: int  # the horizon at which shifts show the actions best
-
-    @property
-    def pays(self) -> bool:
-        return True
-
-    def __str__(self) -> str:
-        return (
-            "PIDM is likely to pay over BC: the view's shift shows the actions, so it can steer back to a "
-            "demonstrated view.\n  That rests on the moving camera, and not on Δ, which misses such steering."
-        )
-
-
 def forecast(
-    demos: Demonstrations,
+    demos: Demonstrations | Encoded,
     observation_space: spaces.Space | None = None,
     action_space: spaces.Space | None = None,
     match_on: Sequence[int] | None = None,
 ) -> Forecast:
     """Forecast from `demos`, of which one episode is enough. No network is trained."""
-    return forecast_from(Transitions.of(demos, observation_space, action_space, match_on))
-
-
-def forecast_from(data: Transitions) -> Forecast:
-    """`forecast`, from triples that look one step ahead."""
-    found, k = _trade_off(data), view_shift_horizon(data)
-    return found if k is None else ViewShiftForecast(found.delta, found.predictor_error, found.bias, k)
+    data = Transitions.of(demos, observation_space, action_space, match_on)
+    return Forecast(*_trade_off(data), view_shift_horizon(data))
 
 
 def view_shift_horizon(data: Transitions) -> int | None:
     """The k with which PIDM would steer by the view's shift, or `None` if it would not."""
-    if data.encoded.thumbnails is None:
+    if (features := data.encoded.features) is None:
         return None
-    from pidm_agents.algorithms.pidm.view_shift import steering_horizon
+    thumbnails = torch.cat([features.thumbnails(batch) for batch in data.encoded.recorded.observations])
+    return steering_horizon(thumbnails, data.dataset, data.encode(data.dataset.actions))
 
-    return steering_horizon(data.encoded.thumbnails, data.dataset, data.encode(data.dataset.actions))
 
-
-def _trade_off(data: Transitions) -> Forecast:
+def _trade_off(data: Transitions) -> tuple[float, float, float]:
+    """Δ, the predictor's error and its bias."""
     delta = action_variance(data, clusters=min(200, len(data) // 8 + 1)).share
     moves = data.futures - data.states
     steps = np.sqrt(np.square(moves).mean(axis=0))
     moving = steps > 1e-9
     if not moving.any():
-        return Forecast(delta, 0.0, 0.0)
+        return delta, 0.0, 0.0
     # Each feature in units of its own step, as the IDM reads it. One that never moves takes the mean step.
     steps[~moving] = steps[moving].mean()
     errors = _held_out_errors(data) / steps
@@ -108,7 +95,7 @@ def _trade_off(data: Transitions) -> Forecast:
     actions /= np.maximum(actions.std(axis=0), 1e-9)
     unreachable = errors - errors @ controlled_directions(data.states, actions, moves / steps)
     total, bias = (float(np.square(e).sum(axis=1).mean() / moving.sum()) for e in (errors, unreachable))
-    return Forecast(delta, total, bias)
+    return delta, total, bias
 
 
 def _held_out_errors(data: Transitions) -> np.ndarray:

@@ -55,14 +55,11 @@ def _distances_to_others(data: Transitions, episodes: np.ndarray) -> tuple[np.nd
     asked = spread_out(np.arange(len(data)), 5000)
     distances = np.zeros(len(asked))
     for fold in range(FOLDS):
-        known, own = (
-            spread_out(np.flatnonzero(episodes % FOLDS != fold), 10_000),
-            episodes[asked] % FOLDS == fold,
-        )
+        known = spread_out(np.flatnonzero(episodes % FOLDS != fold), 10_000)
+        own = episodes[asked] % FOLDS == fold
         if len(known) and data.states.shape[1]:
-            distances[own] = cKDTree(data.states[known], balanced_tree=False).query(data.states[asked[own]])[
-                0
-            ]
+            tree = cKDTree(data.states[known], balanced_tree=False)
+            distances[own] = tree.query(data.states[asked[own]])[0]
     return episodes[asked], distances
 
 

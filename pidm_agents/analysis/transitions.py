@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium import spaces
 
-from pidm_agents.analysis.encoded import LEADING, Encoded
+from pidm_agents.analysis.encoded import Encoded
 from pidm_agents.data.columns import Columns, noise_columns, phase_columns
 from pidm_agents.data.dataset import MAX_COLUMNS, Dataset, spread_out
 from pidm_agents.data.demonstrations import Demonstrations
@@ -18,6 +18,7 @@ from pidm_agents.data.spaces import categories, row_width
 MAX_TRIPLES = 50_000  # of more, a fixed random sample is used
 MAX_VALUES = 5_000_000  # the same, for triples times columns
 MAX_FEATURES = 48  # a wider state is reduced to its principal components
+LEADING = 16  # components of an image that are used; the fainter ones would drown them
 
 
 class TooLittleDataError(ValueError):
@@ -26,10 +27,7 @@ class TooLittleDataError(ValueError):
 
 @dataclass(frozen=True, eq=False)
 class Transitions:
-    """N triples. States are standardised, with ids one-hot, less constant, noise and matched columns.
-
-    An image counts as its leading principal components.
-    """
+    """N triples. States are standardised, with ids one-hot, less constant, noise and matched columns."""
 
     dataset: Dataset
     observation_space: spaces.Space
@@ -45,31 +43,22 @@ class Transitions:
     @classmethod
     def of(
         cls,
-        demos: Demonstrations,
+        demos: Demonstrations | Encoded,
         observation_space: spaces.Space | None = None,
         action_space: spaces.Space | None = None,
         match_on: Sequence[int] | None = None,
         k: int = 1,
         keep_noise: bool = False,
+        components: int = LEADING,
     ) -> "Transitions":
         """Take the triples of `demos`. A space that is not given is guessed; see `tabulate`.
 
-        Without `match_on`, the phases are found as the agents find them.
+        Without `match_on`, the phases are found as the agents find them. An image counts as its first
+        `components`. `Encoded` demonstrations bring their own observation space.
         """
-        return cls.of_encoded(Encoded.of(demos, observation_space), action_space, match_on, k, keep_noise)
-
-    @classmethod
-    def of_encoded(
-        cls,
-        encoded: Encoded,
-        action_space: spaces.Space | None = None,
-        match_on: Sequence[int] | None = None,
-        k: int = 1,
-        keep_noise: bool = False,
-    ) -> "Transitions":
-        """`of`, for demonstrations whose images are encoded already."""
         if not (isinstance(k, int | np.integer) and k >= 1):
             raise ValueError(f"k must be a whole number, 1 or more, not {k!r}")
+        encoded = demos if isinstance(demos, Encoded) else Encoded.of(demos, observation_space)
         dataset, observation_space, action_space = tabulate(encoded.demos, encoded.space, action_space)
         width, is_id = dataset.observations.shape[1], categories(observation_space)[1] > 0
         columns = Columns.of(dataset, is_id)
@@ -78,8 +67,8 @@ class Transitions:
             raise ValueError(f"match_on names column {outside[0]}, but the columns are 0 to {width - 1}")
         if match_on is not None and (named := set(matched) & set(encoded.components())):
             raise ValueError(
-                f"match_on names column {min(named)}, which is {encoded.name(min(named))}; name flags or "
-                f"ids, on which states can agree. {encoded.legend()}"
+                f"match_on names {encoded.name(min(named))}; name flags or ids, on which states can agree. "
+                f"{encoded.legend()}"
             )
         rows = np.flatnonzero(dataset.acted & dataset.has_future)
         if not len(rows):
@@ -94,7 +83,7 @@ class Transitions:
                 dataset, columns, one_hot(dataset.actions, categories(action_space)[1] > 0)
             )
         used[encoded.components()] = ~columns.constant[encoded.components()]  # an image is never noise
-        used[[*matched, *encoded.components(LEADING)]] = False
+        used[[*matched, *encoded.components(components)]] = False
         raw = dataset.observations[np.concatenate([rows, dataset.ahead(rows, k)])][:, used].astype(float)
         # A rare flag has a tiny standard deviation, so flags go by their range.
         spread = np.where(columns.continuous[used], raw.std(axis=0), np.ptp(raw, axis=0) / 2)
@@ -105,18 +94,8 @@ class Transitions:
             both = both @ np.linalg.svd(sample, full_matrices=False)[2][:MAX_FEATURES].T
         states, futures = np.split(both, 2)
         phases = np.unique(dataset.observations[rows][:, matched], axis=0, return_inverse=True)[1].ravel()
-        return cls(
-            dataset,
-            observation_space,
-            action_space,
-            tuple(matched),
-            k,
-            rows,
-            states,
-            futures,
-            phases,
-            encoded,
-        )
+        task = observation_space, action_space, tuple(matched)
+        return cls(dataset, *task, k, rows, states, futures, phases, encoded)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -150,7 +129,7 @@ def tabulate(
     if (width := row_width(observation_space)) > MAX_COLUMNS:
         raise ValueError(
             f"observations have {width} numbers and the limit is {MAX_COLUMNS}; if they are images, give "
-            "one frame a step, as uint8 or as floats from 0 to 1 with an axis of channels"
+            "one frame a step, as uint8 or with an axis of channels"
         )
     if action_space is None:
         recorded = [a.reshape(len(a), -1) for a in demos.actions if a is not None]

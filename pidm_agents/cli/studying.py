@@ -25,7 +25,7 @@ MatchOn = Annotated[
     list[int] | None,
     typer.Option(
         metavar="COLUMN",
-        help="A column on which neighbours must agree. An image counts as its 64 principal components. "
+        help="A column on which neighbours must agree. An image counts as its principal components. "
         "Default: the environment's.",
     ),
 ]

@@ -4,9 +4,11 @@ import numpy as np
 from gymnasium import spaces
 
 from pidm_agents.data import frames
+from pidm_agents.data.dataset import MAX_COLUMNS
 
 MIN_SIDE = 16  # pixels: anything smaller is a grid of numbers
 MAX_CHANNELS = 15
+DARK = 8  # frames with no brighter pixel are not on a scale to 255
 
 
 def channel_axis(shape: tuple[int, ...]) -> int | None:
@@ -29,22 +31,16 @@ def is_image(space: spaces.Space) -> bool:
 
 
 def space_of(recorded: np.ndarray) -> spaces.Box:
-    """The space of one array of observations that have no environment: images, or unbounded numbers."""
-    if recorded.dtype == np.uint8 and channel_axis(recorded.shape[1:]) is not None:
-        return spaces.Box(0, 255, recorded.shape[1:], np.uint8)
-    return spaces.Box(-np.inf, np.inf, recorded.shape[1:] or (1,))
+    """The space of one array of observations that have no environment: images, or unbounded numbers.
 
-
-def guess_image(recorded: np.ndarray) -> spaces.Box | None:
-    """The space of frames of any dtype, if most are roughly from 0 to 1 or to 255. Otherwise `None`."""
+    Frames that are not uint8 need channels, and values from 0 to 1 or too many to be columns.
+    """
     axis = channel_axis(shape := recorded.shape[1:])
     if axis is not None and recorded.dtype == np.uint8:
-        return space_of(recorded)
-    if not axis:
-        return None
-    low, high = (np.median(end(recorded, axis=(1, 2, 3)).astype(float)) for end in (np.min, np.max))
-    white = 1 if high <= 2 else 255
-    return spaces.Box(0, white, shape) if low >= -0.25 * white and high <= 2 * white else None
+        return spaces.Box(0, 255, shape, np.uint8)
+    if axis and (recorded[0].size > MAX_COLUMNS or 0 <= recorded.min() <= recorded.max() <= 1):
+        return spaces.Box(0, 1 if recorded.max() < DARK else 255, shape)
+    return spaces.Box(-np.inf, np.inf, shape or (1,))
 
 
 def in_grey(recorded: np.ndarray, side: int) -> np.ndarray:
@@ -52,10 +48,9 @@ def in_grey(recorded: np.ndarray, side: int) -> np.ndarray:
     axis, grey = channel_axis(recorded.shape[1:]), []
     for piece in frames.pieces(recorded):
         planes = np.moveaxis(piece, axis, 0) if axis else piece[None]
-        small = sum(planes, np.zeros(planes.shape[1:], np.float32)).astype(np.float32) / len(planes)
-        for along in (1, 2):
-            size = max(small.shape[along] // side, 1)
-            stop = small.shape[along] // size * size
-            small = np.mean([small.take(range(i, stop, size), along) for i in range(size)], axis=0)
-        grey.append(small)
+        whole = sum(plane.astype(np.float32) for plane in planes) / np.float32(len(planes))
+        down, across = (max(size // side, 1) for size in whole.shape[1:])
+        height, width = whole.shape[1] // down, whole.shape[2] // across
+        blocks = whole[:, : height * down, : width * across].reshape(-1, height, down, width, across)
+        grey.append(blocks.mean(axis=(2, 4)))
     return np.concatenate(grey)

@@ -1,6 +1,6 @@
 """Spaces for demonstrations that have no environment, as of a real machine."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 from gymnasium import spaces
@@ -35,7 +35,7 @@ def infer_spaces(demos: Demonstrations, actions: str | None = None) -> tuple[spa
         if not look_like_ids(stored):
             raise ValueError(
                 f"the actions are all whole numbers from {low.min():g} to {high.max():g}, which could be "
-                "ids or amounts; give --env, or say which with --actions discrete or --actions continuous"
+                "ids or quantities; give --env, or say which with --actions discrete or --actions continuous"
             )
         actions = "discrete"
     observed = observation_space_of(demos[0].observations)
@@ -53,12 +53,10 @@ def infer_spaces(demos: Demonstrations, actions: str | None = None) -> tuple[spa
     return observed, spaces.MultiDiscrete(counts, start=first)
 
 
-def observation_space_of(
-    observations: Tree, guess: Callable[[np.ndarray], spaces.Box | None] = space_of
-) -> spaces.Space:
-    """A space with the structure of a batch. `guess` may give an array another one than `space_of` does."""
+def observation_space_of(observations: Tree) -> spaces.Space:
+    """A space with the structure of a batch, and the `space_of` each of its arrays."""
     if isinstance(observations, Mapping):
-        return spaces.Dict({key: observation_space_of(part, guess) for key, part in observations.items()})
+        return spaces.Dict({key: observation_space_of(part) for key, part in observations.items()})
     if isinstance(observations, tuple):
-        return spaces.Tuple([observation_space_of(part, guess) for part in observations])
-    return guess(observations) or space_of(observations)
+        return spaces.Tuple([observation_space_of(part) for part in observations])
+    return space_of(observations)

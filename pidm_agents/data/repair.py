@@ -6,7 +6,7 @@ import numpy as np
 
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
-from pidm_agents.data.images import guess_image, in_grey
+from pidm_agents.data.images import in_grey, is_image, space_of
 
 _HELD = 0.05  # of an action column's range
 _STILL = 0.15  # of a brisk step
@@ -70,7 +70,7 @@ def idle_steps(episode: Episode) -> int:
     """
     images, others = list[np.ndarray](), list[np.ndarray]()
     for _, leaf in trees.leaves(episode.observations):
-        (images if guess_image(leaf) else others).append(leaf)
+        (images if is_image(space_of(leaf)) else others).append(leaf)
     moves = np.hstack([*map(_image_moves, images), *([_moves(_rows(tuple(others)))] if others else [])])
     speed = np.linalg.norm(moves, axis=1)
     if not speed.any():
@@ -125,14 +125,16 @@ def end_at(demos: Demonstrations, column: int, value: float) -> Demonstrations:
 
     This is for recordings that run on past their goal. An episode that never gets there stays whole.
     """
+    sizes = [leaf[0].size for _, leaf in trees.leaves(demos[0].observations)]
+    if not isinstance(column, int) or not -sum(sizes) <= column < sum(sizes):
+        raise ValueError(f"end_at names column {column!r}, but there are columns 0 to {sum(sizes) - 1}")
+    column %= sum(sizes)
+    part = int(np.cumsum(sizes).searchsorted(column, side="right"))
     episodes = []
     for episode in demos:
-        rows = _rows(episode.observations)
-        if not isinstance(column, int) or not -rows.shape[1] <= column < rows.shape[1]:
-            raise ValueError(
-                f"end_at names column {column!r}, but there are columns 0 to {rows.shape[1] - 1}"
-            )
-        side = np.sign(rows[:, column] - np.float32(value))
+        _, leaf = list(trees.leaves(episode.observations))[part]
+        values = leaf.reshape(len(leaf), -1)[:, column - sum(sizes[:part])].astype(np.float32)
+        side = np.sign(values - np.float32(value))
         steps = int((side != side[0]).argmax()) if side[0] else 0
         episodes.append(replace(_part(episode, steps), terminated=True) if steps else episode)
     return replace(demos, episodes=episodes)

@@ -2,9 +2,11 @@ import json
 from dataclasses import replace
 
 import gymnasium as gym
+import numpy as np
 import pytest
 import typer
 from PIL import Image
+from toys import Panner
 from typer.testing import CliRunner
 
 from pidm_agents import collect
@@ -80,3 +82,50 @@ def test_check_names_the_option_that_repairs_a_file(demos, file):
     assert "--read shift_actions=1" in run("check", file)
     result = json.loads(run("check", file, *ZIGZAG, "--read", "shift_actions=1", "--json"))
     assert (result["faults"], result["notes"], result["forecast"]["pays"]) == ([], [], True)
+
+
+@pytest.fixture(scope="module")
+def pan():
+    return collect("Pan-v0", Panner(), 2, seed=0)
+
+
+def beside_a_state(demos):
+    def both(e):
+        return {"arm": np.r_[0, e.actions.cumsum()], "camera": e.observations}
+
+    return Demonstrations([replace(e, observations=both(e)) for e in demos])
+
+
+@pytest.mark.parametrize(
+    ("form", "env", "legend"),
+    [
+        (lambda demos: demos, ("--env", "Pan-v0"), "0 to 63 for the principal components of the image"),
+        (beside_a_state, (), "0 for ['arm']; 1 to 64 for the principal components of ['camera']"),
+    ],
+)
+def test_both_commands_take_images(pan, tmp_path, form, env, legend):
+    shift_actions(form(pan), -2).save(path := tmp_path / "pan.npz")
+    assert "--read shift_actions=2" in run("check", path, *env)
+    words = path, *env, "--read", "shift_actions=2", "--json"
+    result = json.loads(run("check", *words))
+    assert (result["faults"], result["forecast"]["pays"]) == ([], True)
+    options = "--clusters", 10, "--fans", 8, "--set", "updates=30", "--out", tmp_path
+    result = json.loads(run("analyze", *words, *options))
+    assert result["variance_given_state"] < result["action_variance"]
+    assert legend in result["notes"][0]
+    assert "camera moves" in result["notes"][1]
+    assert [Image.open(path).format for path in result["figures"]] == ["PNG"] * 3
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--columns", 0, 64], "0 to 63 for the principal components"),
+        (["--set", "encoder_size=8"], "takes no encoder"),
+        (["--set", "idm_input=shift"], "no shifts"),
+    ],
+)
+def test_analyze_refuses_a_slip_about_images(pan, tmp_path, words, message):
+    pan.save(tmp_path / "pan.npz")
+    with pytest.raises(ValueError, match=message):
+        run("analyze", tmp_path / "pan.npz", "--clusters", 10, *words)
