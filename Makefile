@@ -19,7 +19,12 @@ lint: install
 
 install: .venv/installed
 
-# `make results-navigation` runs that suite, and keeps its summary in benchmarks/results/.
+# `make results-theory` runs that script, and keeps what it prints in benchmarks/results/.
+SCRIPTS := $(filter-out lunar_lander other_tasks,$(basename $(notdir $(wildcard benchmarks/*.py))))
+$(SCRIPTS:%=results-%): results-%: install
+	$(BIN)/python benchmarks/$*.py $(ARGS) | tee benchmarks/results/$*.md
+
+# `make results-navigation` runs that suite, and keeps its summary there.
 results-%: install
 	$(BIN)/pidm bench $(firstword $(wildcard benchmarks/$*.toml) $*) --out runs/$* $(ARGS)
 	rm -rf benchmarks/results/$*

@@ -25,7 +25,7 @@ from pidm_agents import PIDM, export_onnx, load_onnx, load_published
 
 ENV, ROOT = "PIDM-Maze-v0", Path(__file__).resolve().parents[1]
 ROUNDS = 40
-SLICE = ["--demos", "1,10,50", "--seeds", "2", "--workers", "1"]
+SLICE = ["--demos", "1", "10", "50", "--seeds", "2", "--workers", "1"]
 
 
 def microseconds(policies: dict[str, Any], observations: np.ndarray) -> dict[str, float]:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from pidm_agents.core.agent import Agent
 from pidm_agents.core.policy import FeaturePolicy, Inputs, State
-from pidm_agents.nn.networks import MLP, StateEncoder, head
+from pidm_agents.nn.networks import StateEncoder, head
 from pidm_agents.nn.settings import NetworkSettings
 from pidm_agents.nn.training import Adam
 from pidm_agents.preprocess.actions import ActionHead
@@ -25,7 +25,7 @@ class CloningPolicy(FeaturePolicy):
     def __init__(self, features: Features, actions: ActionHead, settings: NetworkSettings) -> None:
         super().__init__(features, actions)
         encoder = StateEncoder(features, settings)
-        self.network = MLP(encoder, head(encoder.width, actions.width, settings))
+        self.network = nn.Sequential(encoder, head(encoder.width, actions.width, settings))
 
     def decide(self, inputs: Inputs, state: State) -> tuple[Tensor, State]:
         return self.network(inputs.features), {}
@@ -78,7 +78,7 @@ def cloning_trainer(agent: Agent[Any], updates: int, report: Callable[[Tensor], 
         device=agent.device,
         custom_logger=silent_logger(),
     )
-    jitter = policy.features.jitter(settings)
+    jitter = policy.features.noise(settings)
 
     def calculate_loss(_: nn.Module, states: Tensor, targets: Tensor) -> _Metrics:
         loss = policy.actions.loss(policy.network(jitter(states)), targets, settings.loss)

@@ -114,7 +114,7 @@ def _device(name: str | torch.device) -> torch.device:
     try:
         device = torch.device(name)
         torch.empty(0, device=device)
-    except (RuntimeError, AssertionError, ImportError) as error:
+    except (RuntimeError, AssertionError, ImportError, TypeError) as error:
         cause = str(error).splitlines()[0][:120]
         raise ValueError(f"device {str(name)!r} is not available ({cause}); use 'cpu' or 'auto'") from error
     return device

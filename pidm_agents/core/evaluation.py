@@ -81,6 +81,9 @@ def evaluate(
     if env_options and not isinstance(env, str):
         raise ValueError("env_options go with an environment's id; this environment is already made")
     with ExitStack() as stack:
+        network: Any = getattr(policy, "policy", None)
+        if getattr(network, "training", False) and hasattr(policy, "inference"):
+            stack.callback(network.eval().train)  # from a callback: once, and not in every `predict`
         source = partial(make_env, env, **env_options or {}) if isinstance(env, str) else env
         with opened(source) as made:
             _check_fits(policy, made)

@@ -7,17 +7,11 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from pidm_agents.compat.modules import released_names
 from pidm_agents.nn.settings import NetworkSettings
 from pidm_agents.preprocess.features import Features
 
-
-class MLP(nn.Sequential):
-    """Calls its layers without their hooks, which cost more than a small layer's arithmetic."""
-
-    def forward(self, values: Tensor) -> Tensor:
-        for layer in self._modules.values():
-            values = layer.forward(values)  # type: ignore[union-attr]
-        return values
+__getattr__ = released_names(__name__)
 
 
 def mlp(widths: Sequence[int]) -> nn.Sequential:
@@ -25,7 +19,7 @@ def mlp(widths: Sequence[int]) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
         layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
-    return MLP(*layers[:-1])
+    return nn.Sequential(*layers[:-1])
 
 
 class StateEncoder(nn.Module):

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from torch import Tensor
 from torch.nn import functional
 
+from pidm_agents.compat.parts import ReleasedFeatures
 from pidm_agents.data.columns import Columns
 from pidm_agents.data.dataset import MAX_COLUMNS, Dataset
 from pidm_agents.data.spaces import categories
@@ -17,7 +18,7 @@ from pidm_agents.preprocess.buffers import BufferModule, derived
 MASKS = ("continuous", "moving", "matched")
 
 
-class Features(BufferModule):
+class Features(ReleasedFeatures, BufferModule):
     """Selects columns, makes ids one-hot, and scales. A history's columns follow, only scaled."""
 
     source: Tensor  # the observation column that it comes from
@@ -138,7 +139,7 @@ class Features(BufferModule):
             rows[:, column] = self.category[own][features[:, own].argmax(dim=1)]
         return rows
 
-    def jitter(self, settings: Any) -> Callable[[Tensor], Tensor]:
+    def noise(self, settings: Any) -> Callable[[Tensor], Tensor]:
         """A function that adds the training noise of `NetworkSettings` to the continuous features."""
         sizes, width = (
             torch.where(self.is_component, settings.image_jitter, settings.jitter),

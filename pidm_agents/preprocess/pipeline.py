@@ -52,14 +52,12 @@ class Pipeline(Generic[S]):
         self.images = ImageFeatures(observation_space, made, settings.components)
         self.state_space = self.images.space
 
-    def fit(self, demos: Demonstrations, growing: bool) -> Dataset:
-        """Fit every step to `demos`, and return them as the training set.
+    def fit(self, dataset: Dataset, growing: bool) -> Dataset:
+        """Fit the steps after `images` to what `tabulate` gave, and return it as the training set.
 
         If the data is `growing`, later rows may vary where these do not.
         """
-        if self.images is not None:
-            self.images.fit(demos)
-        dataset, settings, width = self.tabulate(demos), self.settings, row_width(self.state_space)
+        settings, width = self.settings, row_width(self.state_space)
         if not dataset.acted.any():
             raise ValueError("these demonstrations have no actions; at least one episode needs them")
         is_component = np.zeros(width, dtype=bool) if self.images is None else self.images.is_component

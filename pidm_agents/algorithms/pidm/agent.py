@@ -163,7 +163,7 @@ class PIDM(Agent[PIDMSettings]):
     def fit(self, dataset: Dataset, monitor: Monitor) -> None:
         policy, both = self.policy, self.idm_dataset
         data = TrainingData(
-            both, dataset, *policy.read(both), policy.features.jitter(self.settings), self.thumbnails
+            both, dataset, *policy.read(both), policy.features.noise(self.settings), self.thumbnails
         )
         if hasattr(self.own_predictor, "fit"):
             images = self.pipeline.images
