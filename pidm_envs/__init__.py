@@ -1,5 +1,6 @@
 """Gymnasium environments for imitation learning. Importing this package registers them."""
 
+from pidm_envs.arms import register_arms
 from pidm_envs.bandit import register_bandit
 from pidm_envs.contracts import Expert
 from pidm_envs.locomotion import register_locomotion
@@ -12,3 +13,4 @@ register_navigation()
 register_bandit()
 register_locomotion()
 register_tour()
+register_arms()

@@ -18,6 +18,8 @@ And these keys from ``info``:
 
 ``"score"``
     The task's own measure of the episode so far. Its last value is the episode's score.
+``"success"`` or ``"is_success"``
+    Whether the task is done at this step. An episode succeeds if that holds after any of its steps.
 ``"privileged"``
     What an expert may see and a learner may not.
 """
@@ -29,6 +31,8 @@ import numpy as np
 
 SCORE = "score"
 PRIVILEGED = "privileged"
+SUCCESS = "success"
+SUCCESS_KEYS = (SUCCESS, "is_success")
 
 
 @runtime_checkable

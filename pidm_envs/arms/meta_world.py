@@ -1,0 +1,135 @@
+"""`PIDM-MetaWorld-v0`: the 50 tasks of Meta-World (Yu et al., 2019), with their scripts as demonstrators."""
+
+import difflib
+import warnings
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.utils import EzPickle
+
+from pidm_envs.arguments import check_amount, check_choice, check_integer, read_sticks
+from pidm_envs.arms.disturbances import SmoothNoise, loose_object, move_object
+from pidm_envs.arms.sawyer import make_sawyer, task_names
+from pidm_envs.contracts import SCORE, SUCCESS
+
+AFTER_SUCCESS = 10  # steps
+MOVE_AT = 10  # steps into the episode
+
+
+class MetaWorld(gym.Env, EzPickle):
+    """One Meta-World `task`, with the goal shown and the positions drawn anew from each reset's seed.
+
+    The observation is the hand (0:3), the gripper's opening (3), two objects as position and quaternion
+    (4:11 and 11:18, zeros if absent), all of that for the last step (18:36), and the goal (36:39), in metres.
+    The action is the hand's motion, in centimetres a step, and the gripper's effort.
+
+    ``info["success"]`` is Meta-World's own test, and the score is 1 once that has held. An episode terminates
+    ten steps after its first success, or is cut off at 250 steps.
+
+    `action_noise` is the standard deviation of noise that is added to the three motion actions after they
+    are clipped. It is first-order autoregressive, with a correlation of 0.9 from step to step.
+
+    `move_object` is a distance in metres. After ten steps, the task's loose object (its free joint) is moved
+    that far in a random horizontal direction, to a place where it can rest. ``info["object_moved"]`` says
+    whether that has happened. Neither option changes a seed's start.
+
+    Frames are `image_size` pixels a side, from `camera`. Without a screen, set ``MUJOCO_GL=egl``.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 80}  # noqa: RUF012
+
+    def __init__(
+        self,
+        task: str = "pick-place-v3",
+        action_noise: float = 0.0,
+        move_object: float = 0.0,
+        camera: str = "corner",
+        image_size: int = 320,
+        render_mode: str | None = None,
+    ) -> None:
+        EzPickle.__init__(self, task, action_noise, move_object, camera, image_size, render_mode)
+        check_amount("action_noise", action_noise, 10)
+        check_amount("move_object", move_object, 0.5)
+        check_integer("image_size", image_size, 16, 2048)
+        check_choice("render_mode", render_mode, [None, *self.metadata["render_modes"]])
+        if task not in (names := task_names()):
+            close = difflib.get_close_matches(str(task), names, 3)
+            raise ValueError(f"Meta-World has no task {task!r}; try {', '.join(close or names)}")
+        self.task, self.render_mode = task, render_mode
+        self.action_noise, self.move_object = action_noise, move_object
+        self.experts = {"expert": partial(Script, task)}
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (39,), np.float64)
+        self.action_space = gym.spaces.Box(-1.0, 1.0, (4,), np.float32)
+        self._sawyer = make_sawyer(
+            task, render_mode=render_mode, camera_name=camera, width=image_size, height=image_size
+        )
+        model = self._sawyer.model
+        check_choice("camera", camera, [model.camera(i).name for i in range(model.ncam)])
+        self._loose = loose_object(model)
+        if move_object and self._loose is None:
+            raise ValueError(f"{task} has no loose object, so move_object must be 0")
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        """Draw new places for the objects and the goal."""
+        if options:
+            raise ValueError(f"unknown reset option {next(iter(options))!r}; Meta-World has none")
+        super().reset(seed=seed)
+        places, noise, self._directions = map(np.random.default_rng, self.np_random.integers(2**63, size=3))
+        self._noise = SmoothNoise(self.action_noise, 3, noise)
+        self._steps, self._moved = 0, False
+        self._succeeded_at: int | None = None
+        return self._sawyer.restart(places), self._info(False)
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        """Play 12.5 ms. The action is clipped to [-1, 1]."""
+        command, sawyer = np.array(read_sticks(action, 4)), self._sawyer
+        if self.action_noise:
+            command[:3] = np.clip(command[:3] + self._noise.draw(), -1, 1)
+        if self.move_object and self._steps == MOVE_AT and self._loose is not None:
+            self._moved = move_object(
+                sawyer.model, sawyer.data, self._loose, self.move_object, self._directions
+            )
+        observation, reward, _, _, info = sawyer.step(command)
+        self._steps += 1
+        if info[SUCCESS] and self._succeeded_at is None:
+            self._succeeded_at = self._steps
+        terminated = self._succeeded_at is not None and self._steps >= self._succeeded_at + AFTER_SUCCESS
+        return observation, float(reward), terminated, False, self._info(bool(info[SUCCESS]))
+
+    def render(self) -> Any:
+        """The camera's view."""
+        if self.render_mode is None:
+            gym.logger.warn("render() draws nothing unless the environment is made with a render_mode")
+            return None
+        return np.ascontiguousarray(self._sawyer.render())
+
+    def close(self) -> None:
+        """Free the renderer."""
+        self._sawyer.close()
+
+    def _info(self, success: bool) -> dict[str, Any]:
+        return {SUCCESS: success, SCORE: float(self._succeeded_at is not None), "object_moved": self._moved}
+
+
+class Script:
+    """Meta-World's scripted policy for `task`: a simulated demonstrator, which fails now and then."""
+
+    def __init__(self, task: str) -> None:
+        from metaworld.policies import ENV_POLICY_MAP
+
+        self._policy = ENV_POLICY_MAP[task]()
+
+    def reset(self, rng: np.random.Generator) -> None:
+        """The scripts have no memory."""
+
+    def act(self, observation: Any, info: Mapping[str, Any], deterministic: bool = False) -> np.ndarray:
+        """The script's action, clipped as the environment would clip it."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Constant.s. may be too high")
+            action = self._policy.get_action(np.array(observation))  # a copy, as some scripts write to it
+        return np.clip(action, -1, 1, dtype=np.float32)
