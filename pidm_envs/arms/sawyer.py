@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pidm_envs.arms.shortcuts import with_shortcuts
 from pidm_envs.extras import require
 
 
@@ -34,7 +35,7 @@ def _sawyer_class(task: str) -> Any:
     import mujoco
     from metaworld import ALL_V3_ENVIRONMENTS
 
-    base: Any = ALL_V3_ENVIRONMENTS[task]
+    base: Any = with_shortcuts(ALL_V3_ENVIRONMENTS[task])
 
     class Sawyer(base):
         compiled: Any = None
