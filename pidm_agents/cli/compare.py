@@ -55,6 +55,9 @@ def compare(
         verdict = "best" if name == found.best else "behind" if high < 0 else "too close to call"
         against = "" if name == found.best else f"{gap:.3f} ({low:.3f} to {high:.3f})"
         rows.append([name, "{:.3f} ({:.3f} to {:.3f})".format(score.mean, *score.interval), against, verdict])
+    if found.fresh.success_rate is not None and measure != "success":
+        rates = ["success rate", *(f"{score.success_rate or 0:.3f}" for score in found.scores.values())]
+        rows = [[*row[:2], rate, *row[2:]] for row, rate in zip(rows, rates, strict=True)]
     lines = [
         options.columns(rows),
         "",

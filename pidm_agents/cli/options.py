@@ -18,7 +18,7 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON
 SetOptions = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the agent, such as k=2.")
 ]
-Measure = Annotated[str, typer.Option(help="The score: task, return, best_reward or last_reward.")]
+Measure = Annotated[str, typer.Option(help="The score: task, return, best_reward, last_reward or success.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds everything that is random.")]
 
 PYTHON_WORDS = {"True": True, "False": False, "None": None}

@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from pidm_agents.base.intervals import mean_interval
 from pidm_agents.base.messages import unknown
-from pidm_agents.core.rollout import Rollout, play, takes_batches
+from pidm_agents.core.rollout import Rollout, no_success_reported, play, takes_batches
 from pidm_agents.data.tasks import Task, make_batch, make_env, opened
 
 MAX_BATCH = 1024  # slots of a natively batched environment
@@ -20,6 +20,7 @@ MEASURES: dict[str, Callable[[Rollout], float]] = {
     "return": lambda rollout: sum(rollout.rewards),
     "best_reward": lambda rollout: max(rollout.rewards),
     "last_reward": lambda rollout: rollout.rewards[-1],
+    "success": lambda rollout: float(bool(rollout.success)),
 }
 
 
@@ -31,6 +32,7 @@ class Evaluation:
     scores: np.ndarray
     lengths: np.ndarray
     mean_rewards: np.ndarray  # one entry a step; an episode that has ended counts as 0
+    successes: np.ndarray | None = None  # where the environment reports success
 
     @property
     def mean(self) -> float:
@@ -42,20 +44,29 @@ class Evaluation:
         """A 95% bootstrap interval for the mean score."""
         return mean_interval(self.scores)
 
+    @property
+    def success_rate(self) -> float | None:
+        """The share of episodes that succeeded, where the environment reports success."""
+        return None if self.successes is None else float(self.successes.mean())
+
     def to_json(self) -> dict[str, Any]:
         """Plain numbers and lists. A single episode has no interval."""
-        return {
+        result = {
             "episodes": len(self.scores),
             "mean": self.mean,
             "interval": list(self.interval) if len(self.scores) > 1 else None,
             **{key: getattr(self, key).tolist() for key in ("scores", "returns", "lengths")},
         }
+        if self.successes is not None:
+            result |= {"success_rate": self.success_rate, "successes": self.successes.tolist()}
+        return result
 
     def __repr__(self) -> str:
-        if len(self.scores) == 1:
-            return f"score {self.mean:.3f} in 1 episode"
+        rate = "" if self.success_rate is None else f", success rate {self.success_rate:.3f}"
+        if (count := len(self.scores)) == 1:
+            return f"score {self.mean:.3f} in 1 episode{rate}"
         low, high = self.interval
-        return f"score {self.mean:.3f} (95% interval {low:.3f} to {high:.3f}, {len(self.scores)} episodes)"
+        return f"score {self.mean:.3f} (95% interval {low:.3f} to {high:.3f}, {count} episodes){rate}"
 
 
 def evaluate(
@@ -73,8 +84,9 @@ def evaluate(
 
     Episode i has the same start for every policy. `env` is an environment or a vector of them. An id
     (with `env_options`) or a factory is faster, as many copies then share each ``predict`` call.
-    `measure` is ``"task"`` (``info["score"]``, else the return), ``"return"``, ``"best_reward"`` or
-    ``"last_reward"``.
+    `measure` is ``"task"`` (``info["score"]``, else the return), ``"return"``, ``"best_reward"``,
+    ``"last_reward"`` or ``"success"``: 1 if ``info["success"]`` or ``info["is_success"]`` holds after any
+    step, else 0. Whatever the measure, the result has a `success_rate` where the environment reports either.
     """
     if measure not in MEASURES:
         raise ValueError(unknown("measure", measure, MEASURES))
@@ -91,14 +103,18 @@ def evaluate(
             batch = make_batch(env, min(episodes, MAX_BATCH), **env_options or {})
             source = source if batch is None else stack.enter_context(closing(batch))
         played = play(policy, source, episodes, seed, "evaluate", deterministic=deterministic)
-        rows, totals = [], np.zeros(0)
+        rows, flags, totals = [], [], np.zeros(0)
         for rollout in tqdm(played, total=episodes, unit="episode", disable=not progress_bar):
             length = len(rollout.rewards)
             rows.append((sum(rollout.rewards), MEASURES[measure](rollout), length))
+            flags.append(rollout.success)
             totals = np.pad(totals, (0, length - len(totals))) if length > len(totals) else totals
             totals[:length] += rollout.rewards
     returns, scores, lengths = map(np.array, zip(*rows, strict=True))
-    return Evaluation(returns, scores, lengths, totals / episodes)
+    successes = None if all(flag is None for flag in flags) else np.array(list(map(bool, flags)))
+    if measure == "success" and successes is None:
+        raise no_success_reported("the measure 'success'")
+    return Evaluation(returns, scores, lengths, totals / episodes, successes)
 
 
 def _check_fits(policy: Any, env: Any) -> None:

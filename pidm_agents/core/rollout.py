@@ -6,7 +6,7 @@ meets the same starts. A policy sees observations alone; only an `Expert` is als
 
 import copy
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +16,7 @@ import numpy as np
 from pidm_agents.base.seeding import derive
 from pidm_agents.data import trees
 from pidm_agents.data.tasks import is_vector, opened_copies
-from pidm_envs.contracts import SCORE, Expert
+from pidm_envs.contracts import SCORE, SUCCESS_KEYS, Expert
 
 MAX_COPIES = 50  # of an environment, in lockstep
 LONG_EPISODE = 20_000  # steps
@@ -35,6 +35,7 @@ class Rollout:
     score: float | None = None  # the environment's own, if it gives one
     terminated: bool = False
     done: bool = False
+    success: bool | None = None  # after any step, if the environment reports it
 
     def add(self, reward: Any, terminated: Any, truncated: Any, score: Any) -> None:
         """Note the outcome of a step."""
@@ -42,6 +43,18 @@ class Rollout:
         self.score = None if score is None else float(score)
         self.terminated, self.done = bool(terminated), bool(terminated or truncated)
         check_length(len(self.rewards))
+
+    def note_success(self, info: Mapping[str, Any]) -> None:
+        """Read a step's ``info``. A success stands for the rest of the episode."""
+        for key in SUCCESS_KEYS:
+            if (flag := info.get(key)) is not None:
+                self.success = bool(self.success or flag)
+
+
+def no_success_reported(wanted_by: str) -> ValueError:
+    """The error for an option that needs what the environment does not report."""
+    keys = " or ".join(f'info["{key}"]' for key in SUCCESS_KEYS)
+    return ValueError(f"{wanted_by} needs {keys}, and this environment's steps reported neither")
 
 
 def for_env(env: gym.Env, action: Any) -> Any:
@@ -57,6 +70,12 @@ def check_length(steps: int) -> None:
         )
     if steps >= MAX_STEPS:
         raise ValueError(f"an episode ran for {MAX_STEPS} steps; make it with max_episode_steps")
+
+
+def check_episodes(episodes: Any) -> None:
+    """Refuse anything but a number of episodes."""
+    if isinstance(episodes, bool) or not isinstance(episodes, int | np.integer) or episodes < 1:
+        raise ValueError(f"episodes must be a whole number, 1 or more, not {episodes!r}")
 
 
 def takes_batches(policy: Any) -> bool:
@@ -80,8 +99,7 @@ def play(
     `policy` is an `Expert`, anything with ``predict``, or a function of one observation. `env` is an
     environment or a vector of them; or an id or a factory, whose copies share each ``predict`` call.
     """
-    if isinstance(episodes, bool) or not isinstance(episodes, int | np.integer) or episodes < 1:
-        raise ValueError(f"episodes must be a whole number, 1 or more, not {episodes!r}")
+    check_episodes(episodes)
     batched = takes_batches(policy)
     if not (batched or isinstance(policy, Expert) or callable(policy)):
         raise TypeError(
@@ -161,6 +179,7 @@ def _play_together(
                 rollouts[i].actions.append(np.array(action))
             observations[i], reward, terminated, truncated, infos[i] = envs[i].step(action)
             rollouts[i].add(reward, terminated, truncated, infos[i].get(SCORE))
+            rollouts[i].note_success(infos[i])
             keep(i)
         running = [i for i in running if not rollouts[i].done]
     return rollouts
@@ -187,8 +206,14 @@ def _play_vector(policy: Any, env: Any, seeds: Sequence[int], deterministic: boo
             rewards = env.get_original_reward() if hasattr(env, "get_original_reward") else rewards
         earned.append(np.array(rewards, dtype=float))
         check_length(len(earned))
-        for i in np.flatnonzero(running & (terminated | truncated)).tolist():
-            score = _vector_score(infos, i) if gymnasium else infos[i].get(SCORE)
+        ended = running & (terminated | truncated)
+        may_report = not gymnasium or any(key in infos for key in SUCCESS_KEYS)
+        for i in np.flatnonzero(running if may_report else ended).tolist():
+            info = _slot_info(infos, i) if gymnasium else infos[i]
+            rollouts[i].note_success(info)
+            if not ended[i]:
+                continue
+            score = info.get(SCORE)
             rollouts[i].score = None if score is None else float(score)
             rollouts[i].terminated, rollouts[i].done, running[i] = bool(terminated[i]), True, False
             lengths[i] = len(earned)
@@ -197,11 +222,12 @@ def _play_vector(policy: Any, env: Any, seeds: Sequence[int], deterministic: boo
     return rollouts
 
 
-def _vector_score(infos: dict[str, Any], i: int) -> Any:
-    """Slot i's score. After a same-step reset, the finished episode's is under ``final_info``."""
+def _slot_info(infos: dict[str, Any], i: int) -> dict[str, Any]:
+    """Slot i's score and success. After a same-step reset, the ended episode's are under ``final_info``."""
     if "final_info" in infos and infos["_final_info"][i]:
         final = infos["final_info"]
         if not isinstance(final, dict):  # Gymnasium 0.29 keeps one dict a slot
-            return final[i].get(SCORE)
+            return dict(final[i])
         infos = final
-    return infos[SCORE][i] if SCORE in infos else None
+    given = [key for key in (SCORE, *SUCCESS_KEYS) if key in infos]
+    return {key: infos[key][i] for key in given if f"_{key}" not in infos or infos[f"_{key}"][i]}

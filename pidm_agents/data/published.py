@@ -2,6 +2,7 @@
 
 import functools
 import os
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from importlib import resources
@@ -12,6 +13,7 @@ from pidm_agents.base.messages import unknown
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats import navigation
 from pidm_agents.data.load import load_demos
+from pidm_agents.data.published_pickle import repack
 
 
 class DataNotFoundError(FileNotFoundError):
@@ -125,6 +127,19 @@ _SETS = [
         commit="091389f2ee9861d61bdf4b91cc4dbbe71a7adf7a",
         remote_path="data/pusht/pusht_cchi_v7_replay.zarr",
     ),
+    PublishedSet(  # Rajeswaran et al. (2018), "Learning complex dexterous manipulation ..."
+        name="adroit_door_human",
+        path="public/door-v0_demos.pickle",
+        repack="public/adroit_door_human.npz",
+        env_id="PIDM-Door-v0",
+        task="door",
+        source="human",
+        episodes=25,
+        licence="Apache-2.0",
+        repository="aravindr93/hand_dapg",
+        commit="9a1de23df6574e1b94e1da742e3326eb1f61c013",
+        remote_path="dapg/demonstrations/door-v0_demos.pickle",
+    ),
 ]
 PUBLISHED: Mapping[str, PublishedSet] = {entry.name: entry for entry in _SETS}
 
@@ -176,5 +191,11 @@ def find_published(name: str) -> Path:
 def load_published(name: str, **options: Any) -> Demonstrations:
     """A published set with its known faults corrected. `options` go to `load_demos`, over the set's own."""
     entry = published_set(name)
-    demos = load_demos(find_published(name), **{"env_id": entry.env_id, **entry.options, **options})
+    path, options = find_published(name), {"env_id": entry.env_id, **entry.options, **options}
+    if path.suffix == ".pickle":
+        with tempfile.TemporaryDirectory() as folder:
+            repack(path, entry.checksums[entry.path], repacked := Path(folder) / f"{name}.npz")
+            demos = load_demos(repacked, **options)
+    else:
+        demos = load_demos(path, **options)
     return replace(demos, task=entry.task, source=entry.source)

@@ -23,6 +23,7 @@ from pidm_agents.experiments.trial import Job
 
 # The keys of an environment's entry that a trial's outcome depends on, apart from its data.
 DECISIVE = ("id", "options", "prepare", "rollouts", "checkpoints", "measure", "deterministic", "probes")
+DECISIVE_IF_SET = ("eval_options", "prepare_options")
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def make_plan(suite: Suite) -> Plan:
         raise ValueError(next(iter(skipped.values()), "none of these agents runs on these environments"))
     described = [_describe(agent, player) for _, agent, _, player in cells]
     for entry in suite.envs.values():
-        make_env(entry.id, **entry.options).close()
+        make_env(entry.id, **entry.as_scored.options).close()
 
     pools: dict[str, Pool] = {}
     digests: dict[tuple[str, int, int], Any] = {}
@@ -109,7 +110,8 @@ def make_plan(suite: Suite) -> Plan:
         shared = {
             "pidm": version("pidm"),
             "agent": description,
-            "env": {key: getattr(entry, key) for key in DECISIVE},
+            "env": {key: getattr(entry, key) for key in DECISIVE}
+            | {key: getattr(entry, key) for key in DECISIVE_IF_SET if getattr(entry, key)},
         }
         for size in sizes:
             for seed in range(entry.first_seed, entry.first_seed + entry.seeds):

@@ -48,7 +48,7 @@ def load_pool(entry: EnvEntry, folder: Path, size: int) -> Pool:
             pool = Pool(_simulate(env, entry, size), entry.data)
     if entry.prepare is None:
         return pool
-    return Pool(load_preparation(entry.prepare).convert(pool.demos), pool.stand_in_for)
+    return Pool(load_preparation(entry.prepare, **entry.prepare_options).convert(pool.demos), pool.stand_in_for)
 
 
 def _read(env: gym.Env, entry: EnvEntry, folder: Path) -> Demonstrations:
@@ -65,4 +65,4 @@ def _read(env: gym.Env, entry: EnvEntry, folder: Path) -> Demonstrations:
 
 
 def _simulate(env: gym.Env, entry: EnvEntry, size: int) -> Demonstrations:
-    return collect(env, entry.expert or "expert", max(entry.pool, size))
+    return collect(env, entry.expert or "expert", max(entry.pool, size), successes_only=entry.successes_only)

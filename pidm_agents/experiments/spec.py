@@ -29,7 +29,12 @@ T = TypeVar("T", bound=Checked)
 
 @dataclass(frozen=True)
 class EnvEntry(Checked):
-    """One ``[envs.NAME]`` table. At the top of the file, each of its keys is a default for all of them."""
+    """One ``[envs.NAME]`` table. At the top of the file, each of its keys is a default for all of them.
+
+    `eval_options` are added to `options` where a policy is scored, and nowhere else, so a disturbance leaves
+    demonstrations and training clean. `prepare_options` are the arguments of the class that `prepare` names.
+    `successes_only` keeps only those of the `expert`'s episodes that succeed.
+    """
 
     id: str
     options: dict[str, Any] = field(default_factory=dict)
@@ -48,14 +53,24 @@ class EnvEntry(Checked):
     deterministic: bool = True
     probes: tuple[str, ...] = ()
     agents: tuple[str, ...] = ()
+    eval_options: dict[str, Any] = field(default_factory=dict)
+    prepare_options: dict[str, Any] = field(default_factory=dict)
+    successes_only: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.demos:
             raise ValueError("demos must list at least one number of demonstrations")
+        if self.prepare_options and self.prepare is None:
+            raise ValueError("prepare_options go with a preparation; name one with prepare")
         for kind, names, known in (("measure", [self.measure], MEASURES), ("probe", self.probes, PROBES)):
             for name in set(names) - known.keys():
                 raise ValueError(unknown(kind, name, known))
+
+    @property
+    def as_scored(self) -> "EnvEntry":
+        """The entry whose `options` make the environment on which policies are scored."""
+        return replace(self, options=self.options | self.eval_options)
 
 
 @dataclass(frozen=True)
@@ -84,7 +99,7 @@ class AgentEntry(Checked):
 class Section(Checked):
     """One ``[[report]]`` table: an analysis that the report adds to its curves and scores."""
 
-    kind: Literal["efficiency", "scaled", "predictor-error", "bandit", "context", "milestones"]
+    kind: Literal["efficiency", "scaled", "predictor-error", "bandit", "context", "milestones", "tasks"]
     baseline: str = "bc"
     agent: str = "pidm"
     compare: tuple[tuple[str, ...], ...] = ()
@@ -148,6 +163,7 @@ class Suite:
             name: entry
             for name, entry in self.envs.items()
             if word == entry.id or word.lower() in (short_name(name).lower(), short_name(entry.id).lower())
+            or word in grid_parts(name)
         }
         if not found and wanted == word.lower() and ":" not in word:
             raise ValueError(unknown("environment", word, self.envs) + " (or give a Gymnasium id)")
@@ -157,6 +173,12 @@ class Suite:
 def short_name(name: str) -> str:
     """``Maze`` for ``PIDM-Maze-v0``. Other names stay as they are."""
     return re.sub(r"^(?:[\w.]+:)?(?:\w+/)?(?:PIDM-)?(\w+)-v\d+$", r"\1", name)
+
+
+def grid_parts(name: str) -> tuple[str, str]:
+    """``("tuned", "reach")`` for the cell ``tuned task=reach``. Outside a grid, ``("", name)``."""
+    label, *values = re.split(r" \w+=", name)
+    return (label, " ".join(values)) if values else ("", name)
 
 
 def list_suites() -> list[str]:

@@ -65,16 +65,17 @@ def failure(message: str) -> dict[str, Any]:
 def make_prepared(entry: EnvEntry) -> gym.Env:
     """The environment as the agents meet it."""
     env = make_env(entry.id, **entry.options)
-    return env if entry.prepare is None else load_preparation(entry.prepare).wrap(env)
+    return env if entry.prepare is None else load_preparation(entry.prepare, **entry.prepare_options).wrap(env)
 
 
 def _train_and_score(job: Job) -> dict[str, Any]:
-    entry, factory = job.env, partial(make_prepared, job.env)
+    entry, factory = job.env.as_scored, partial(make_prepared, job.env)
+    scored = partial(make_prepared, entry)
     if job.env_spec is not None and entry.id not in gym.registry:
         gym.registry[entry.id] = job.env_spec
 
     def score(policy: Any) -> Evaluation:
-        env, options = (factory, None) if entry.prepare else (entry.id, entry.options)
+        env, options = (scored, None) if entry.prepare else (entry.id, entry.options)
         given = {"deterministic": entry.deterministic, "measure": entry.measure, "env_options": options}
         return evaluate(policy, env, entry.rollouts, job.seed, **given)  # type: ignore[arg-type]
 
@@ -104,7 +105,7 @@ def _train_and_score(job: Job) -> dict[str, Any]:
         final = score(policy)
         if not np.isfinite(final.scores).all():
             raise ValueError("an episode's score is not a finite number")
-        subject = Subject(policy, factory, final, job.seed, job.demos, job.held_out)
+        subject = Subject(policy, scored, final, job.seed, job.demos, job.held_out)
         probes = {name: PROBES[name](subject) for name in entry.probes}
     return {
         "score": final.mean,

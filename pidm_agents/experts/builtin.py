@@ -1,6 +1,7 @@
 """Finding an environment's built-in demonstrators, and recording any demonstrator."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import gymnasium as gym
@@ -8,12 +9,14 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from pidm_agents.base.messages import unknown
-from pidm_agents.core.rollout import play
+from pidm_agents.core.rollout import Rollout, check_episodes, no_success_reported, play
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.tasks import id_of, opened, opened_copies, task_of
 from pidm_agents.experts.trained import shipped_expert
 from pidm_envs.contracts import Expert
+
+MAX_FAILURES = 50  # in a row, where only successes are kept
 
 
 def make_expert(env: gym.Env | str, name: str = "expert") -> Expert:
@@ -72,12 +75,16 @@ def collect(
     seed: int = 0,
     *,
     deterministic: bool | None = None,
+    successes_only: bool = False,
     progress_bar: bool = False,
 ) -> Demonstrations:
     """Record `expert`: a built-in's name, an `Expert`, a function of one observation, or a policy.
 
     With one seed, a longer recording starts with the shorter one. Unless `deterministic` says
     otherwise, an `Expert` plays with its own randomness and a policy's ``predict`` without.
+
+    With `successes_only`, it plays on until `episodes` have succeeded, by ``info["success"]`` or
+    ``info["is_success"]``, and drops the others. Fifty failures in a row are an error.
     """
     with opened(env) as made:
         source = f"simulated ({expert})" if isinstance(expert, str) else None
@@ -85,7 +92,11 @@ def collect(
             expert = make_expert(made, expert)
         if deterministic is None:
             deterministic = not isinstance(expert, Expert)
-        played = play(expert, made, episodes, seed, "collect", deterministic=deterministic, record=True)
+        check_episodes(episodes)
+        tries = episodes * MAX_FAILURES if successes_only else episodes
+        played = play(expert, made, tries, seed, "collect", deterministic=deterministic, record=True)
+        if successes_only:
+            played = islice(_successes(played), episodes)
         recorded = [
             Episode(
                 trees.stack(r.observations),
@@ -97,3 +108,19 @@ def collect(
             for i, r in enumerate(tqdm(played, total=episodes, unit="episode", disable=not progress_bar))
         ]
         return Demonstrations(recorded, id_of(made), task_of(made), source)
+
+
+def _successes(played: Iterator[Rollout]) -> Iterator[Rollout]:
+    failures, reported = 0, False
+    for rollout in played:
+        failures = 0 if rollout.success else failures + 1
+        reported |= rollout.success is not None
+        if rollout.success:
+            yield rollout
+        elif failures == MAX_FAILURES and not reported:
+            raise no_success_reported("keeping only successes")
+        elif failures == MAX_FAILURES:
+            raise ValueError(
+                f"the demonstrator failed {MAX_FAILURES} episodes in a row; "
+                "use a better one, or keep its failures too"
+            )

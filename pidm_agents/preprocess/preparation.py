@@ -1,9 +1,11 @@
 """Feature preparation: one change of observations and actions, made to an environment and to its data alike.
 
 A suite names a preparation with ``prepare = "module:Name"``, and every agent then gets the same features.
+Where the name is of a class with arguments, ``prepare_options`` holds them.
 """
 
 import pkgutil
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -23,12 +25,65 @@ class Preparation(Protocol):
         """Recordings of the plain environment, as the wrapped one would have given them."""
 
 
-def load_preparation(name: str) -> Preparation:
-    """The preparation that ``module:Name`` names."""
+def load_preparation(name: str, /, **options: Any) -> Preparation:
+    """The preparation that ``module:Name`` names, or that it makes from `options`."""
     try:
-        return pkgutil.resolve_name(name)
+        found = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise ValueError(f"cannot find the preparation {name!r} ({error}); name it as module:Name") from error
+    if not (options or (isinstance(found, type) and found.__init__ is not object.__init__)):
+        return found
+    try:
+        return found(**options)
+    except TypeError as error:
+        raise ValueError(f"the preparation {name!r} cannot be made from prepare_options: {error}") from error
+
+
+class Rearranged:
+    """A flat observation in another order and other units, to show that an agent assumes neither.
+
+    Each of `blocks` is ``[start, stop, factor]``: those columns, multiplied by the factor, come next.
+    Together they hold each column once.
+    """
+
+    def __init__(self, blocks: Sequence[Sequence[Any]]) -> None:
+        columns, factors = [], []
+        for block in blocks:
+            match block:
+                case [int(start), int(stop), int(factor) | float(factor)] if start < stop and factor > 0:
+                    columns += range(start, stop)
+                    factors += [factor] * (stop - start)
+                case _:
+                    raise ValueError(f"a block is [start, stop, factor], as in [0, 3, 1000], not {block!r}")
+        self._columns, self._factors = columns, np.array(factors)
+
+    def wrap(self, env: gym.Env) -> gym.Env:
+        space = env.observation_space
+        if not isinstance(space, gym.spaces.Box) or space.dtype is None or space.dtype.kind != "f":
+            raise ValueError(f"only a Box of floats can be rearranged, not {space}")
+        self._check(space.shape)
+        changed = gym.spaces.Box(self._apply(space.low), self._apply(space.high), dtype=space.dtype.type)
+        return _ChangedObservation(env, self._apply, changed)
+
+    def convert(self, demos: Demonstrations) -> Demonstrations:
+        self._check(np.shape(demos[0].observations)[1:])
+        return replace(demos, episodes=[replace(e, observations=self._apply(e.observations)) for e in demos])
+
+    def _apply(self, observations: np.ndarray) -> np.ndarray:
+        return (observations[..., self._columns] * self._factors).astype(observations.dtype)
+
+    def _check(self, shape: tuple[int, ...]) -> None:
+        if len(shape) != 1 or sorted(self._columns) != list(range(shape[0])):
+            raise ValueError(f"the blocks must hold each column of a flat observation once; its shape is {shape}")
+
+
+class _ChangedObservation(gym.ObservationWrapper):
+    def __init__(self, env: gym.Env, change: Callable[[np.ndarray], np.ndarray], space: gym.Space) -> None:
+        super().__init__(env)
+        self._change, self.observation_space = change, space
+
+    def observation(self, observation: np.ndarray) -> np.ndarray:
+        return self._change(observation)
 
 
 class PushT:

@@ -51,7 +51,7 @@ def scores(results: Results) -> Iterator[Block]:
     envs = blocks.groups(results.scored, "env")
     if len(envs) > MAX_PANELS:
         envs = {name: rows for name, rows in envs.items() if rows.demos.any()}
-    if not envs:
+    if not envs or (len(envs) > 3 and any(section["kind"] == "tasks" for section in results.run["sections"])):
         return
     yield Heading("Scores")
     yield Text(
@@ -97,6 +97,8 @@ def method(results: Results) -> Iterator[Block]:
     for name, entry in run["envs"].items():
         if name in played or len(run["envs"]) <= MAX_PANELS:
             made = " ".join([entry["id"], _pairs(entry["options"])]).strip()
+            if entry.get("eval_options"):
+                made += f"; scored with {_pairs(entry['eval_options'])}"
             data = " / ".join(played.get(name, "–"))
             rows.append(
                 [short_name(name), made, data, f"{entry['measure']}, {counted(entry['rollouts'], 'rollout')}"]

@@ -13,7 +13,7 @@ import matplotlib
 from pidm_agents.data.files import atomic_write
 from pidm_agents.experiments.spec import Section
 from pidm_agents.experiments.store import Results
-from pidm_agents.reports import bandit, context, efficiency, milestones, overview, scaled
+from pidm_agents.reports import bandit, context, efficiency, milestones, overview, scaled, tasks
 from pidm_agents.reports.blocks import Block, Film, Heading, Picture, Table, Text
 
 SECTIONS: dict[str, Callable[[Results, Section], Iterator[Block]]] = {
@@ -23,6 +23,7 @@ SECTIONS: dict[str, Callable[[Results, Section], Iterator[Block]]] = {
     "bandit": bandit.bandit,
     "context": context.context,
     "milestones": milestones.milestones,
+    "tasks": tasks.tasks,
 }
 CSV_COLUMNS = ["env", "agent", "demos", "seed", "score", "best_checkpoint_score", "return", "status", "error"]
 

@@ -10,16 +10,16 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import EzPickle
 
-from pidm_envs.arguments import check_amount, check_choice, check_integer, read_sticks
+from pidm_envs.arguments import check_amount, check_choice, check_integer
+from pidm_envs.arms.base import ArmTask
 from pidm_envs.arms.disturbances import SmoothNoise, loose_object, move_object
 from pidm_envs.arms.sawyer import make_sawyer, task_names
-from pidm_envs.contracts import SCORE, SUCCESS
+from pidm_envs.contracts import SUCCESS
 
-AFTER_SUCCESS = 10  # steps
 MOVE_AT = 10  # steps into the episode
 
 
-class MetaWorld(gym.Env, EzPickle):
+class MetaWorld(ArmTask, EzPickle):
     """One Meta-World `task`, with the goal shown and the positions drawn anew from each reset's seed.
 
     The observation is the hand (0:3), the gripper's opening (3), two objects as position and quaternion
@@ -54,66 +54,39 @@ class MetaWorld(gym.Env, EzPickle):
         check_amount("action_noise", action_noise, 10)
         check_amount("move_object", move_object, 0.5)
         check_integer("image_size", image_size, 16, 2048)
-        check_choice("render_mode", render_mode, [None, *self.metadata["render_modes"]])
+        super().__init__(4, render_mode)
         if task not in (names := task_names()):
             close = difflib.get_close_matches(str(task), names, 3)
             raise ValueError(f"Meta-World has no task {task!r}; try {', '.join(close or names)}")
-        self.task, self.render_mode = task, render_mode
-        self.action_noise, self.move_object = action_noise, move_object
+        self.task, self.action_noise, self.move_object = task, action_noise, move_object
         self.experts = {"expert": partial(Script, task)}
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (39,), np.float64)
-        self.action_space = gym.spaces.Box(-1.0, 1.0, (4,), np.float32)
-        self._sawyer = make_sawyer(
+        self._simulator = make_sawyer(
             task, render_mode=render_mode, camera_name=camera, width=image_size, height=image_size
         )
-        model = self._sawyer.model
+        model = self._simulator.model
         check_choice("camera", camera, [model.camera(i).name for i in range(model.ncam)])
         self._loose = loose_object(model)
         if move_object and self._loose is None:
             raise ValueError(f"{task} has no loose object, so move_object must be 0")
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
-        """Draw new places for the objects and the goal."""
-        if options:
-            raise ValueError(f"unknown reset option {next(iter(options))!r}; Meta-World has none")
-        super().reset(seed=seed)
+    def _begin(self) -> np.ndarray:
         places, noise, self._directions = map(np.random.default_rng, self.np_random.integers(2**63, size=3))
-        self._noise = SmoothNoise(self.action_noise, 3, noise)
-        self._steps, self._moved = 0, False
-        self._succeeded_at: int | None = None
-        return self._sawyer.restart(places), self._info(False)
+        self._noise, self._moved = SmoothNoise(self.action_noise, 3, noise), False
+        observation: np.ndarray = self._simulator.restart(places)
+        return observation
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        """Play 12.5 ms. The action is clipped to [-1, 1]."""
-        command, sawyer = np.array(read_sticks(action, 4)), self._sawyer
+    def _advance(self, action: np.ndarray) -> tuple[np.ndarray, float, bool]:
         if self.action_noise:
-            command[:3] = np.clip(command[:3] + self._noise.draw(), -1, 1)
+            action[:3] = np.clip(action[:3] + self._noise.draw(), -1, 1)
         if self.move_object and self._steps == MOVE_AT and self._loose is not None:
-            self._moved = move_object(
-                sawyer.model, sawyer.data, self._loose, self.move_object, self._directions
-            )
-        observation, reward, _, _, info = sawyer.step(command)
-        self._steps += 1
-        if info[SUCCESS] and self._succeeded_at is None:
-            self._succeeded_at = self._steps
-        terminated = self._succeeded_at is not None and self._steps >= self._succeeded_at + AFTER_SUCCESS
-        return observation, float(reward), terminated, False, self._info(bool(info[SUCCESS]))
-
-    def render(self) -> Any:
-        """The camera's view."""
-        if self.render_mode is None:
-            gym.logger.warn("render() draws nothing unless the environment is made with a render_mode")
-            return None
-        return np.ascontiguousarray(self._sawyer.render())
-
-    def close(self) -> None:
-        """Free the renderer."""
-        self._sawyer.close()
+            model, data = self._simulator.model, self._simulator.data
+            self._moved = move_object(model, data, self._loose, self.move_object, self._directions)
+        observation, reward, _, _, info = self._simulator.step(action)
+        return observation, reward, info[SUCCESS]
 
     def _info(self, success: bool) -> dict[str, Any]:
-        return {SUCCESS: success, SCORE: float(self._succeeded_at is not None), "object_moved": self._moved}
+        return super()._info(success) | {"object_moved": self._moved}
 
 
 class Script:
