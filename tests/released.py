@@ -119,6 +119,11 @@ def actions(policy, case, deterministic=True):
     return taken
 
 
+def share_alike(case):
+    """Of its actions, on any processor. Some frames of one case are identical, and rounding picks one."""
+    return 0.9 if case == "pidm-shift" else 1
+
+
 def scores(policy, case):
     return evaluate(policy, make_env(CASES[case][1]), 2, seed=1).scores.tolist()
 

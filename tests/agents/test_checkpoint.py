@@ -6,13 +6,16 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+import released
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from pidm_agents import BC, PIDM, NearestNeighbor, collect, load_agent
 from pidm_agents.data.tasks import Task
+from pidm_agents.io.checkpoint import read_header
 
 FIXTURES = Path(__file__).parent / "fixtures"
+VERSION_2 = json.loads((FIXTURES / "version2" / "actions.json").read_text())
 
 
 @pytest.fixture
@@ -44,6 +47,32 @@ def test_a_version_1_file_that_reads_images_still_gives_its_actions():
         stripes = (7 * np.indices((32, 32, 3)).sum(axis=0) + 40 * step).astype(np.uint8)
         action, state = agent.predict(stripes, state)
         assert action == pytest.approx([expected], abs=1e-4)
+
+
+@pytest.mark.parametrize("case", VERSION_2)
+def test_version_2_files_still_give_their_actions(case):
+    path = FIXTURES / "version2" / f"{case}.pidm"
+    assert read_header(path)["version"] == 2
+    close = np.isclose(released.actions(load_agent(path), case), VERSION_2[case], atol=1e-3)
+    assert close.mean() >= released.share_alike(case)
+
+
+@pytest.mark.parametrize("case", ["pidm-maze", "pidm-force", "pidm-tracking", "pidm-paper", "pidm-shift"])
+def test_a_version_1_file_gets_its_design_and_is_saved_as_version_2(case, tmp_path):
+    old = load_agent(released.FOLDER / f"{case}.pidm")
+    assert old.settings == released.untrained(case).settings
+    old.save(tmp_path / "a.pidm")
+    assert read_header(tmp_path / "a.pidm")["version"] == 2
+    assert released.actions(load_agent(tmp_path / "a.pidm"), case) == released.actions(old, case)
+
+
+def test_a_whole_file_is_not_blamed_for_other_faults(saved, monkeypatch):
+    for device in ("abacus", None):
+        with pytest.raises(ValueError, match=f"^device '{device}' is not available"):
+            load_agent(saved[1], device=device)
+    monkeypatch.setattr(PIDM, "build_policy", lambda self: None)
+    with pytest.raises(ValueError, match=r"cannot build the 'pidm' agent.*TypeError.*positional argument"):
+        load_agent(saved[1])
 
 
 @pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.999])

@@ -22,8 +22,7 @@ def assert_as_recorded(agent, case, tolerance):
     }
     for key, values in found.items():
         close = np.isclose(values, RECORDED[case][key], rtol=tolerance, atol=tolerance)
-        # Some of that case's frames are identical, and the processor's rounding chooses among them.
-        assert close.mean() >= (0.9 if case == "pidm-shift" else 1), key
+        assert close.mean() >= released.share_alike(case), key
 
 
 @pytest.mark.parametrize("case", CASES)
