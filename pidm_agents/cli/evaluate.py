@@ -1,4 +1,4 @@
-"""``pidm eval``: score a checkpoint or a built-in demonstrator."""
+"""``pidm eval``: score a checkpoint, an exported file or a built-in demonstrator."""
 
 import warnings
 from pathlib import Path
@@ -7,11 +7,13 @@ from typing import Annotated, Any
 import typer
 
 from pidm_agents.cli.options import EnvArgs, JsonFlag, Measure, Seed, emit, parse_pairs, show_progress
-from pidm_agents.cli.train import DEFAULT_CHECKPOINT, Device, Trust
+from pidm_agents.cli.train import DEFAULT_CHECKPOINT, Device, MovedEncoder, Trust
 
 
 def evaluate(
-    checkpoint: Annotated[Path, typer.Argument(help="A file from `pidm train`.")] = DEFAULT_CHECKPOINT,
+    checkpoint: Annotated[
+        Path, typer.Argument(help="A file from `pidm train`, or an .onnx from `pidm export`.")
+    ] = DEFAULT_CHECKPOINT,
     env_id: Annotated[
         str | None, typer.Option("--env", help="A Gymnasium id or module:Id, if not the one it learned on.")
     ] = None,
@@ -24,7 +26,7 @@ def evaluate(
     measure: Measure = "task",
     stochastic: Annotated[bool, typer.Option("--stochastic", help="Sample actions.")] = False,
     device: Device = "cpu",
-    encoder: Annotated[str | None, typer.Option(help="Where its image encoder is now, if moved.")] = None,
+    encoder: MovedEncoder = None,
     trust: Trust = False,
     seed: Seed = 0,
     as_json: JsonFlag = False,
@@ -34,9 +36,7 @@ def evaluate(
     from pidm_agents.data.tasks import make_env
 
     options = parse_pairs(env_args)
-    loading: dict[str, Any] = {"encoder": encoder} if encoder else {}
-    loading |= {"device": device, "trust_remote_code": trust}
-    policy: Any = None if expert else pidm_agents.load_agent(checkpoint, **loading)
+    policy: Any = None if expert else _load(checkpoint, device, encoder, trust)
     task = getattr(policy, "task", None)
     learned_on = getattr(task, "env_id", None)
     if learned_on and (env_id or learned_on).split(":")[-1] == learned_on.split(":")[-1]:
@@ -73,3 +73,16 @@ def evaluate(
             save_gif(gif, policy, env, **played)
         text += f"\nAn episode from the first start is in {gif}"
     emit({"env": env_id, **result.to_json(), "gif": gif}, text, as_json)
+
+
+def _load(path: Path, device: str, encoder: str | None, trust: bool) -> Any:
+    import pidm_agents
+
+    if path.suffix.lower() != ".onnx":
+        moved = {"encoder": encoder} if encoder else {}
+        return pidm_agents.load_agent(path, device=device, trust_remote_code=trust, **moved)
+    if encoder or device not in ("cpu", "auto"):
+        raise ValueError(
+            "an ONNX file holds its encoder and runs on the CPU; leave out --encoder and --device"
+        )
+    return pidm_agents.load_onnx(path)

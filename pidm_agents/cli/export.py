@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from pidm_agents.cli.options import JsonFlag, emit
+from pidm_agents.cli.train import MovedEncoder, Trust
 
 
 def export(
@@ -15,19 +16,22 @@ def export(
         Path | None, typer.Option(help="The ONNX file. By default, the checkpoint's name with .onnx.")
     ] = None,
     as_json: JsonFlag = False,
+    encoder: MovedEncoder = None,
+    trust: Trust = False,
 ) -> None:
     """Write an agent, with its scaling and predictor, as one ONNX file, and check it under onnxruntime."""
     from pidm_agents.core.agent import load_agent
     from pidm_agents.export import export_onnx, refuse_own_parts
-    from pidm_agents.io.checkpoint import read_checkpoint
+    from pidm_agents.io.checkpoint import read_header
 
-    refuse_own_parts(read_checkpoint(checkpoint)[0].get("own_parts", {}))
+    refuse_own_parts(read_header(checkpoint).get("own_parts", {}))
     out = (out or checkpoint.with_suffix(".onnx")).expanduser()
     if out.exists() and out.samefile(checkpoint.expanduser()):
         raise ValueError(f"{out} is the checkpoint itself; give --out another name")
     if out.exists() and out.suffix.lower() != ".onnx":
         raise FileExistsError(f"{out} exists and is not an ONNX file; give --out another name")
-    result = export_onnx(load_agent(checkpoint), out)
+    moved = {"encoder": encoder} if encoder else {}
+    result = export_onnx(load_agent(checkpoint, trust_remote_code=trust, **moved), out)
     inputs, outputs = (
         ", ".join(f"{name} ({', '.join(['batch', *map(str, shape)])})" for name, shape in shapes.items())
         for shapes in (result.inputs, result.outputs)

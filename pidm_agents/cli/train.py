@@ -19,6 +19,7 @@ Subset = Annotated[
     int | None, typer.Option("--episodes", min=1, help="Learn from this many, drawn at random.")
 ]
 Device = Annotated[str, typer.Option(help="cpu, cuda or auto.")]
+MovedEncoder = Annotated[str | None, typer.Option(help="Where its image encoder is now, if moved.")]
 Trust = Annotated[bool, typer.Option("--trust-remote-code", help="Let an image encoder run its own code.")]
 
 

@@ -43,6 +43,7 @@ class Graph(nn.Module):
         state = self.policy.initial_state(TRACED_BATCH)
         self.state = {name: self.actions if name == LAST_ACTIONS else state[name] for name in in_order(state)}
         self.carried = state_outputs(list(self.state))
+        self.optional = OPTIONAL in state and state[OPTIONAL].ndim == 1
         self.inputs = self.parts | self.state
         self.outputs = {ACTIONS: self.actions} | {out: state[name] for name, out in self.carried.items()}
 
@@ -54,7 +55,7 @@ class Graph(nn.Module):
 
         observation = torch.cat([flat(name) for name in self.parts], dim=1)
         state = {name: flat(name) if name == LAST_ACTIONS else given[name] for name in self.state}
-        if OPTIONAL in state:  # its default is of one episode
+        if self.optional:  # its default is of one episode
             state[OPTIONAL] = state[OPTIONAL] + torch.zeros_like(observation[:, 0], dtype=torch.long)
         actions, state = self.policy.step(observation, state)
         actions = actions.reshape(-1, *map(int, self.actions.shape[1:])).to(self.actions.dtype)
@@ -87,7 +88,7 @@ class Graph(nn.Module):
             sizes = self.outputs[output.name].shape[1:]
             for axis, size in zip(output.type.tensor_type.shape.dim[1:], sizes, strict=True):
                 axis.dim_value = size
-        if OPTIONAL in self.state:  # a default makes the input optional, as `state` is for `predict`
+        if self.optional:  # a default makes the input optional, as `state` is for `predict`
             model.graph.initializer.append(
                 onnx.numpy_helper.from_array(self.state[OPTIONAL][:1].numpy(), OPTIONAL)
             )

@@ -19,7 +19,7 @@ PIXELS, OWN = "pixels", "own"
 NICKNAMES = {"theia": "theaiinstitute/theia-base-patch16-224-cddsv"}
 THUMBNAIL = 16  # pixels a side
 LARGEST = 224  # pixels a side that a model is shown, unless the user asks for more
-GRID = 2  # a model's last features are averaged over this many cells a side, as control needs places
+GRID = 2  # a model's last features are averaged over this many cells a side, to keep the layout
 IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
 
 
@@ -135,7 +135,7 @@ class HubEncoder(Encoder):
                 "or the name or folder of a Hugging Face vision model with safetensors weights"
             ) from error
         self.model = getattr(model, "vision_model", model).to(device).eval().requires_grad_(False)
-        self.takes = inspect.signature(self.model.forward).parameters
+        self.takes = set(inspect.signature(self.model.forward).parameters)
         if "pixel_values" not in self.takes and not hasattr(self.model, "forward_feature"):
             raise ValueError(f"{name!r} is a {type(model).__name__}, which takes no pictures")
         scaling = IMAGENET

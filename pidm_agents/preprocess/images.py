@@ -35,6 +35,8 @@ class Camera(BufferModule):
     def __init__(self, space: spaces.Box, encoder: Encoder) -> None:
         super().__init__("mean", "basis", "answer")
         self.reader, self.encoder = ImageReader(space), encoder
+        picture = np.random.default_rng(0).random((1, *space.shape)) * self.reader.white
+        self.answer_now = self.embed(torch.from_numpy(picture), "a trial picture")
 
     def pictures(self, pixels: Tensor) -> Tensor:
         """Frames, or their rows, as encoders take them."""
@@ -85,11 +87,6 @@ class Camera(BufferModule):
     def forward(self, embeddings: Tensor) -> Tensor:
         """(N, D) to (N, components), whose mean square is 1 in the demonstrations."""
         return (embeddings.to(self.mean) - self.mean) @ self.basis
-
-    @cached_property
-    def answer_now(self) -> Tensor:
-        picture = np.random.default_rng(0).random((1, *self.reader.shape)) * self.reader.white
-        return self.embed(torch.from_numpy(picture), "a trial picture")
 
     @cached_property
     def _identity(self) -> str:

@@ -1,11 +1,13 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from pidm_agents import NearestNeighbor, load_agent
+from pidm_agents import NearestNeighbor, load_agent, load_onnx
+from pidm_agents.cli.main import main
 
 REMOTE = """
 import pathlib, torch, transformers
@@ -87,21 +89,35 @@ def transformers():
     return pytest.importorskip("transformers")
 
 
-@pytest.mark.parametrize("family", ["ResNet", "ViT"])
-def test_a_checkpoint_names_its_model_and_finds_it_after_a_move(transformers, family, pan_demos, tmp_path):
+@pytest.fixture(params=["ResNet", "ViT"])
+def checkpoint(request, transformers, pan_demos, tmp_path):
+    """Of an agent whose encoder is a tiny model in the folder ``model`` beside it."""
     sizes = {
         "ResNet": {"embedding_size": 4, "hidden_sizes": [8], "depths": [1]},
         "ViT": {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8},
-    }[family]
+    }[family := request.param]
+    torch.manual_seed(0)
     model = getattr(transformers, f"{family}Model")(getattr(transformers, f"{family}Config")(**sizes))
     model.save_pretrained(tmp_path / "model")
     path = tmp_path / "agent.pidm"
     NearestNeighbor("Pan-v0", pan_demos[:1], encoder=tmp_path / "model").learn().save(path)
-    assert copies_actions(load_agent(path), pan_demos)
+    return path
+
+
+def test_a_model_is_exported_with_the_agent(checkpoint, pan_demos, tmp_path):
+    pytest.importorskip("onnxruntime")
+    moved = (tmp_path / "model").rename(tmp_path / "moved")
+    assert main(["export", str(checkpoint), "--encoder", str(moved)]) == 0
+    shutil.rmtree(moved)
+    assert copies_actions(load_onnx(tmp_path / "agent.onnx"), pan_demos)
+
+
+def test_a_checkpoint_names_its_model_and_finds_it_after_a_move(checkpoint, pan_demos, tmp_path):
+    assert copies_actions(load_agent(checkpoint), pan_demos)
     (tmp_path / "model").rename(tmp_path / "moved")
     with pytest.raises(ValueError, match="cannot load the encoder"):
-        load_agent(path)
-    assert copies_actions(load_agent(path, encoder=tmp_path / "moved"), pan_demos)
+        load_agent(checkpoint)
+    assert copies_actions(load_agent(checkpoint, encoder=tmp_path / "moved"), pan_demos)
 
 
 def test_pickled_weights_are_never_read(transformers, pan_demos, tmp_path):
