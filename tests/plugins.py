@@ -29,3 +29,10 @@ def install(example_name, site_folder) -> None:
             source,
         ]
         subprocess.run(command, check=True, timeout=240)
+
+
+def declare(site_folder, entry_points) -> None:
+    """Put a package in `site_folder` that has nothing but this text as its entry points."""
+    (info := Path(site_folder, "declared-1.dist-info")).mkdir()
+    (info / "METADATA").write_text("Name: declared\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(entry_points)

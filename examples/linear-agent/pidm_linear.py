@@ -1,31 +1,48 @@
-"""The least that an agent needs: a constructor, `learn` and `predict`. It inherits nothing from pidm."""
+"""An agent on pidm's shared pipeline, which gives it scaling, histories, images, checkpoints and export."""
 
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pidm_agents import Agent, FeaturePolicy
+from pidm_agents.core.policy import Inputs, State
+from pidm_agents.data.dataset import Dataset
+from pidm_agents.nn.training import Monitor
+from pidm_agents.preprocess.actions import ActionHead
+from pidm_agents.preprocess.features import Features
+from pidm_agents.preprocess.settings import Settings
 
 
-class LinearAgent:
-    """Ridge regression from the observation to a continuous action."""
+@dataclass(frozen=True)
+class LinearSettings(Settings):
+    ridge: float = 1e-3
+    """The penalty on squared weights."""
 
-    def __init__(self, env: Any, demos: Any, seed: int = 0, ridge: float = 1e-3) -> None:
-        self.space, self.demos, self.ridge = env.action_space, demos, ridge
 
-    def learn(self) -> "LinearAgent":
+class LinearPolicy(FeaturePolicy):
+    def __init__(self, features: Features, actions: ActionHead) -> None:
+        super().__init__(features, actions)
+        self.layer = nn.Linear(features.width, actions.width)
+
+    def decide(self, inputs: Inputs, state: State) -> tuple[Tensor, State]:
+        return self.layer(inputs.features), {}  # it adds nothing to the episode's state
+
+
+class LinearAgent(Agent[LinearSettings]):
+    """Ridge regression from the observation to the action."""
+
+    settings_class = LinearSettings
+    policy: LinearPolicy
+
+    def build_policy(self, features: Features, actions: ActionHead) -> LinearPolicy:
+        return LinearPolicy(features, actions)
+
+    @torch.no_grad()
+    def fit(self, dataset: Dataset, monitor: Monitor) -> None:
         # An episode may end with one more observation than it has actions.
-        seen = np.concatenate([episode.observations[: len(episode)] for episode in self.demos])
-        self.centre, self.spread = seen.mean(axis=0), seen.std(axis=0) + 1e-6
-        inputs = self._inputs(seen)
-        gram = inputs.T @ inputs + self.ridge * len(inputs) * np.eye(inputs.shape[1])
-        self.weights = np.linalg.solve(gram, inputs.T @ np.concatenate(self.demos.actions))
-        return self
-
-    def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
-    ) -> tuple[np.ndarray, None]:
-        """The action for one observation or for a batch."""
-        return np.clip(self._inputs(observation) @ self.weights, self.space.low, self.space.high), None
-
-    def _inputs(self, observations: np.ndarray) -> np.ndarray:
-        scaled = (observations - self.centre) / self.spread
-        return np.concatenate([scaled, np.ones_like(scaled[..., :1])], axis=-1)
+        states, targets = (part[dataset.acted] for part in self.policy.read(dataset))
+        inputs = nn.functional.pad(states, (0, 1), value=1.0)
+        penalty = self.settings.ridge * len(inputs) * torch.eye(inputs.shape[1]).to(inputs)
+        weights = torch.linalg.solve(inputs.T @ inputs + penalty, inputs.T @ targets)
+        self.policy.layer.load_state_dict({"weight": weights[:-1].T, "bias": weights[-1]})

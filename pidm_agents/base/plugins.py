@@ -69,6 +69,14 @@ class Registry:
             raise PluginError(f"the {self.kind} {name!r} ({path}) must be {self.expected}")
         return item
 
+    def unavailable(self, name: str) -> str | None:
+        """Why `name` cannot be used here, such as a broken plug-in or a missing extra; `None` if it can."""
+        try:
+            getattr(self.load(name), "check_installed", lambda: None)()
+        except ImportError as error:
+            return str(error)
+        return None
+
     def name_of(self, kind: type) -> str | None:
         """The name of the class `kind`, if it has one."""
         path = f"{kind.__module__}:{kind.__qualname__}"

@@ -4,45 +4,48 @@ from pidm_agents.cli.options import JsonFlag, columns, emit
 
 
 def list_all(as_json: JsonFlag = False) -> None:
-    """Show the environments, agents, file formats and benchmark suites."""
+    """Show the environments, agents, PIDM's designs and predictors, file formats and benchmark suites."""
     import gymnasium as gym
 
-    from pidm_agents.core import registry
-    from pidm_agents.data.formats import registry as formats
+    from pidm_agents.algorithms.pidm.designs import DESIGNS
+    from pidm_agents.algorithms.pidm.predictors import PREDICTORS, list_predictors
+    from pidm_agents.core.registry import AGENTS
+    from pidm_agents.data.formats.registry import FORMATS
     from pidm_agents.experiments.spec import list_suites, load_suite
 
-    envs = [name for name in gym.registry if name.startswith("PIDM-")]
-    agents = {name: registry.unavailable(name) for name in registry.list_agents()}
-    broken = {name: reason for name in formats.list_formats() if (reason := formats.unavailable(name))}
-    suites = {name: load_suite(name).description.splitlines()[0] for name in list_suites()}
-    lines = [
-        "Environments",
-        *(f"  {name}" for name in envs),
-        "\nAgents",
-        columns([["", name, f"unavailable: {reason}" if reason else ""] for name, reason in agents.items()]),
-        "\nFormats",
-        columns(
-            [
-                ["", name, f"unavailable: {broken[name]}" if name in broken else _about(name)]
-                for name in formats.list_formats()
-            ]
-        ),
-        "\nSuites",
-        columns([["", name, about] for name, about in suites.items()]),
-    ]
-    unavailable = {name: reason for name, reason in agents.items() if reason}
-    result = {
-        "environments": envs,
-        "agents": list(agents),
-        "unavailable": unavailable,
-        "formats": formats.list_formats(),
-        "unavailable_formats": broken,
-        "suites": list(suites),
+    names = {
+        "environments": [name for name in gym.registry if name.startswith("PIDM-")],
+        "agents": AGENTS.names(),
+        "designs": list(DESIGNS),
+        "predictors": list_predictors(),
+        "formats": FORMATS.names(),
+        "suites": list_suites(),
     }
-    emit(result, "\n".join(lines), as_json)
+    broken = {
+        group: {name: reason for name in names[group] if (reason := registry.unavailable(name))}
+        for group, registry in (("agents", AGENTS), ("predictors", PREDICTORS), ("formats", FORMATS))
+    }
+
+    def about(group: str, name: str) -> str:
+        if reason := broken.get(group, {}).get(name):
+            return f"unavailable: {reason}"
+        if group == "designs":
+            return ", ".join(f"{key}={DESIGNS[name][key]}" for key in ("predictor", "steering", "idm_input"))
+        if group == "suites":
+            return load_suite(name).description.splitlines()[0]
+        return _about_format(name) if group == "formats" else ""
+
+    sections = (
+        f"{group.title()}\n{columns([['', name, about(group, name)] for name in own])}"
+        for group, own in names.items()
+    )
+    reasons = {
+        "unavailable" if group == "agents" else f"unavailable_{group}": it for group, it in broken.items()
+    }
+    emit(names | reasons, "\n\n".join(sections), as_json)
 
 
-def _about(name: str) -> str:
+def _about_format(name: str) -> str:
     from pidm_agents.data.formats.registry import get_format, suffixes_of
 
     form = get_format(name)

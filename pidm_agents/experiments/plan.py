@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from pidm_agents.algorithms.pidm.predictors import PREDICTORS
 from pidm_agents.base.plugins import PluginError
 from pidm_agents.base.seeding import derive
 from pidm_agents.core import registry
@@ -18,6 +19,7 @@ from pidm_agents.data.tasks import make_env
 from pidm_agents.experiments.fingerprint import fingerprint
 from pidm_agents.experiments.pools import Pool, load_pool
 from pidm_agents.experiments.probes import HELD_OUT
+from pidm_agents.experiments.registered import pack
 from pidm_agents.experiments.spec import MAX_TRIALS, REFERENCES, AgentEntry, EnvEntry, Suite
 from pidm_agents.experiments.trial import Job
 
@@ -61,7 +63,7 @@ class Trial:
     def job(self) -> Job:
         """What a worker is sent."""
         agent, settings = self.player.agent, self.player.settings
-        registered = registry.AGENTS.registered.get(agent), gym.registry.get(self.entry.id)
+        registered = registry.AGENTS.registered.get(agent), gym.registry.get(self.entry.id), pack()
         return Job(
             self.entry, agent, settings, self.seed, self.demonstrations(), self.held_out(), *registered
         )
@@ -146,6 +148,7 @@ def _describe(label: str, player: AgentEntry) -> tuple[dict[str, Any], bool]:
         return described, False
     try:
         kind = registry.agent_class(player.agent)
+        described |= _predictor_source(getattr(kind, "keywords", {}) | player.settings)
     except PluginError:
         return described, True  # its trials fail and say why; the others go on
     if player.agent not in registry.BUILT_IN:
@@ -161,7 +164,16 @@ def _describe(label: str, player: AgentEntry) -> tuple[dict[str, Any], bool]:
             full = asdict(kind.configure(**settings))
         except ValueError as error:
             raise ValueError(f"agent {label}: {error}") from error
+        described |= _predictor_source(full)  # a preset or a subclass may name one
         described["settings"] = full | {
             key: player.settings[key] for key in player.settings.keys() - settings
         }
     return json.loads(canonical(described)), getattr(kind, "needs_demos", True)
+
+
+def _predictor_source(settings: Mapping[str, Any]) -> dict[str, str]:
+    """The fingerprint of the predictor that `settings` name, unless it is one of ours."""
+    name = settings.get("predictor")
+    if name not in PREDICTORS.names() or name in PREDICTORS.built_in:
+        return {}
+    return {"predictor_source": fingerprint(PREDICTORS.load(name))}

@@ -120,14 +120,14 @@ class Suite:
         """The suite narrowed or extended. A new environment is named by id, a new agent as registered."""
         given = {"demos": demos, "seeds": seeds, "rollouts": rollouts}
         changes: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-        places = dict(self.envs)
+        entries = dict(self.envs)
         if envs is not None:
-            places = {name: entry for word in _listed(envs) for name, entry in self._find_envs(word).items()}
+            entries = {name: entry for word in _listed(envs) for name, entry in self._find_envs(word).items()}
         players = dict(self.agents)
         if agents is not None:
             players = {name: self.agents.get(name) or AgentEntry(name) for name in _listed(agents)}
             new = tuple(players.keys() - self.agents.keys())
-            places = {n: replace(e, agents=e.agents + new) if e.agents else e for n, e in places.items()}
+            entries = {n: replace(e, agents=e.agents + new) if e.agents else e for n, e in entries.items()}
         for name, entry in players.items():
             own = {} if entry.agent in REFERENCES else dict(settings or {})
             players[name] = replace(
@@ -137,8 +137,8 @@ class Suite:
                 demos=entry.demos if demos is None else (),
                 seeds=entry.seeds if seeds is None else None,
             )
-        places = {name: replace(entry, **changes) for name, entry in places.items()}
-        return replace(self, envs=places, agents=players)
+        entries = {name: replace(entry, **changes) for name, entry in entries.items()}
+        return replace(self, envs=entries, agents=players)
 
     def _find_envs(self, word: str) -> dict[str, EnvEntry]:
         if word in self.envs:

@@ -7,7 +7,7 @@ import time
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.metadata import PackageNotFoundError, version
 from platform import python_version
@@ -26,6 +26,7 @@ from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.tasks import make_env
 from pidm_agents.experiments.probes import PROBES, Subject
 from pidm_agents.experiments.references import reference_policy
+from pidm_agents.experiments.registered import Packed, unpacked
 from pidm_agents.experiments.spec import REFERENCES, EnvEntry
 from pidm_agents.preprocess.preparation import load_preparation
 
@@ -45,13 +46,15 @@ class Job:
     held_out: Demonstrations | None = None
     agent_class: Any = None
     env_spec: Any = None
+    registered: Packed = field(default_factory=dict)
 
 
 def run_trial(job: Job) -> dict[str, Any]:
     """The trial's outcome as plain values. A failure is an outcome too."""
     with _one_at_a_time, _isolated(job.seed):
         try:
-            outcome = {"status": "ok", **_train_and_score(job)}
+            with unpacked(job.registered):
+                outcome = {"status": "ok", **_train_and_score(job)}
         except (Exception, SystemExit) as error:
             outcome = failure(f"{type(error).__name__}: {error}") | {"traceback": traceback.format_exc(-8)}
     return outcome | {"versions": _versions()}

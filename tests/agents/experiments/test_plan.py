@@ -1,9 +1,11 @@
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 
 import pytest
 
 from pidm_agents import PIDM, NearestNeighbor
+from pidm_agents.algorithms.pidm.predictors import PREDICTORS
 from pidm_agents.core import registry
 from pidm_agents.data import published
 from pidm_agents.experiments.plan import make_plan
@@ -51,6 +53,18 @@ def test_editing_an_agents_file_changes_its_keys(suite, tmp_path, monkeypatch):
         (tmp_path / "edited_agent.py").write_text(f"class Mine:\n    {body}\n")
         found.append(keys(suite(), agents=["edited_agent:Mine"]))
     assert not set(found[0].values()) & set(found[1].values())
+
+
+def test_editing_a_predictors_file_changes_its_keys(suite, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(registry.AGENTS.registered, "bound", partial(PIDM, predictor="mine"))
+    path, found = suite("[agents.bound]\n[agents.pidm]\nsettings.predictor = 'mine'"), []
+    for body in ("pass", "size = 2"):
+        source = f"from pidm_agents import Predictor\nclass Mine(Predictor):\n    {body}\n"
+        (tmp_path / "edited_predictor.py").write_text(source)
+        monkeypatch.setitem(PREDICTORS.registered, "mine", import_module("edited_predictor").Mine)
+        found.append(keys(path))
+    assert {cell[0] for cell, key in found[0].items() if found[1][cell] == key} == {"drifter"}
 
 
 def test_a_simulated_player_stands_in_and_says_so(monkeypatch, tmp_path):

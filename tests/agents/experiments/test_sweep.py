@@ -2,18 +2,22 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack, contextmanager
 from html.parser import HTMLParser
 from pathlib import Path
 
 import pandas as pd
+import plugins
 import pytest
 import toys
 
-from pidm_agents import run_suite
+from pidm_agents import Demonstrations, load_demos, run_suite
+from pidm_agents.algorithms.pidm.predictors import PREDICTORS, NearestPredictor
 from pidm_agents.cli.main import main
 from pidm_agents.core import registry
+from pidm_agents.data.formats.registry import FORMATS
 from pidm_agents.experiments.store import load_results
 from pidm_agents.reports.bench import rebuild_report
 from pidm_agents.reports.blocks import number
@@ -64,6 +68,29 @@ def test_workers_change_nothing_and_failures_stop_nothing(suite, tmp_path, monke
     alone = run_suite(path, tmp_path / "one", workers=1, agents=["drifter", "local", "pidm"]).table
     both = alone.merge(results.table, on=["agent", "demos", "seed"])
     assert len(both) == 18 and both.score_x.tolist() == both.score_y.tolist() and both.score_x.nunique() > 6
+
+
+def test_registered_predictors_and_formats_reach_the_workers(suite, tmp_path, monkeypatch):
+    class Local(NearestPredictor):
+        """Known only to this process."""
+
+    class Reading(toys.Drifter):
+        def learn(self):
+            self.action = load_demos(tmp_path / "suite.toml", format="zeros")[0].observations[0]
+
+    lock = threading.Lock()  # which cannot be pickled
+    monkeypatch.setattr(PREDICTORS, "registered", {"local": Local, "stuck": lambda seen, k: lock and seen})
+    monkeypatch.setattr(
+        FORMATS, "registered", {"zeros": lambda _: Demonstrations.from_arrays([[[0.0, 0]] * 2])}
+    )
+    monkeypatch.setitem(registry.AGENTS.registered, "reading", Reading)
+    more = "".join(
+        f'[agents.{name}]\nagent = "pidm"\nsettings = {{ predictor = "{name}", updates = 5 }}\n'
+        for name in ("local", "stuck")
+    )
+    results = run_suite(suite(more + "[agents.reading]"), tmp_path / "out", workers=1, demos=[1], seeds=1)
+    assert results.scored.agent.tolist() == ["drifter", "local", "reading"]
+    assert "the predictor 'stuck' cannot be sent to a worker" in results.failed.error.item()
 
 
 def test_a_killed_run_resumes_and_a_second_run_waits(suite, tmp_path, request):
@@ -143,18 +170,8 @@ def test_dask_gives_the_same_table_though_a_worker_is_killed(suite, tmp_path, in
 
 
 def test_the_example_plug_in_reaches_the_report_beside_a_broken_one(suite, tmp_path):
-    pytest.importorskip("hatchling")
-    site, source = (
-        tmp_path / "site",
-        shutil.copytree(TESTS.parent / "examples" / "linear-agent", tmp_path / "src"),
-    )
-    with started(
-        "pip", "install", "--no-index", "--no-deps", "--no-build-isolation", "--target", site, source
-    ) as pip:
-        assert pip.wait(240) == 0
-    (site / "bad-1.dist-info").mkdir()
-    (site / "bad-1.dist-info" / "METADATA").write_text("Name: bad\nVersion: 1\n")
-    (site / "bad-1.dist-info" / "entry_points.txt").write_text("[pidm.agents]\nbad = no_such_module:Agent\n")
+    plugins.install("linear-agent", site := tmp_path / "site")
+    plugins.declare(site, "[pidm.agents]\nbad = no_such_module:Agent\n")
     words = ["bench", suite(), "--out", tmp_path / "out", "--agents", "linear", "bad", "--demos", 3, 5]
     with started("pidm_agents", *words, "--workers", 1, path=[site]) as bench:
         assert bench.wait(240) == 1

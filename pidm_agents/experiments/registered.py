@@ -1,0 +1,52 @@
+"""Taking the predictors and formats that were registered in this process along to a worker.
+
+Any agent may use any of them, so all go. One that cannot travel fails only the trials that use it.
+"""
+
+import pickle
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NoReturn
+
+import cloudpickle
+
+from pidm_agents.algorithms.pidm.predictors import PREDICTORS
+from pidm_agents.data.formats.registry import FORMATS
+
+REGISTRIES = {registry.kind: registry for registry in (PREDICTORS, FORMATS)}
+Packed = Mapping[tuple[str, str], bytes]  # by kind and name
+
+
+def pack() -> Packed:
+    """All that is registered, each pickled alone."""
+    packed = {}
+    for kind, registry in REGISTRIES.items():
+        for name, item in registry.registered.items():
+            try:
+                packed[kind, name] = cloudpickle.dumps(item)
+            except Exception as error:  # pickling runs the object's own code
+                packed[kind, name] = pickle.dumps(partial(_refuse, kind, name, str(error)))
+    return packed
+
+
+@contextmanager
+def unpacked(packed: Packed) -> Iterator[None]:
+    """A block in which what was packed is registered. A Dask worker outlives the run, so it is undone."""
+    before = {kind: dict(registry.registered) for kind, registry in REGISTRIES.items()}
+    for (kind, name), content in packed.items():
+        try:
+            REGISTRIES[kind].registered[name] = pickle.loads(content)
+        except Exception as error:  # such as a module that this machine lacks
+            REGISTRIES[kind].registered[name] = partial(_refuse, kind, name, str(error))
+    try:
+        yield
+    finally:
+        for kind, name in packed:  # what an import has registered meanwhile stays
+            REGISTRIES[kind].registered.pop(name, None)
+        for kind, own in before.items():
+            REGISTRIES[kind].registered.update(own)
+
+
+def _refuse(kind: str, name: str, cause: str, /, *_: Any, **__: Any) -> NoReturn:
+    raise ValueError(f"the {kind} {name!r} cannot be sent to a worker ({cause}); install it as a plug-in")
