@@ -1,11 +1,10 @@
 """Downloading a published set into the user's cache."""
 
 import logging
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pooch
-from tqdm.auto import tqdm
+from tqdm.contrib.concurrent import thread_map
 
 from pidm_agents.data.published import PublishedSet, cache_dir, published_set
 
@@ -34,13 +33,10 @@ def fetch(name: str, directory: Path | None = None, *, host: str = HOST, progres
     logger = pooch.get_logger()
     level = logger.level
     logger.setLevel(logging.WARNING)  # it would print a line a file over the bar
-    pool = ThreadPoolExecutor(_CONNECTIONS)
     try:
-        done = pool.map(lambda file: _fetch_file(store, file, entry), urls)
-        for _ in tqdm(done, desc=name, total=len(urls), unit="file", disable=not progress_bar):
-            pass
+        bar = {"desc": name, "unit": "file", "disable": not progress_bar}
+        thread_map(lambda file: _fetch_file(store, file, entry), urls, max_workers=_CONNECTIONS, **bar)
     finally:
-        pool.shutdown(cancel_futures=True)
         logger.setLevel(level)
     return root / entry.path
 
