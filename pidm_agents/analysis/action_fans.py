@@ -37,7 +37,7 @@ class ActionFans:
     positions: np.ndarray  # (C, 2)
     actions: np.ndarray  # (C, 8, action features) for a future in each of `DIRECTIONS`; ids are one-hot
     deltas: np.ndarray  # (C,) the mean Δ(s) of the states that each one represents
-    planar: bool  # whether an action is two continuous numbers, which an arrow can show
+    planar: bool  # whether arrows suit: an action is two continuous numbers, and no axis is a component
 
     @property
     def variances(self) -> np.ndarray:
@@ -105,7 +105,7 @@ def action_fans(
         states[:: len(DIRECTIONS), plane],
         actions.reshape(len(members), len(DIRECTIONS), -1),
         np.array([deltas[cluster].mean() for cluster in members]),
-        categories(data.action_space)[1].tolist() == [0, 0],
+        categories(data.action_space)[1].tolist() == [0, 0] and not {*plane} & {*data.encoded.components()},
     )
 
 

@@ -62,7 +62,7 @@ def analyze(
     if images:
         from pidm_agents.analysis.forecast import view_shift_horizon
 
-        result["notes"] = [data.encoded.legend()]
+        result["notes"] = [f"{data.encoded.legend()} Components hide small moves, so Δ may be too low."]
         if view_shift_horizon(data):
             result["notes"].append("The camera moves, so PIDM steers by the view's shift, which Δ misses.")
         lines += [f"Note: {note}" for note in result["notes"]]

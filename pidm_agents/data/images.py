@@ -48,7 +48,7 @@ def in_grey(recorded: np.ndarray, side: int) -> np.ndarray:
     axis, grey = channel_axis(recorded.shape[1:]), []
     for piece in frames.pieces(recorded):
         planes = np.moveaxis(piece, axis, 0) if axis else piece[None]
-        whole = sum(plane.astype(np.float32) for plane in planes) / np.float32(len(planes))
+        whole = sum(planes, np.zeros(planes.shape[1:], np.float32)).astype(np.float32) / len(planes)
         down, across = (max(size // side, 1) for size in whole.shape[1:])
         height, width = whole.shape[1] // down, whole.shape[2] // across
         blocks = whole[:, : height * down, : width * across].reshape(-1, height, down, width, across)

@@ -1,6 +1,7 @@
 import re
 import tracemalloc
 from dataclasses import replace
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -9,6 +10,7 @@ from gymnasium import spaces
 from toys import Pan, Panner
 
 from pidm_agents import Demonstrations, collect
+from pidm_agents.analysis.action_fans import action_fans
 from pidm_agents.analysis.action_variance import action_variance
 from pidm_agents.analysis.faults import check_demos
 from pidm_agents.analysis.forecast import forecast
@@ -179,7 +181,7 @@ def test_a_space_or_a_phase_that_does_not_fit_is_refused(pan, space, match_on, m
         check_demos(pan[:1], space, None, match_on)
 
 
-def test_delta_is_of_what_the_next_frame_shows(pan):
+def test_delta_is_of_what_the_next_frame_shows():
     rng = np.random.default_rng(0)
     actions = rng.uniform(-1, 1, (600, 1))
     lefts = np.clip(100 + 3 * np.r_[0, actions.cumsum()], 0, 280).round().astype(int)
@@ -190,6 +192,13 @@ def test_delta_is_of_what_the_next_frame_shows(pan):
     ]
     assert shares[0] > 0.5
     assert abs(shares[1]) < 0.1
+
+
+def test_fans_have_no_arrows_in_the_plane_of_two_components(maze):
+    data = Transitions.of(shown(maze[0], lambda frames: {"at": frames[:, 40, :2, 0], "camera": frames}))
+    agent = SimpleNamespace(inverse_action=lambda states, futures: (futures - states)[:, :2])
+    fans = [action_fans(agent, data, action_variance(data, 5), plane, 5) for plane in ((0, 1), (2, 3))]
+    assert [each.planar for each in fans] == [True, False]
 
 
 def test_memory_stays_far_below_the_size_of_the_frames(pan):
