@@ -1,0 +1,120 @@
+"""The predictor: where the demonstrator's hand would be, had the objects lain as they do now."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pidm_agents.algorithms.pidm.relative.course import Course, Row
+from pidm_agents.geometry.rotations import cross, quaternions, size, turn_between, turned
+from pidm_agents.geometry.syntax import Point
+from pidm_agents.preprocess.buffers import BufferModule, derived
+
+
+class Moved(NamedTuple):
+    """The demonstrator's state, moved to the objects."""
+
+    gap: Tensor  # (N, 3) from the hand to where the demonstrator's would be
+    shift: Tensor  # (N, 3) what the moving adds to the demonstrator's next step
+    lost: Tensor  # (N, 1) whether the object is not where the hand should have brought it
+    hurry: Tensor | None  # (N, 1) a factor for the rows to go on, where a push is ahead or behind
+
+
+class RelativePredictor(BufferModule):
+    """Keeps the courses, one after another. An episode's *frame* is (N, 3, 3): the offset of its course, the
+    object's slip in the hand, and the course's turn as a rotation vector."""
+
+    table: Tensor  # (rows, the numbers of a `Row`)
+    links: Tensor  # (rows, 2) where another try starts, and the last row of the course
+    orientations: Tensor  # (rows, oriented points, 4) as demonstrated
+    starts: Tensor  # (courses,) first rows
+    likeness: Tensor  # (courses, points, points)
+    costs: Tensor  # (courses,)
+
+    def __init__(self, points: tuple[Point, ...]) -> None:
+        super().__init__("table", "links", "orientations", "starts", "likeness", "costs")
+        self.oriented = {i: point.angle for i, point in enumerate(points) if i and point.angle}
+        self.shapes = Row.shapes(len(points))
+        self.sizes = [math.prod(shape) for shape in self.shapes]
+
+    def fit(self, courses: list[Course], observations: Tensor) -> None:
+        """`observations` has one row for each row of the courses."""
+        sizes = np.array([len(course.steps) for course in courses])
+        starts = np.cumsum(sizes) - sizes
+        table = [np.hstack([part.reshape(len(part), -1) for part in course.rows]) for course in courses]
+        back = np.concatenate([start + course.back for start, course in zip(starts, courses, strict=True)])
+        facing = [quaternions(angle, observations) for angle in self.oriented.values()]
+        self.keep(
+            table=np.vstack(table),
+            links=np.column_stack([back, np.repeat(starts + sizes - 1, sizes)]),
+            orientations=torch.stack(facing, dim=1) if facing else torch.empty(0),
+            starts=starts,
+            likeness=np.stack([course.likeness for course in courses]),
+            costs=np.array([course.cost for course in courses]),
+        )
+
+    @derived
+    def aims(self) -> bool:
+        """Whether any course aims a push."""
+        return bool(self.row(self.starts).aim.any() or self.row(self.links[:, 1].unique()).aim.any())
+
+    @derived
+    def first_points(self) -> Tensor:
+        """(courses, points, 3)."""
+        return self.row(self.starts).points
+
+    def row(self, rows: Tensor) -> Row:
+        """The (N,) `rows` of the table."""
+        parts = self.table.index_select(0, rows).split_with_sizes(self.sizes, dim=1)
+        return Row(*(p.view(-1, *s) if len(s) > 1 else p for p, s in zip(parts, self.shapes, strict=True)))
+
+    def choose(self, points: Tensor, seen: Tensor) -> Tensor:
+        """The (N,) courses that need the least bending to fit (N, points, 3)."""
+        bends = self.likeness @ ((points[:, None] - self.first_points) * seen[:, None])
+        return (bends.square().sum(dim=(2, 3)) + self.costs).argmin(dim=1)
+
+    def move(
+        self, observation: Tensor, points: Tensor, rows: Tensor, row: Row, frame: Tensor, pace: Tensor
+    ) -> tuple[Moved, Tensor]:
+        """The state at `row`, and the next frame."""
+        offset, grip, turn = frame.unbind(1)
+        hand, anchor, slip, check = torch.bmm(row.weights, points - row.points).unbind(1)
+        left = anchor - offset
+        shift = left * torch.where(left < 0, row.less, row.more) * pace
+        offset, hurry = offset + shift, None
+        gap = offset - hand
+        if self.aims or self.oriented:
+            wanted, hurry = self._wanted_turn(observation, points, rows, row)
+            change = _shortest(wanted - turn) * (row.turn * pace)
+            turn = turn + change
+            arms = turned(row.arms, turn)
+            swing, command = (arms - row.arms).unbind(1)
+            shift = shift * (1 - row.pushing[:, :1]) + command * pace + cross(change, arms[:, 0])
+            held = row.weights[:, 2:, :1]  # whether the slip and the check are the hand's
+            gap, slip, check = gap + swing, slip - held[:, 0] * swing, check - held[:, 1] * swing
+        grip = torch.lerp(grip, slip, row.grip)
+        lost = torch.linalg.vector_norm(check, dim=1, keepdim=True) > row.slack
+        return Moved(gap + grip, shift, lost, hurry), torch.stack([offset, grip * ~lost, turn], dim=1)
+
+    def _wanted_turn(
+        self, observation: Tensor, points: Tensor, rows: Tensor, row: Row
+    ) -> tuple[Tensor, Tensor | None]:
+        """The anchor's turn from its demonstrated pose, and a push's hurry."""
+        wanted, hurry = 0 * row.less, None
+        for index, (point, angle) in enumerate(self.oriented.items()):
+            own = turn_between(self.orientations[:, index][rows], quaternions(angle, observation))
+            wanted = wanted + row.facing[:, point : point + 1] * own
+        if self.aims:
+            way = (row.plane * torch.bmm(row.aim[:, None], points)).sum(dim=2)
+            ahead, aside, length = way[:, :1], way[:, 1:], size(way)
+            wanted = wanted + cross(*row.plane.unbind(1)) * 2 * (aside / (length + ahead + 1e-20)).atan()
+            hurry = 1 + row.pushing[:, :1] * ((row.pushing[:, 1:] - length) / size(row.velocity)).clamp(-1, 2)
+        return wanted, hurry
+
+
+def _shortest(turns: Tensor) -> Tensor:
+    """Rotation vectors of at most half a turn, so that a turn near that does not flip from side to side."""
+    angle = size(turns)
+    return torch.where(angle > math.pi, turns * (1 - math.tau / angle), turns)

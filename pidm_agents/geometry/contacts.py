@@ -1,0 +1,85 @@
+"""What happens in one demonstration: which points the hand moves, when, and what they are brought to."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+MOVED, STILL = 0.03, 0.015  # of the reach: a point that goes this far was moved, and within this it rests
+NEAR = 0.6  # of the reach: the furthest that a goal lies from what is brought to it
+
+
+def lengths(vectors: np.ndarray) -> np.ndarray:
+    """Along the last axis."""
+    return np.linalg.norm(vectors, axis=-1)
+
+
+@dataclass(frozen=True)
+class Carry:
+    """`point` moves from step `start` to step `stop`: it is carried, pushed or pulled."""
+
+    point: int
+    start: int
+    stop: int
+
+
+class Contacts:
+    """`paths` is (steps, points, axes), with the hand first. `reach` is the size of a usual hand's path.
+
+    Every distance here is a share of the reach, so no unit is assumed.
+    """
+
+    def __init__(self, paths: np.ndarray, reach: float) -> None:
+        self.paths, self.reach = _bridged(paths), reach
+        self.hand = self.paths[:, 0]
+        self.present = [p for p in range(1, paths.shape[1]) if paths[:, p].any()]
+        found = (self._carry(point) for point in self.present)
+        self.carries = sorted((carry for carry in found if carry), key=lambda carry: carry.start)
+        self.resting = [p for p in self.present if p not in [carry.point for carry in self.carries]]
+
+    @cached_property
+    def deliveries(self) -> list[Carry]:
+        """The carries that end somewhere of their own, unlike a tool's. Without any, the hand's whole path."""
+        last = [c for c in self.carries if not any(c.start < other.start < c.stop for other in self.carries)]
+        return last or [Carry(0, 0, len(self.hand) - 1)]
+
+    def arrival(self, carry: Carry, goal: int) -> tuple[int, float]:
+        """When a carried point first comes as near to `goal` as it ever does, and how near that is."""
+        gaps = lengths(self.paths[carry.start :, carry.point] - self.paths[carry.start :, goal])
+        return carry.start + max(int(np.argmax(gaps <= gaps.min() + STILL * self.reach)), 1), gaps.min()
+
+    def goal(self, carry: Carry) -> int | None:
+        """The point that `carry` comes nearest to, of those that it approaches and that rest meanwhile."""
+        idle = [c.point for c in self.carries if c.stop <= carry.start or c.start > carry.stop]
+        start = self.paths[carry.start]
+        gaps = {goal: self.arrival(carry, goal)[1] for goal in self.resting + idle}
+        near = [
+            goal
+            for goal, gap in gaps.items()
+            if gap < min(NEAR * self.reach, lengths(start[carry.point] - start[goal]) - STILL * self.reach)
+        ]
+        return min(near, key=gaps.__getitem__, default=None)
+
+    def _carry(self, point: int) -> Carry | None:
+        path, gaps = self.paths[:, point], lengths(self.paths[:, point] - self.hand)
+        near = int(np.argmax(gaps <= (gaps[0] + gaps.min()) / 2))  # before this, it may settle by itself
+        noise = 2 * np.quantile(lengths(np.diff(path, 2, axis=0)), 0.25) if len(path) > 8 else 0
+        away = lengths(path[near:] - path[near])
+        if away.max() <= MOVED * self.reach + 2 * noise:
+            return None
+        still = min(STILL * self.reach + noise, away.max() / 2.5)
+        moving = np.flatnonzero(lengths(path - path[-1]) > still)
+        return Carry(point, max(near + int(np.argmax(away > still)) - 1, 1), int(moving[-1]) + 1)
+
+
+def reach_of(hands: list[np.ndarray]) -> float:
+    """The mean diagonal of the boxes around these paths."""
+    return float(np.mean([lengths(np.ptp(hand, axis=0)) for hand in hands]))
+
+
+def _bridged(paths: np.ndarray) -> np.ndarray:
+    """A point that is absent, as all zeros, stays where it was last seen, or will be first."""
+    seen = paths.any(axis=2)
+    seen[:, 0] = True
+    steps = np.maximum.accumulate(np.where(seen, np.arange(len(paths))[:, None], seen.argmax(axis=0)), axis=0)
+    return np.take_along_axis(paths, steps[:, :, None], axis=0)

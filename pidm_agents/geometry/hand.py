@@ -1,0 +1,115 @@
+"""Which actions move a point, and how: a linear model of the hand, fitted to the demonstrations.
+
+Each axis is taken to follow one action column, with some lag. One demonstration cannot fill a whole
+matrix, as it may hardly move along an axis.
+"""
+
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+from scipy.signal import lfilter
+
+from pidm_agents.data.dataset import Dataset
+
+INERTIAS = (0.0, 0.3, 0.5, 0.65, 0.75, 0.82, 0.88)  # the shares of its velocity that a hand may keep a step
+LAGS = (1, 2, 3, 5, 8)  # steps that it may trail a target by
+SAMPLE = 4000  # the first rows decide
+
+
+@dataclass(frozen=True)
+class Hand:
+    """The *command* is ``gain * action + bias``, less the position where actions are `absolute` targets.
+
+    It is in the point's own unit. Each step, the velocity becomes ``inertia * velocity + drive * command``.
+    """
+
+    actions: np.ndarray  # (axes,) the action column of each
+    gain: np.ndarray  # (axes,)
+    bias: np.ndarray  # (axes,)
+    absolute: bool
+    inertia: float
+    drive: float
+    explained: float  # the share of the motion that this accounts for
+
+    def commands(self, actions: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """(N, axes) for (N, action width) actions, taken at (N, axes) positions."""
+        return actions[:, self.actions] * self.gain + self.bias - self.absolute * positions
+
+
+class Responses:
+    """How well each action column explains the motion of each observation column."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        rows = np.flatnonzero(dataset.acted & dataset.has_future)[:SAMPLE]
+        self.dataset, self.rows = dataset, rows
+        self.breaks = np.flatnonzero(np.diff(rows) > 1) + 1
+        self.positions, self.actions = dataset.observations[rows].astype(float), dataset.actions[rows].astype(float)
+        self.moves = dataset.observations[rows + 1] - self.positions
+        self.smooth_actions = [self._smooth(self.actions, inertia) for inertia in INERTIAS]
+
+    def hand(self, columns: tuple[int, ...]) -> Hand | None:
+        """The better of the two models for the point in `columns`; `None` if it or the actions stay put."""
+        axes = list(columns)
+        if len(axes) > self.actions.shape[1] or not self.moves[:, axes].any():
+            return None
+        found = [self._stepped(axes, i) for i in range(len(INERTIAS))] + self._servoed(axes)
+        return max(found, key=lambda hand: hand.explained)
+
+    def _stepped(self, axes: list[int], index: int) -> Hand:
+        """Actions are velocities or steps."""
+        moves, smooth, inertia = self.moves[:, axes], self.smooth_actions[index], INERTIAS[index]
+        products, squares = moves.T @ smooth, np.square(smooth).sum(axis=0) + 1e-300
+        shares = products**2 / squares / (np.square(moves).sum(axis=0)[:, None] + 1e-300)
+        chosen = _assign(shares)
+        own = products[range(len(axes)), chosen] / squares[chosen]
+        # An axis that hardly moved, or that was blocked, takes the gain of the best one.
+        share = shares[range(len(axes)), chosen]
+        best = abs(own[(share * np.abs(moves).sum(axis=0) ** 0.25).argmax()]) or 1.0
+        trusted = (share > 0.8) & ((abs(own) > 3 * best) | (abs(own) < best / 3))
+        gain = np.where(trusted, own, np.where((own < 0) & (share > 0.25), -best, best))
+        explained = _explained(moves, smooth[:, chosen] * own)
+        return Hand(chosen, gain, np.zeros(len(axes)), False, inertia, 1 - inertia, explained)
+
+    def _servoed(self, axes: list[int]) -> list[Hand]:
+        """Actions are targets, which the position trails."""
+        centred = self.actions - self.actions.mean(axis=0)
+        squares, fits = np.square(centred).sum(axis=0) + 1e-300, []
+        for lag in LAGS:
+            later = self.dataset.observations[self.dataset.ahead(self.rows, lag)][:, axes].astype(float)
+            products = (later - later.mean(axis=0)).T @ centred
+            shares = products**2 / squares / (len(later) * later.var(axis=0)[:, None] + 1e-300)
+            chosen = _assign(shares)
+            gain = products[range(len(axes)), chosen] / squares[chosen]
+            bias = later.mean(axis=0) - gain * self.actions[:, chosen].mean(axis=0)
+            fits.append((_explained(later - later.mean(axis=0), centred[:, chosen] * gain), chosen, gain, bias, later))
+        share, chosen, gain, bias, later = max(fits, key=lambda fit: fit[0])
+        if share < 0.8:
+            return []
+        if _explained(later - later.mean(axis=0), self.actions[:, chosen] - later.mean(axis=0)) > 0.6:
+            gain, bias = np.ones(len(axes)), np.zeros(len(axes))  # they are in the position's own unit
+        gain = np.where(gain == 0, abs(gain).max(), gain)
+        commands, hands = self.actions[:, chosen] * gain + bias - self.positions[:, axes], []
+        for inertia in INERTIAS:
+            smooth, moves = self._smooth(commands, inertia), self.moves[:, axes]
+            rate = max(float((smooth * moves).sum() / (np.square(smooth).sum() + 1e-300)), 0)
+            explained = _explained(moves, rate * smooth)
+            hands.append(Hand(chosen, gain, bias, True, inertia, rate * (1 - inertia), explained))
+        return hands
+
+    def _smooth(self, values: np.ndarray, inertia: float) -> np.ndarray:
+        runs = np.split(values, self.breaks)
+        return np.concatenate([lfilter([1 - inertia], [1, -inertia], run, axis=0) for run in runs])
+
+
+def _assign(shares: np.ndarray) -> np.ndarray:
+    """A column for each axis. Where the data cannot tell, columns that stand in a row win."""
+    axes, width = shares.shape
+    likely = sorted({*np.argsort(-shares, axis=1)[:, :3].ravel().tolist(), *range(min(width, 5))})
+    options = np.array(list(permutations(likely, axes)))
+    in_a_row = (np.diff(options, axis=1) == 1).all(axis=1)
+    return options[(shares[range(axes), options].sum(axis=1) + 0.4 * in_a_row).argmax()]
+
+
+def _explained(values: np.ndarray, fitted: np.ndarray) -> float:
+    return float(1 - np.square(values - fitted).sum() / (np.square(values).sum() + 1e-300))

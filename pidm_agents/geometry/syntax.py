@@ -1,0 +1,151 @@
+"""The text of ``points=`` and ``angles=``, read into columns and written back in one plain form."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+from gymnasium import spaces
+
+from pidm_agents.base.messages import unknown
+from pidm_agents.data.spaces import categories, row_width
+
+WIDTHS = {"angle": 1, "rotvec": 3, "wxyz": 4, "xyzw": 4}  # of each kind of orientation
+MAX_POINTS = 16
+Columns = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Angle:
+    """An orientation: a column that wraps at its `period`, a rotation vector or a quaternion."""
+
+    columns: Columns
+    kind: str = "angle"
+    period: float = math.tau
+
+    def __str__(self) -> str:
+        period = "" if self.period == math.tau else f" period={self.period:.10g}"
+        return f"{self.kind}={_text(self.columns)}{period}"
+
+
+@dataclass(frozen=True)
+class Point:
+    """Two or three columns that hold a position."""
+
+    columns: Columns
+    angle: Angle | None = None
+
+    def __str__(self) -> str:
+        return _text(self.columns) + (f" {self.angle}" if self.angle else "")
+
+
+class Layout:
+    """Reads points and angles for the rows of `space`. `names` are a log's, one for each column."""
+
+    def __init__(self, space: spaces.Space, names: Sequence[str] = ()) -> None:
+        self.width, self.ids = row_width(space), categories(space)[1] > 0
+        self.parts = dict(_parts(space, "", 0))
+        named = {name: (i,) for i, name in enumerate(names)} if len(names) == self.width else {}
+        self.names = named | {name: columns for name, columns in self.parts.items() if name}
+
+    def points(self, given: Sequence[Any]) -> tuple[Point, ...]:
+        """The points that `given` stands for. The first is the hand."""
+        points = tuple(self._point(item) for item in given)
+        if len(points) > MAX_POINTS:
+            raise ValueError(f"there are {len(points)} points, and the limit is {MAX_POINTS}")
+        for (one, first), (other, second) in combinations(zip(given, points, strict=True), 2):
+            if shared := sorted(_used(first) & _used(second)):
+                raise ValueError(f"the points {one!r} and {other!r} overlap in column {shared[0]}")
+            if len(first.columns) != len(second.columns):
+                raise ValueError(
+                    f"the points {one!r} and {other!r} differ in width: {len(first.columns)} and "
+                    f"{len(second.columns)} columns. Give all in the plane, or all in space"
+                )
+        return points
+
+    def angles(self, given: Sequence[Any]) -> tuple[Angle, ...]:
+        """The angles that `given` stands for."""
+        angles = []
+        for item in given:
+            where, options = _split(item)
+            angles.append(self._angle(options | ({"angle": where} if where != "" else {}), f"the angle {item!r}"))
+        for (one, first), (other, second) in combinations(zip(given, angles, strict=True), 2):
+            if shared := sorted({*first.columns} & {*second.columns}):
+                raise ValueError(f"the angles {one!r} and {other!r} overlap in column {shared[0]}")
+        return tuple(angles)
+
+    def _point(self, item: Any) -> Point:
+        (where, options), what = _split(item), f"the point {item!r}"
+        point = Point(self._columns(where, what), self._angle(options, what) if options else None)
+        if len(point.columns) not in (2, 3):
+            raise ValueError(f"{what} has {len(point.columns)} columns, and a point has 2 or 3")
+        if len(_used(point)) < len(point.columns) + len(point.angle.columns if point.angle else ()):
+            raise ValueError(f"{what} uses a column twice")
+        if point.angle and len(point.columns) == 2 and point.angle.kind != "angle":
+            raise ValueError(f"{what} lies in a plane, so its orientation is one column: angle=")
+        return point
+
+    def _angle(self, options: Mapping[str, Any], what: str) -> Angle:
+        for key in options.keys() - {*WIDTHS, "period"}:
+            raise ValueError(f"{what}: " + unknown("option", key, [*WIDTHS, "period"]))
+        kinds = [key for key in options if key in WIDTHS]
+        if len(kinds) != 1 or ("period" in options and kinds != ["angle"]):
+            raise ValueError(f"{what} needs one of {'=, '.join(WIDTHS)}=, and only an angle has a period")
+        columns, text = self._columns(options[kinds[0]], what), options.get("period", str(math.tau))
+        if len(columns) != WIDTHS[kinds[0]]:
+            raise ValueError(f"{what} has {len(columns)} columns for {kinds[0]}, which takes {WIDTHS[kinds[0]]}")
+        if not re.fullmatch(r"\d*\.?\d+(e[+-]?\d\d?)?", text) or not float(text):
+            raise ValueError(f"{what} has the period {text!r}; give a number above 0, such as 360")
+        return Angle(columns, kinds[0], float(text))
+
+    def _columns(self, where: Any, what: str) -> Columns:
+        items = where if isinstance(where, tuple) else [where] if where in self.names else str(where).split(",")
+        columns = tuple(column for item in items for column in self._item(str(item).strip(), what))
+        for column in (column for column in columns if self.ids[column]):
+            raise ValueError(f"{what} has column {column}, which holds ids and not measurements")
+        return columns
+
+    def _item(self, item: str, what: str) -> Columns:
+        if item in self.names and not item.isdecimal():
+            return self.names[item]
+        keyed = re.fullmatch(r"(.+)\[(.*)\]", item)
+        name, index = keyed.groups() if keyed else ("", item)
+        span = re.fullmatch(r"\s*(-?\d{1,9})?\s*(:)?\s*(-?\d{1,9})?\s*", index)
+        if not span or not any(span.groups()) or (name and name not in self.names):
+            known = unknown("name", name or item, self.names) if self.names else f"{item!r} is not a column"
+            raise ValueError(f"{what}: {known}; columns can also be given by number, as in '0:3'")
+        within = self.names[name] if name else tuple(range(self.width))
+        start, stop = (int(span[1] or 0), int(span[3] or len(within)))
+        if not (-len(within) <= start < len(within) and -len(within) <= stop <= len(within)):
+            whole = repr(name) if name else "the observation"
+            raise ValueError(f"{what} lies outside {whole}, whose columns are 0 to {len(within) - 1}")
+        return within[start:stop] if span[2] else (within[start],)
+
+
+def _split(item: Any) -> tuple[Any, dict[str, str]]:
+    """``"2:4 angle=4"`` as its columns and its options."""
+    if not isinstance(item, str):
+        return item, {}
+    where, *options = re.split(r"(?:^|\s+)(\w+)\s*=\s*", item.strip())
+    return where, dict(zip(options[::2], options[1::2], strict=True))
+
+
+def _used(point: Point) -> set[int]:
+    return {*point.columns, *(point.angle.columns if point.angle else ())}
+
+
+def _text(columns: Columns) -> str:
+    in_a_row = len(columns) > 1 and columns == tuple(range(columns[0], columns[-1] + 1))
+    return f"{columns[0]}:{columns[-1] + 1}" if in_a_row else ",".join(map(str, columns))
+
+
+def _parts(space: spaces.Space, name: str, start: int) -> Iterator[tuple[str, Columns]]:
+    """The columns of each part of `space`, by its keys joined with dots."""
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        yield name, tuple(range(start, start + row_width(space)))
+        return
+    for key, child in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
+        yield from _parts(child, f"{name}.{key}" if name else str(key), start)
+        start += row_width(child)
