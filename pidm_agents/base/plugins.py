@@ -25,6 +25,7 @@ class Registry:
     built_in: Mapping[str, str]  # each as module:Name
     accepts: Callable[[Any], bool] = callable
     expected: str = "a class"  # what `accepts`, in words
+    takes_paths: bool = False  # whether ``module:Name`` will do as a name
     registered: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -53,12 +54,9 @@ class Registry:
             return EntryPoint(name, self.built_in[name], self.group).load()
         if name in self.registered:
             return self.registered[name]
-        if name not in self._plugins:
+        if name not in self._plugins and not (self.takes_paths and ":" in name):
             raise ValueError(unknown(self.kind, name, self.names()))
-        return self.load_path(name, self._plugins[name].value)
-
-    def load_path(self, name: str, path: str) -> Any:
-        """Import another package's ``module:Name``."""
+        path = self._plugins[name].value if name in self._plugins else name
         try:
             item = EntryPoint(name, path, self.group).load()
         except (Exception, SystemExit) as error:

@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pidm_agents.compat.parts import ReleasedTable
 
-class ReleasedAgent:
+
+class ReleasedAgent(ReleasedTable):
     """What has moved to `Agent.pipeline`, `Agent.border` and `Policy.observe`. Our code uses none of it."""
 
-    table = property(lambda self: self.dataset, lambda self, table: setattr(self, "dataset", table))
     sight = property(lambda self: self.pipeline.images)
     state_space = property(lambda self: self.pipeline.state_space)
 

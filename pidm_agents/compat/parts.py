@@ -16,6 +16,10 @@ PAPER_DESIGN = {
 }
 
 
+class ReleasedTable:
+    table = property(lambda self: self.dataset, lambda self, table: setattr(self, "dataset", table))
+
+
 class ReleasedFeatures:
     pictured = property(lambda self: self.is_component)
     of_present = property(lambda self: torch.arange(self.width, device=self.scale.device) < len(self.source))

@@ -14,7 +14,7 @@ BUILT_IN = {
     "bayes-on-policy": "pidm_agents.algorithms.bayes_filter:OnPolicyFilter",
     "bayes-off-policy": "pidm_agents.algorithms.bayes_filter:OffPolicyFilter",
 }
-AGENTS = Registry("agent", BUILT_IN)
+AGENTS = Registry("agent", BUILT_IN, takes_paths=True)
 
 
 def register_agent(name: str, agent: Any = None) -> Any:
@@ -32,7 +32,7 @@ def list_agents() -> list[str]:
 
 def agent_class(name: str) -> Callable[..., Any]:
     """The class registered as `name`, or the one that ``module:Class`` names."""
-    return AGENTS.load_path(name, name) if ":" in name and name not in AGENTS.names() else AGENTS.load(name)
+    return AGENTS.load(name)
 
 
 def name_of(agent: type) -> str | None:
@@ -42,11 +42,7 @@ def name_of(agent: type) -> str | None:
 
 def unavailable(name: str) -> str | None:
     """Why the agent cannot be trained here, such as a missing extra; `None` if it can."""
-    try:
-        getattr(agent_class(name), "check_installed", lambda: None)()
-    except ImportError as error:
-        return str(error)
-    return None
+    return AGENTS.unavailable(name)
 
 
 def make_agent(name: str, env: Any, demos: Any = None, **settings: Any) -> Any:

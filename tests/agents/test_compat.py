@@ -14,6 +14,7 @@ import pidm_agents
 from pidm_agents import PIDM, export_onnx, load_agent, load_onnx, make_agent
 from pidm_agents.algorithms.bayes_filter import OnPolicyFilter
 from pidm_agents.algorithms.replay import Replay
+from pidm_agents.analysis.transitions import Transitions
 from pidm_agents.compat.modules import MOVED, RENAMED
 from pidm_agents.core.registry import AGENTS
 
@@ -93,6 +94,11 @@ def test_the_old_paper_design_is_the_new_one(cursor_demos):
 
     settings = PIDM("Cursor-v0", cursor_demos, design="paper").settings
     assert PAPER_DESIGN.items() <= vars(settings).items()
+
+
+def test_a_dataset_is_still_a_table(cursor_demos):
+    for owner in (PIDM("Cursor-v0", cursor_demos), Transitions.of(cursor_demos)):
+        assert owner.table is owner.dataset
 
 
 def test_a_filters_subclass_weighs_the_evidence_its_own_way():
