@@ -25,8 +25,11 @@ $(SCRIPTS:%=results-%): results-%: install
 	$(BIN)/python benchmarks/$*.py $(ARGS) | tee benchmarks/results/$*.md
 
 # `make results-navigation` runs that suite, and keeps its summary there.
-results-%: install
-	$(BIN)/pidm bench $(firstword $(wildcard benchmarks/$*.toml) $*) --out runs/$* $(ARGS)
+# The suites metaworld*, panda and door need Gymnasium 1.x, and run in .venv-metaworld and so on.
+venv-of = .venv$(addprefix -,$(filter metaworld panda door,$(firstword $(subst -, ,$1))))
+results-%:
+	$(MAKE) $(call venv-of,$*)/installed
+	$(call venv-of,$*)/bin/pidm bench $(firstword $(wildcard benchmarks/$*.toml) $*) --out runs/$* $(ARGS)
 	rm -rf benchmarks/results/$*
 	mkdir -p benchmarks/results/$*
 	cp -r runs/$*/results.csv runs/$*/summary.md benchmarks/results/$*
@@ -43,3 +46,10 @@ results-%: install
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --editable ".[all,dev]"
 	touch $@ .venv/demo-installed
+
+# imitation's own requirements would bring back Gymnasium 0.29.
+.venv-%/installed: pyproject.toml constraints-arms.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --constraint constraints-arms.txt --editable ".[$*]"
+	$(@D)/bin/pip install --quiet --no-deps imitation==1.0.1
+	touch $@

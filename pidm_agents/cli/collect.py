@@ -16,7 +16,8 @@ def collect(
     out: Annotated[Path, typer.Option(help="The npz file to write.")] = Path("demos.npz"),
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace it if it exists.")] = False,
     successes_only: Annotated[
-        bool, typer.Option("--successes-only", help="Drop failed episodes, and play on until there are enough.")
+        bool,
+        typer.Option("--successes-only", help="Drop failed episodes, and play on until there are enough."),
     ] = False,
     env_args: EnvArgs = None,
     seed: Seed = 0,
@@ -32,7 +33,9 @@ def collect(
         raise FileExistsError(f"{out} exists; give another --out, or --overwrite")
     player = pidm_agents.load_agent(expert) if Path(expert).is_file() else expert
     with make_env(env_id, **parse_pairs(env_args)) as env:
-        demos = pidm_agents.collect(env, player, episodes, seed, successes_only=successes_only, progress_bar=show_progress(as_json))
+        demos = pidm_agents.collect(
+            env, player, episodes, seed, successes_only=successes_only, progress_bar=show_progress(as_json)
+        )
     demos.save(out)
     returns = [float(episode.rewards.sum()) for episode in demos if episode.rewards is not None]
     result = {"path": out, "episodes": len(demos), "steps": demos.steps, "returns": returns}

@@ -15,7 +15,11 @@ KEYS = ("observations", "actions")
 ADMITTED = {
     ("numpy", "dtype"),
     ("numpy", "ndarray"),
-    *((f"numpy.{core}.multiarray", name) for core in ("core", "_core") for name in ("_reconstruct", "scalar")),
+    *(
+        (f"numpy.{core}.multiarray", name)
+        for core in ("core", "_core")
+        for name in ("_reconstruct", "scalar")
+    ),
     ("_codecs", "encode"),  # how protocol 2 writes bytes
 }
 
@@ -35,5 +39,7 @@ def repack(source: Path, checksum: str, target: Path) -> None:
     if hashlib.sha256(content).hexdigest() != checksum:
         raise ValueError(f"{source} does not have the published checksum; `pidm data fetch` mends it")
     episodes = _ArraysOnly(io.BytesIO(content), encoding="latin1").load()
-    arrays: dict[str, Any] = {key: np.concatenate([e[key] for e in episodes], dtype=np.float32) for key in KEYS}
+    arrays: dict[str, Any] = {
+        key: np.concatenate([e[key] for e in episodes], dtype=np.float32) for key in KEYS
+    }
     np.savez(target, episode_ends=np.cumsum([len(e["actions"]) for e in episodes]), **arrays)

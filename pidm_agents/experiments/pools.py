@@ -48,7 +48,9 @@ def load_pool(entry: EnvEntry, folder: Path, size: int) -> Pool:
             pool = Pool(_simulate(env, entry, size), entry.data)
     if entry.prepare is None:
         return pool
-    return Pool(load_preparation(entry.prepare, **entry.prepare_options).convert(pool.demos), pool.stand_in_for)
+    return Pool(
+        load_preparation(entry.prepare, **entry.prepare_options).convert(pool.demos), pool.stand_in_for
+    )
 
 
 def _read(env: gym.Env, entry: EnvEntry, folder: Path) -> Demonstrations:

@@ -162,7 +162,8 @@ class Suite:
         found = {
             name: entry
             for name, entry in self.envs.items()
-            if word == entry.id or word.lower() in (short_name(name).lower(), short_name(entry.id).lower())
+            if word == entry.id
+            or word.lower() in (short_name(name).lower(), short_name(entry.id).lower())
             or word in grid_parts(name)
         }
         if not found and wanted == word.lower() and ":" not in word:

@@ -65,7 +65,9 @@ def failure(message: str) -> dict[str, Any]:
 def make_prepared(entry: EnvEntry) -> gym.Env:
     """The environment as the agents meet it."""
     env = make_env(entry.id, **entry.options)
-    return env if entry.prepare is None else load_preparation(entry.prepare, **entry.prepare_options).wrap(env)
+    return (
+        env if entry.prepare is None else load_preparation(entry.prepare, **entry.prepare_options).wrap(env)
+    )
 
 
 def _train_and_score(job: Job) -> dict[str, Any]:

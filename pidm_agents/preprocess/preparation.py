@@ -31,7 +31,7 @@ def load_preparation(name: str, /, **options: Any) -> Preparation:
         found = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise ValueError(f"cannot find the preparation {name!r} ({error}); name it as module:Name") from error
-    if not (options or (isinstance(found, type) and found.__init__ is not object.__init__)):
+    if not (options or (isinstance(found, type) and "__init__" in vars(found))):
         return found
     try:
         return found(**options)
@@ -47,7 +47,8 @@ class Rearranged:
     """
 
     def __init__(self, blocks: Sequence[Sequence[Any]]) -> None:
-        columns, factors = [], []
+        columns: list[int] = []
+        factors: list[float] = []
         for block in blocks:
             match block:
                 case [int(start), int(stop), int(factor) | float(factor)] if start < stop and factor > 0:
@@ -62,7 +63,8 @@ class Rearranged:
         if not isinstance(space, gym.spaces.Box) or space.dtype is None or space.dtype.kind != "f":
             raise ValueError(f"only a Box of floats can be rearranged, not {space}")
         self._check(space.shape)
-        changed = gym.spaces.Box(self._apply(space.low), self._apply(space.high), dtype=space.dtype.type)
+        dtype: Any = space.dtype
+        changed = gym.spaces.Box(self._apply(space.low), self._apply(space.high), dtype=dtype)
         return _ChangedObservation(env, self._apply, changed)
 
     def convert(self, demos: Demonstrations) -> Demonstrations:
@@ -74,7 +76,9 @@ class Rearranged:
 
     def _check(self, shape: tuple[int, ...]) -> None:
         if len(shape) != 1 or sorted(self._columns) != list(range(shape[0])):
-            raise ValueError(f"the blocks must hold each column of a flat observation once; its shape is {shape}")
+            raise ValueError(
+                f"the blocks must hold each column of a flat observation once; its shape is {shape}"
+            )
 
 
 class _ChangedObservation(gym.ObservationWrapper):

@@ -26,7 +26,9 @@ class ArmTask(gym.Env):
         self.render_mode, self._actions = render_mode, actions
         self.action_space = gym.spaces.Box(-1.0, 1.0, (actions,), np.float32)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
         """Draw new places for the objects. They depend on the seed alone."""
         if options:
             raise ValueError(f"unknown reset option {next(iter(options))!r}; {self.task} has none")
@@ -49,7 +51,7 @@ class ArmTask(gym.Env):
         if self.render_mode is None:
             gym.logger.warn("render() draws nothing unless the environment is made with a render_mode")
             return None
-        return np.ascontiguousarray(self._simulator.render())
+        return np.ascontiguousarray(self._draw())
 
     def close(self) -> None:
         """Free the simulator's resources."""
@@ -61,6 +63,9 @@ class ArmTask(gym.Env):
 
     def _advance(self, action: np.ndarray) -> tuple[Any, float, bool]:
         """Step the simulator, and give the observation, the reward and whether the task is done."""
+        raise NotImplementedError
+
+    def _draw(self) -> np.ndarray:
         raise NotImplementedError
 
     def _info(self, success: bool) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from gymnasium.utils import EzPickle
 
 from pidm_envs.arguments import check_integer
 from pidm_envs.arms.base import ArmTask
+from pidm_envs.arms.drawing import draw
 from pidm_envs.extras import require
 
 HINGE = 28  # the observation's column
@@ -31,7 +32,9 @@ class Door(ArmTask, EzPickle):
         check_integer("image_size", image_size, 16, 2048)
         super().__init__(28, render_mode)
         adroit = require("gymnasium_robotics.envs.adroit_hand.adroit_door", "door", "The door")
-        self._simulator = adroit.AdroitHandDoorEnv(render_mode=render_mode, width=image_size, height=image_size)
+        self._simulator = adroit.AdroitHandDoorEnv(
+            render_mode=render_mode, width=image_size, height=image_size
+        )
         self.observation_space = self._simulator.observation_space
 
     def _begin(self) -> np.ndarray:
@@ -41,3 +44,6 @@ class Door(ArmTask, EzPickle):
     def _advance(self, action: np.ndarray) -> tuple[np.ndarray, float, bool]:
         observation, reward, *_ = self._simulator.step(action)
         return observation, reward, observation[HINGE] >= OPEN
+
+    def _draw(self) -> np.ndarray:
+        return draw(self._simulator)

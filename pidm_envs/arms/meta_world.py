@@ -13,10 +13,11 @@ from gymnasium.utils import EzPickle
 from pidm_envs.arguments import check_amount, check_choice, check_integer
 from pidm_envs.arms.base import ArmTask
 from pidm_envs.arms.disturbances import SmoothNoise, loose_object, move_object
+from pidm_envs.arms.drawing import draw
 from pidm_envs.arms.sawyer import make_sawyer, task_names
 from pidm_envs.contracts import SUCCESS
 
-MOVE_AT = 10  # steps into the episode
+MOVE_AT = 5  # steps into the episode, by when the hand cannot have reached an object
 
 
 class MetaWorld(ArmTask, EzPickle):
@@ -32,11 +33,11 @@ class MetaWorld(ArmTask, EzPickle):
     `action_noise` is the standard deviation of noise that is added to the three motion actions after they
     are clipped. It is first-order autoregressive, with a correlation of 0.9 from step to step.
 
-    `move_object` is a distance in metres. After ten steps, the task's loose object (its free joint) is moved
+    `move_object` is a distance in metres. After five steps, the task's loose object (its free joint) is moved
     that far in a random horizontal direction, to a place where it can rest. ``info["object_moved"]`` says
     whether that has happened. Neither option changes a seed's start.
 
-    Frames are `image_size` pixels a side, from `camera`. Without a screen, set ``MUJOCO_GL=egl``.
+    Frames are `image_size` pixels a side, from one of Meta-World's cameras.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 80}  # noqa: RUF012
@@ -59,6 +60,7 @@ class MetaWorld(ArmTask, EzPickle):
             close = difflib.get_close_matches(str(task), names, 3)
             raise ValueError(f"Meta-World has no task {task!r}; try {', '.join(close or names)}")
         self.task, self.action_noise, self.move_object = task, action_noise, move_object
+        self.camera = camera
         self.experts = {"expert": partial(Script, task)}
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (39,), np.float64)
         self._simulator = make_sawyer(
@@ -84,6 +86,11 @@ class MetaWorld(ArmTask, EzPickle):
             self._moved = move_object(model, data, self._loose, self.move_object, self._directions)
         observation, reward, _, _, info = self._simulator.step(action)
         return observation, reward, info[SUCCESS]
+
+    def _draw(self) -> np.ndarray:
+        frame = draw(self._simulator)
+        upside_down = self._simulator.data.camera(self.camera).xmat[7] < 0  # the corner cameras are
+        return frame[::-1, ::-1] if upside_down else frame
 
     def _info(self, success: bool) -> dict[str, Any]:
         return super()._info(success) | {"object_moved": self._moved}

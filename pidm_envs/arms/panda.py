@@ -23,7 +23,7 @@ TASKS = {  # the library's class, the number of actions, and our demonstrator
 
 
 class Panda(ArmTask, EzPickle):
-    """One `task` of panda-gym, ``"reach"``, ``"push"`` or ``"pick-and-place"``, with a simulated demonstrator.
+    """panda-gym's `task` ``"reach"``, ``"push"`` or ``"pick-and-place"``, with a simulated demonstrator.
 
     The observation is the library's Dict. ``observation[0:3]`` is the hand, ``achieved_goal`` is the cube (in
     reach, the hand again), and ``desired_goal`` is where that must go, to within 5 cm. The action is the
@@ -34,8 +34,11 @@ class Panda(ArmTask, EzPickle):
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 25}  # noqa: RUF012
+    _start: int | None  # the saved state that episodes begin from, while the world is open
 
-    def __init__(self, task: str = "pick-and-place", image_size: int = 320, render_mode: str | None = None) -> None:
+    def __init__(
+        self, task: str = "pick-and-place", image_size: int = 320, render_mode: str | None = None
+    ) -> None:
         EzPickle.__init__(self, task, image_size, render_mode)
         check_choice("task", task, list(TASKS))
         check_integer("image_size", image_size, 16, 2048)
@@ -54,10 +57,12 @@ class Panda(ArmTask, EzPickle):
     def _connect(self) -> None:
         make = getattr(require("panda_gym.envs", "panda", "The Panda arm"), self._class_name)
         with _silenced():
-            self._simulator = make(render_width=self.image_size, render_height=self.image_size, render_distance=1.0)
+            self._simulator = make(
+                render_width=self.image_size, render_height=self.image_size, render_distance=1.0
+            )
         self._simulator.sim.physics_client.setPhysicsEngineParameter(deterministicOverlappingPairs=1)
         self._simulator.reset(seed=0)
-        self._start: int | None = self._simulator.sim.save_state()
+        self._start = self._simulator.sim.save_state()
 
     def _begin(self) -> dict[str, np.ndarray]:
         if self._start is None:
@@ -76,6 +81,9 @@ class Panda(ArmTask, EzPickle):
     def _advance(self, action: np.ndarray) -> tuple[dict[str, np.ndarray], float, bool]:
         observation, reward, _, _, info = self._simulator.step(action)
         return observation, reward, info["is_success"]
+
+    def _draw(self) -> np.ndarray:
+        return np.asarray(self._simulator.render())
 
 
 @contextmanager

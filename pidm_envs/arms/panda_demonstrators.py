@@ -1,4 +1,4 @@
-"""Simulated demonstrators for the Panda arm. Each acts on the latest observation alone. Lengths are metres."""
+"""Simulated demonstrators for the Panda arm. None has a memory. Lengths are metres."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Faster forms of what takes half of a Meta-World step. They give the library's values, to rounding."""
+"""Faster forms of the slowest parts of a Meta-World step. They give the library's values, to rounding."""
 
 from types import FunctionType
 from typing import Any

@@ -49,7 +49,8 @@ def test_gymnasiums_checker(make, monkeypatch):
     env = make().unwrapped
     try:
         check_env(env)
-    except MissingExtraError:  # it makes the environment in every render mode, and a window needs an extra
+    except (MissingExtraError, gym.error.DependencyNotInstalled):
+        # It makes the environment in every render mode. A window needs an extra, and MuJoCo needs OpenGL.
         check_env(env, skip_render_check=True)
 
 
@@ -69,6 +70,8 @@ def test_a_seed_fixes_the_episode(make):
 
 def test_the_best_expert_follows_the_contract(make):
     env = make()
+    if env.spec.id == "PIDM-Door-v0":
+        pytest.skip("the door has only a person's demonstrations")
     expert = make_expert(env)
     assert isinstance(expert, pidm_envs.Expert)
     observation, info = env.reset(seed=0)

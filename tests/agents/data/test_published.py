@@ -3,6 +3,7 @@
 import hashlib
 import http.server
 import json
+import pickle
 import socket
 import threading
 from types import SimpleNamespace
@@ -32,7 +33,8 @@ def test_each_set_has_its_checksums_and_loads(data_dir, name):
     entry = PUBLISHED[name]
     assert entry.checksums
     for file, digest in entry.checksums.items():
-        assert hashlib.sha256((data_dir / file).read_bytes()).hexdigest() == digest
+        if (data_dir / file).exists() or not entry.repack:
+            assert hashlib.sha256((data_dir / file).read_bytes()).hexdigest() == digest
     demos = load_published(name)
     assert (len(demos), demos.env_id, demos.source) == (entry.episodes, entry.env_id, entry.source)
     assert sum(idle_steps(episode) > 0 for episode in demos) == (name == "multiroom_human")
@@ -90,7 +92,8 @@ def server(data_dir):
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             state.requests.append(self.path)
-            body = state.replaced.get(files[self.path].name, files[self.path].read_bytes())
+            file = files[self.path]
+            body = state.replaced[file.name] if file.name in state.replaced else file.read_bytes()
             self.send_response(404 if body is None else 200)
             self.end_headers()
             self.wfile.write(body or b"")
@@ -145,6 +148,40 @@ def test_the_fetched_pusht_has_the_episodes_of_the_repack(cache, server, data_di
     fetch("pusht", host=server.url)
     assert find_published("pusht").suffix == ".zarr"
     assert load_published("pusht").digest() == load_demos(data_dir / "public/pusht.npz").digest()
+
+
+@pytest.fixture
+def door_source(cache, server, monkeypatch):
+    """Serves bytes in place of the door's pickle, and pins their checksum."""
+
+    def serve(content):
+        entry = PUBLISHED["adroit_door_human"]
+        monkeypatch.setitem(published._checksums(), entry.path, hashlib.sha256(content).hexdigest())
+        server.replaced["door-v0_demos.pickle"] = content
+        return fetch(entry.name, host=server.url)
+
+    return serve
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_a_fetched_pickle_has_the_episodes_of_the_repack(door_source, data_dir, protocol):
+    demos = load_demos(data_dir / "public/adroit_door_human.npz")
+    episodes = [
+        {"observations": e.observations.astype(float), "actions": e.actions.astype(float), "x": np.float64(1)}
+        for e in demos
+    ]
+    content = pickle.dumps(episodes, protocol).replace(b"numpy._core", b"numpy.core")  # as NumPy 1 wrote it
+    path = door_source(content)
+    assert load_published("adroit_door_human").digest() == demos.digest()
+    path.write_bytes(content + b".")
+    with pytest.raises(ValueError, match="does not have the published checksum"):
+        load_published("adroit_door_human")
+
+
+def test_a_published_pickle_holds_only_arrays(door_source):
+    door_source(pickle.dumps([SimpleNamespace()]))
+    with pytest.raises(ValueError, match=r"only NumPy's arrays, not types\.SimpleNamespace"):
+        load_published("adroit_door_human")
 
 
 def test_commands(cache, server, data_dir, monkeypatch):

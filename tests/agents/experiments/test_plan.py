@@ -8,6 +8,7 @@ from pidm_agents.core import registry
 from pidm_agents.data import published
 from pidm_agents.experiments.plan import make_plan
 from pidm_agents.experiments.spec import list_suites, load_suite
+from pidm_envs.extras import MissingExtraError
 
 
 def keys(path, **changes):
@@ -20,7 +21,10 @@ def test_every_built_in_suite_can_be_planned(data_dir, name):
         pytest.importorskip(module)
     suite = load_suite(name).adjusted(demos=[1], seeds=1)
     envs = {label: replace(entry, pool=1) for label, entry in suite.envs.items()}
-    trials = make_plan(replace(suite, envs=envs)).trials
+    try:
+        trials = make_plan(replace(suite, envs=envs)).trials
+    except MissingExtraError as error:
+        pytest.skip(str(error))
     assert {t.agent for t in trials} == set(suite.agents) and {t.env for t in trials} == set(suite.envs)
 
 
