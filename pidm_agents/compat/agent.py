@@ -24,7 +24,8 @@ class ReleasedAgent(ReleasedTable):
 
     def as_rows(self: Any, batch: Any) -> Tensor:
         seen = torch.tensor(self.border.read(batch)[0])
-        return seen if self.sight is None else self.sight(seen.to(self.device)).cpu()
+        seen = seen.to(self.device) if self.sight is None else self.sight(seen.to(self.device))
+        return (seen if self.pipeline.geometry is None else self.pipeline.geometry(seen)).cpu()
 
     def recall(self: Any, rows: Tensor, state: Any, episode_start: Any) -> tuple[Tensor, Tensor, Any]:
         return ReleasedPolicy.resume(self.policy, rows, state, episode_start)

@@ -88,13 +88,19 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
 
     def prepare(self, dataset: Dataset) -> Dataset:
         """Fit the pipeline, settle each ``"auto"``, build the policy, and return the training set."""
-        pipeline = self.pipeline
-        pipeline.settings = self.settings
-        dataset = pipeline.fit(dataset, self.interactive)
-        self.settings = pipeline.settings
-        self.settings = self.choose_settings(dataset, pipeline.features, pipeline.actions)
-        self._build(derive(self.seed, "initialise"))
-        return dataset
+        pipeline, given = self.pipeline, self.settings
+        for geometric in (
+            True,
+            False,
+        ):  # a policy of another kind gets plain observations, so it learns from such
+            pipeline.settings = given
+            fitted = pipeline.fit(dataset, self.interactive, geometric)
+            self.settings = pipeline.settings
+            self.settings = self.choose_settings(fitted, pipeline.features, pipeline.actions)
+            self._build(derive(self.seed, "initialise"))
+            if pipeline.geometry is None or isinstance(self.policy, FeaturePolicy):
+                break
+        return fitted
 
     def choose_settings(self, dataset: Dataset, features: Features, actions: ActionHead) -> S:
         """The settings with this algorithm's ``"auto"`` values filled in."""
@@ -207,6 +213,7 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
             self.policy = self.build_policy(pipeline.features, pipeline.actions)
         if isinstance(self.policy, FeaturePolicy):
             self.policy.history, self.policy.images = pipeline.history, pipeline.images
+            self.policy.geometry = pipeline.geometry
         elif pipeline.history or pipeline.images:
             raise ValueError(f"{type(self).__name__} has no FeaturePolicy, so it takes no history or images")
         else:

@@ -11,6 +11,7 @@ from pidm_agents.io.border import LAST_ACTIONS
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.buffers import BufferModule
 from pidm_agents.preprocess.features import Features
+from pidm_agents.preprocess.geometry import Geometry
 from pidm_agents.preprocess.history import History
 from pidm_agents.preprocess.images import ImageFeatures
 
@@ -41,7 +42,7 @@ class Inputs(NamedTuple):
     """A batch of observations, at each stage of the pipeline."""
 
     features: Tensor  # scaled, as networks and searches read them
-    rows: Tensor  # in their own units, with each image as its components, and then any history's columns
+    rows: Tensor  # in their own units, with images as components; then the points' and a history's columns
     observation: Tensor | None = None  # as `step` got them; absent in training
 
 
@@ -49,11 +50,13 @@ class FeaturePolicy(Policy):
     """A policy on the shared pipeline. An algorithm's subclass adds its networks, and `decide`."""
 
     images: ImageFeatures | None
+    geometry: Geometry | None
     history: History | None
 
     def __init__(self, features: Features, actions: ActionHead) -> None:
         super().__init__()
         self.features, self.actions, self.history, self.images = features, actions, None, None
+        self.geometry = None
 
     def decide(self, inputs: Inputs, state: State) -> tuple[Tensor, State]:
         """The action head's input, and the parts of the next state that the subclass added."""
@@ -68,6 +71,7 @@ class FeaturePolicy(Policy):
     def observe(self, observation: Tensor, state: State) -> tuple[Inputs, State]:
         """The inputs, and the history's next state, which lacks the actions that are yet to be chosen."""
         rows = observation if self.images is None else self.images(observation)
+        rows = rows if self.geometry is None else self.geometry(rows)
         if (history := self.history) is None:
             return Inputs(self.features(rows), rows, observation), {}
         steps, executed = state["steps"], self.actions.encode(state[LAST_ACTIONS])
@@ -87,7 +91,14 @@ class FeaturePolicy(Policy):
         inputs, remembered = self.observe(observation, state)
         outputs, own = self.decide(inputs, state)
         actions = self.actions(outputs) if rng is None else self.actions.sample(outputs, rng)
+        actions = actions if self.geometry is None else self.geometry.actions(actions, inputs.rows)
         return actions, own | remembered | ({LAST_ACTIONS: actions.float()} if remembered else {})
+
+    def restore(self, features: Tensor, rows: Tensor) -> Tensor:
+        """Observation `rows`, with each column that has features set to the value that they stand for."""
+        if self.geometry is None:
+            return self.features.restore(features, rows)
+        return self.geometry.restore(self.features.restore(features, self.geometry(rows)))
 
     def read(self, dataset: Dataset) -> tuple[Tensor, Tensor]:
         """The features and the encoded actions of every row of `dataset`, on this policy's device."""

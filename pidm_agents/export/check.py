@@ -66,5 +66,5 @@ def _probes(agent: Actor) -> list[Any]:
         known = search.states[rng.integers(len(search.states), size=half)]
         states = torch.cat([known, known + 0.3 * noise * features.continuous])
     blank = torch.tensor(categories(space)[0]).to(states).expand(len(states), row_width(space))
-    rows = rng.permutation(features.restore(states, blank).cpu().numpy())
+    rows = rng.permutation(policy.restore(states, blank).cpu().numpy())
     return list(rows.reshape(STEPS, BATCH, *(-1,) if space.shape is None else space.shape))

@@ -31,6 +31,7 @@ class Hand:
     inertia: float
     drive: float
     explained: float  # the share of the motion that this accounts for
+    evenly: float  # the same, as a mean over the axes
 
     def commands(self, actions: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """(N, axes) for (N, action width) actions, taken at (N, axes) positions."""
@@ -44,7 +45,10 @@ class Responses:
         rows = np.flatnonzero(dataset.acted & dataset.has_future)[:SAMPLE]
         self.dataset, self.rows = dataset, rows
         self.breaks = np.flatnonzero(np.diff(rows) > 1) + 1
-        self.positions, self.actions = dataset.observations[rows].astype(float), dataset.actions[rows].astype(float)
+        self.positions, self.actions = (
+            dataset.observations[rows].astype(float),
+            dataset.actions[rows].astype(float),
+        )
         self.moves = dataset.observations[rows + 1] - self.positions
         self.smooth_actions = [self._smooth(self.actions, inertia) for inertia in INERTIAS]
 
@@ -69,7 +73,9 @@ class Responses:
         trusted = (share > 0.8) & ((abs(own) > 3 * best) | (abs(own) < best / 3))
         gain = np.where(trusted, own, np.where((own < 0) & (share > 0.25), -best, best))
         explained = _explained(moves, smooth[:, chosen] * own)
-        return Hand(chosen, gain, np.zeros(len(axes)), False, inertia, 1 - inertia, explained)
+        return Hand(
+            chosen, gain, np.zeros(len(axes)), False, inertia, 1 - inertia, explained, float(share.mean())
+        )
 
     def _servoed(self, axes: list[int]) -> list[Hand]:
         """Actions are targets, which the position trails."""
@@ -82,7 +88,9 @@ class Responses:
             chosen = _assign(shares)
             gain = products[range(len(axes)), chosen] / squares[chosen]
             bias = later.mean(axis=0) - gain * self.actions[:, chosen].mean(axis=0)
-            fits.append((_explained(later - later.mean(axis=0), centred[:, chosen] * gain), chosen, gain, bias, later))
+            fits.append(
+                (_explained(later - later.mean(axis=0), centred[:, chosen] * gain), chosen, gain, bias, later)
+            )
         share, chosen, gain, bias, later = max(fits, key=lambda fit: fit[0])
         if share < 0.8:
             return []
@@ -94,12 +102,26 @@ class Responses:
             smooth, moves = self._smooth(commands, inertia), self.moves[:, axes]
             rate = max(float((smooth * moves).sum() / (np.square(smooth).sum() + 1e-300)), 0)
             explained = _explained(moves, rate * smooth)
-            hands.append(Hand(chosen, gain, bias, True, inertia, rate * (1 - inertia), explained))
+            evenly = float(
+                np.mean(
+                    [
+                        max(_explained(m, rate * s), 0) * m.any()
+                        for m, s in zip(moves.T, smooth.T, strict=True)
+                    ]
+                )
+            )
+            hands.append(Hand(chosen, gain, bias, True, inertia, rate * (1 - inertia), explained, evenly))
         return hands
 
     def _smooth(self, values: np.ndarray, inertia: float) -> np.ndarray:
         runs = np.split(values, self.breaks)
         return np.concatenate([lfilter([1 - inertia], [1, -inertia], run, axis=0) for run in runs])
+
+
+def hand_of(dataset: Dataset, columns: tuple[int, ...]) -> Hand | None:
+    """The model of a point that is said to be the hand, unless the actions do not move it."""
+    hand = Responses(dataset).hand(columns) if (dataset.acted & dataset.has_future).any() else None
+    return hand if hand and hand.explained > 0.3 else None
 
 
 def _assign(shares: np.ndarray) -> np.ndarray:

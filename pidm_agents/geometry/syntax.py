@@ -37,6 +37,11 @@ class Point:
     columns: Columns
     angle: Angle | None = None
 
+    @property
+    def used(self) -> set[int]:
+        """Its columns, and its orientation's."""
+        return {*self.columns, *(self.angle.columns if self.angle else ())}
+
     def __str__(self) -> str:
         return _text(self.columns) + (f" {self.angle}" if self.angle else "")
 
@@ -56,7 +61,7 @@ class Layout:
         if len(points) > MAX_POINTS:
             raise ValueError(f"there are {len(points)} points, and the limit is {MAX_POINTS}")
         for (one, first), (other, second) in combinations(zip(given, points, strict=True), 2):
-            if shared := sorted(_used(first) & _used(second)):
+            if shared := sorted(first.used & second.used):
                 raise ValueError(f"the points {one!r} and {other!r} overlap in column {shared[0]}")
             if len(first.columns) != len(second.columns):
                 raise ValueError(
@@ -65,23 +70,27 @@ class Layout:
                 )
         return points
 
-    def angles(self, given: Sequence[Any]) -> tuple[Angle, ...]:
-        """The angles that `given` stands for."""
+    def angles(self, given: Sequence[Any] | Mapping[Any, float]) -> tuple[Angle, ...]:
+        """The angles that `given` stands for. A mapping is from columns to their periods."""
+        if isinstance(given, Mapping):
+            given = [f"{column} period={period}" for column, period in given.items()]
         angles = []
         for item in given:
             where, options = _split(item)
-            angles.append(self._angle(options | ({"angle": where} if where != "" else {}), f"the angle {item!r}"))
-        for (one, first), (other, second) in combinations(zip(given, angles, strict=True), 2):
+            what = f"the angle {item!r}"
+            each = [{"angle": (column,)} for column in self._columns(where, what)] if where != "" else [{}]
+            angles += [(item, self._angle(options | column, what)) for column in each]
+        for (one, first), (other, second) in combinations(angles, 2):
             if shared := sorted({*first.columns} & {*second.columns}):
                 raise ValueError(f"the angles {one!r} and {other!r} overlap in column {shared[0]}")
-        return tuple(angles)
+        return tuple(angle for _, angle in angles)
 
     def _point(self, item: Any) -> Point:
         (where, options), what = _split(item), f"the point {item!r}"
         point = Point(self._columns(where, what), self._angle(options, what) if options else None)
         if len(point.columns) not in (2, 3):
             raise ValueError(f"{what} has {len(point.columns)} columns, and a point has 2 or 3")
-        if len(_used(point)) < len(point.columns) + len(point.angle.columns if point.angle else ()):
+        if len(point.used) < len(point.columns) + len(point.angle.columns if point.angle else ()):
             raise ValueError(f"{what} uses a column twice")
         if point.angle and len(point.columns) == 2 and point.angle.kind != "angle":
             raise ValueError(f"{what} lies in a plane, so its orientation is one column: angle=")
@@ -95,13 +104,17 @@ class Layout:
             raise ValueError(f"{what} needs one of {'=, '.join(WIDTHS)}=, and only an angle has a period")
         columns, text = self._columns(options[kinds[0]], what), options.get("period", str(math.tau))
         if len(columns) != WIDTHS[kinds[0]]:
-            raise ValueError(f"{what} has {len(columns)} columns for {kinds[0]}, which takes {WIDTHS[kinds[0]]}")
+            raise ValueError(
+                f"{what} has {len(columns)} columns for {kinds[0]}, which takes {WIDTHS[kinds[0]]}"
+            )
         if not re.fullmatch(r"\d*\.?\d+(e[+-]?\d\d?)?", text) or not float(text):
             raise ValueError(f"{what} has the period {text!r}; give a number above 0, such as 360")
         return Angle(columns, kinds[0], float(text))
 
     def _columns(self, where: Any, what: str) -> Columns:
-        items = where if isinstance(where, tuple) else [where] if where in self.names else str(where).split(",")
+        items = (
+            where if isinstance(where, tuple) else [where] if where in self.names else str(where).split(",")
+        )
         columns = tuple(column for item in items for column in self._item(str(item).strip(), what))
         for column in (column for column in columns if self.ids[column]):
             raise ValueError(f"{what} has column {column}, which holds ids and not measurements")
@@ -130,10 +143,6 @@ def _split(item: Any) -> tuple[Any, dict[str, str]]:
         return item, {}
     where, *options = re.split(r"(?:^|\s+)(\w+)\s*=\s*", item.strip())
     return where, dict(zip(options[::2], options[1::2], strict=True))
-
-
-def _used(point: Point) -> set[int]:
-    return {*point.columns, *(point.angle.columns if point.angle else ())}
 
 
 def _text(columns: Columns) -> str:

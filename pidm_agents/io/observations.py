@@ -27,7 +27,7 @@ class ObservationReader:
         """(N, row width) float32, and whether it was one observation."""
         space = self.space
         if type(observation) is np.ndarray and observation.shape[-1:] == self.plain and observation.ndim < 3:
-            rows = observation.reshape(-1, *self.plain)  # the usual case, in a tenth of the time
+            rows = observation.reshape(-1, observation.shape[-1])  # the usual case, in a tenth of the time
             if rows.dtype.kind == "f" and np.vdot(rows, rows) < LARGEST:
                 return rows.astype(np.float32, copy=False), observation.ndim == 1
         pair = isinstance(observation, tuple) and len(observation) == 2

@@ -101,7 +101,7 @@ class Search:
         return np.concatenate([-2 * known[..., :-1], norms[..., None]], axis=-1).swapaxes(-1, -2).copy()
 
     def traced(self, queries: Tensor, count: int) -> Tensor:
-        """The phases are cut into blocks of one size, and only the blocks of the nearest ones are searched."""
+        """The phases are cut into blocks of one size, and only the nearest phases' blocks are searched."""
         phases, asked = self.phases, functional.pad(queries, (0, 1), value=1.0).double()
         free = asked.index_select(1, torch.from_numpy(self.free))
         if len(phases) == 1:

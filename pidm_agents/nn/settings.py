@@ -63,6 +63,8 @@ class NetworkSettings(Settings):
 
 # What the presets "paper" share (Schäfer et al., section 5.2 and appendix B.3).
 PAPER_NETWORK = {
+    "points": (),
+    "angles": (),
     "standardize": False,
     "ignore": (),
     "encoder_layers": (512, 1024, 256),
@@ -88,6 +90,8 @@ TOUR_NETWORK = {
 }
 # What the presets "paper-context" share (Swamy et al., appendix B.2).
 CONTEXT_NETWORK = {
+    "points": (),
+    "angles": (),
     "ignore": (),
     "hidden": (256, 256),
     "recurrent": True,

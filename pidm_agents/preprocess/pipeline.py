@@ -1,21 +1,27 @@
 """The steps that every agent's data goes through, so that a comparison measures methods and not plumbing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
+from gymnasium import spaces
 
+from pidm_agents.base.settings import fill_auto
 from pidm_agents.data.columns import Columns, noise_columns, phase_columns
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.spaces import categories, row_width
 from pidm_agents.data.tasks import Task
+from pidm_agents.geometry.discovery import find_angles, find_points, is_continuous, oriented
+from pidm_agents.geometry.hand import Hand, hand_of
+from pidm_agents.geometry.syntax import Layout, Point
 from pidm_agents.io.observations import has_images
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.encoders import OWN, PIXELS, make_encoder
 from pidm_agents.preprocess.features import Features
+from pidm_agents.preprocess.geometry import Geometry
 from pidm_agents.preprocess.history import History
 from pidm_agents.preprocess.images import ImageFeatures
 from pidm_agents.preprocess.settings import Settings
@@ -24,7 +30,7 @@ S = TypeVar("S", bound=Settings)
 
 
 class Pipeline(Generic[S]):
-    """Images become components, columns become scaled features, and a history adds its own.
+    """Images become components, points add their offsets, columns are scaled, and a history adds its own.
 
     It is filled by `fit` or by `restore`. Its `settings` then hold what it chose for each ``"auto"``.
     `encoder` is a user's own, or says where a named one is now.
@@ -33,6 +39,10 @@ class Pipeline(Generic[S]):
     features: Features
     actions: ActionHead
     history: History | None
+    geometry: Geometry | None
+    points: tuple[Point, ...]
+    names: Sequence[str] = ()  # a log's, for the observation's columns
+    hand: Hand | None = None  # how the actions move the first point, if they do; a loaded agent has none
 
     def __init__(
         self, task: Task, settings: S, device: torch.device, encoder: Any, trust_remote_code: bool
@@ -52,30 +62,46 @@ class Pipeline(Generic[S]):
         self.images = ImageFeatures(observation_space, made, settings.components)
         self.state_space = self.images.space
 
-    def fit(self, dataset: Dataset, growing: bool) -> Dataset:
+    def fit(self, dataset: Dataset, growing: bool, geometric: bool = True) -> Dataset:
         """Fit the steps after `images` to what `tabulate` gave, and return it as the training set.
 
-        If the data is `growing`, later rows may vary where these do not.
+        If the data is `growing`, later rows may vary where these do not. Unless
+        `geometric`, points and angles add no columns.
         """
         settings, width = self.settings, row_width(self.state_space)
         if not dataset.acted.any():
             raise ValueError("these demonstrations have no actions; at least one episode needs them")
         is_component = np.zeros(width, dtype=bool) if self.images is None else self.images.is_component
-        self.actions = self._action_head().fit(dataset, growing)
-        columns = Columns.of(dataset, categories(self.state_space)[1] > 0)
+        ids = categories(self.state_space)[1] > 0
+        columns = Columns.of(dataset, ids)
         if (match_on := settings.match_on) == "auto":
             match_on = self.phases or phase_columns(dataset, columns)
         if (ignore := settings.ignore) == "auto":
-            targets = self.actions.encode(torch.from_numpy(dataset.actions)).numpy()
-            noise = noise_columns(dataset, columns, targets) & ~is_component
+            targets = self._action_head().fit(dataset, growing).encode(torch.from_numpy(dataset.actions))
+            noise = noise_columns(dataset, columns, targets.numpy()) & ~is_component
             ignore = tuple(column for column in np.flatnonzero(noise).tolist() if column not in match_on)
         for name, chosen in (("match_on", match_on), ("ignore", ignore)):
             if chosen and max(chosen) >= width:
                 raise ValueError(f"{name} names column {max(chosen)}, but the columns are 0 to {width - 1}")
         self.settings = replace(settings, match_on=match_on, ignore=ignore)
+        self._locate(dataset, Layout(self.state_space, self.names))
+        self.geometry, self.history = self._geometry() if geometric else None, None
+        space, action_space = self.state_space, self.action_space
+        if self.geometry is not None:
+            # A history holds the executed actions, an interactive agent executes its own, and tanh has bounds.
+            plain = growing or settings.history != 1 or getattr(settings, "squash", False)
+            action_space = self.geometry.fit(dataset, None if plain else self.hand, action_space)
+            dataset, ignore = self.geometry.extend(dataset), (*ignore, *self.geometry.replaced)
+            added = dataset.observations.shape[1] - width
+            space = spaces.Tuple([space, spaces.Box(-np.inf, np.inf, (added,))])
+            columns, is_component = (
+                Columns.of(dataset, np.pad(ids, (0, added))),
+                np.pad(is_component, (0, added)),
+            )
+        self.actions = self._action_head(action_space).fit(dataset, growing)
         self.features = Features.fit(
             dataset,
-            self.state_space,
+            space,
             columns,
             standardize=settings.standardize,
             ignore=ignore,
@@ -83,16 +109,38 @@ class Pipeline(Generic[S]):
             growing=growing,
             is_component=is_component,
         )
-        self.history = self._history()
-        dataset = self.with_history(dataset)
-        if self.history is not None:
-            self.features.add_history(dataset.observations[:, width:])
+        if (history := self._history()) is not None:
+            dataset, self.history = history.extend(dataset, self.features, self.actions), history
+            self.features.add_history(dataset.observations[:, len(is_component) :])
         return dataset
+
+    def _locate(self, dataset: Dataset, layout: Layout) -> None:
+        """Read or find the points and the angles, and the actions that move the hand."""
+        settings, searched = self.settings, self.images is None
+        if settings.angles != "auto":
+            angles = layout.angles(settings.angles)
+        else:
+            angles = find_angles(dataset, layout) if searched else ()
+        if settings.points != "auto":
+            points = layout.points(settings.points)
+        else:
+            phases = bool(settings.match_on)
+            points = find_points(dataset, layout, self.action_space, phases).points if searched else ()
+        self.points = oriented(points, angles)
+        declared = {column for point in self.points for column in point.used}
+        if settings.angles == "auto":
+            angles = tuple(angle for angle in angles if declared.isdisjoint(angle.columns))
+        self.settings = replace(settings, points=tuple(map(str, self.points)), angles=tuple(map(str, angles)))
+        if points and is_continuous(self.action_space):
+            self.hand = hand_of(dataset, points[0].columns)
 
     def restore(self, tensors: Mapping[str, torch.Tensor]) -> None:
         """Take the features from a checkpoint, as networks go by them. The rest is loaded with the policy."""
         self.features, self.actions = Features(), self._action_head()
         self.features.load_state_dict({key: tensors[f"features.{key}"] for key in self.features.state_dict()})
+        self.settings = fill_auto(self.settings, points=(), angles=())  # as in version 1
+        self.points = Layout(self.state_space).points(self.settings.points)
+        self.geometry = self._geometry() if "geometry.home" in tensors else None
         self.history = self._history()
 
     def tabulate(self, demos: Demonstrations) -> Dataset:
@@ -102,10 +150,20 @@ class Pipeline(Generic[S]):
 
     def with_history(self, dataset: Dataset) -> Dataset:
         """What `tabulate` gave, in the form of the training set."""
+        dataset = dataset if self.geometry is None else self.geometry.extend(dataset)
         return dataset if self.history is None else self.history.extend(dataset, self.features, self.actions)
 
-    def _action_head(self) -> ActionHead:
-        return ActionHead(self.action_space, getattr(self.settings, "squash", False))
+    def _geometry(self) -> Geometry | None:
+        layout = Layout(self.state_space)
+        angles = layout.angles(self.settings.angles)
+        return (
+            Geometry(self.points, angles, layout.width)
+            if len(self.points) > 1 or any(p.angle for p in self.points) or angles
+            else None
+        )
+
+    def _action_head(self, space: spaces.Space | None = None) -> ActionHead:
+        return ActionHead(space or self.action_space, getattr(self.settings, "squash", False))
 
     def _history(self) -> History | None:
         settings = self.settings

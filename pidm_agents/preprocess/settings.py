@@ -1,11 +1,12 @@
 """The settings that every agent has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pidm_agents.base.settings import Auto, Checked, positive
 
 MAX_WINDOW, MAX_SIDE, MAX_COMPONENTS = 1000, 1024, 1024
+SIGNED = {"signed": True}  # columns may count from the end
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class Settings(Checked):
     """The side that images are resized to for the encoder. ``"auto"``: 16 for pixels, else their own."""
     components: int = positive(64)
     """How many principal components of an image's embedding stand for it."""
+    points: tuple[str | tuple[int | str, ...], ...] | Auto = field(default="auto", metadata=SIGNED)
+    """Positions in the observation, the hand's first: ``["0:3", "desired_goal"]``. ``[]``: none."""
+    angles: tuple[int | str, ...] | dict[int | str, float] | Auto = field(default="auto", metadata=SIGNED)
+    """Columns that wrap, as ``[4]`` in radians or with their periods, as ``{4: 360}``. ``[]``: none."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -17,6 +17,7 @@ from pidm_agents.algorithms.pidm.designs import PRESET_DESIGN, PRESETS
 from pidm_agents.algorithms.pidm.inverse import InverseModel, StateDisplacementModel, StateFutureModel
 from pidm_agents.algorithms.pidm.parts import Horizons, Prediction, Shared, TrainingData
 from pidm_agents.algorithms.pidm.predictors import OwnPredictor, Predictor, predictor_class, resolve_predictor
+from pidm_agents.algorithms.pidm.relative.policy import RelativePolicy
 from pidm_agents.algorithms.pidm.selection import choose_design
 from pidm_agents.algorithms.pidm.settings import PIDMSettings
 from pidm_agents.algorithms.pidm.steering import ControllableSteering, NoSteering, Steering
@@ -27,6 +28,7 @@ from pidm_agents.core.policy import FeaturePolicy, Inputs, State
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.spaces import row_width
+from pidm_agents.geometry.hand import Hand
 from pidm_agents.nn.networks import StateEncoder
 from pidm_agents.nn.settings import size_for
 from pidm_agents.nn.training import Adam, Monitor
@@ -106,6 +108,17 @@ class PIDMPolicy(FeaturePolicy):
     def initial_state(self, batch: int) -> State:
         return self.predictor.initial_state(batch) | super().initial_state(batch)
 
+    def future(self, inputs: Inputs, state: State, width: int) -> Tensor:
+        """What it would aim for, as observation rows of `width` columns."""
+        prediction = self.predictor(inputs, self.predictor.locate(inputs.features, state)[0], 0)
+        future = inputs.features + self.steering.displacement(inputs.features, prediction, 0)
+        return self.restore(future, inputs.rows[:, :width])
+
+    def between(self, now: Inputs, later: Inputs) -> Tensor:
+        """The IDM's actions for futures that are given."""
+        actions = self.actions(self.inverse(now.features, self.steering.between(now, later), 0))
+        return actions if self.geometry is None else self.geometry.actions(actions, now.rows)
+
     def remember(self, data: TrainingData) -> None:
         """Fit what needs no gradients."""
         used = self.features.moving & ~self.features.matched
@@ -137,7 +150,7 @@ class PIDM(Agent[PIDMSettings]):
 
     settings_class = PIDMSettings
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = PRESETS
-    policy: PIDMPolicy
+    policy: PIDMPolicy | RelativePolicy
 
     def __init__(
         self,
@@ -162,6 +175,8 @@ class PIDM(Agent[PIDMSettings]):
 
     def fit(self, dataset: Dataset, monitor: Monitor) -> None:
         policy, both = self.policy, self.idm_dataset
+        if isinstance(policy, RelativePolicy):
+            return policy.fit(self.pipeline.tabulate(self.demos), cast(Hand, self.pipeline.hand))
         data = TrainingData(
             both, dataset, *policy.read(both), policy.features.noise(self.settings), self.thumbnails
         )
@@ -187,28 +202,26 @@ class PIDM(Agent[PIDMSettings]):
             if self.settings.residual:
                 policy.fit_residuals(data)
 
+    def default_timesteps(self) -> int:
+        return 0 if self.settings.design == "relative" else super().default_timesteps()
+
     def predict_future(self, observation: Any, step: int | np.ndarray = 0) -> np.ndarray:
         """The future that the agent would aim for, as observation rows. `step` is for the time predictor.
 
         An image's columns are its components. An agent with a history answers as at the start of an
         episode, here and in `inverse_action`.
         """
-        policy = self.policy
         with self.inference():
             inputs, state, single = self._start(observation)
             state["place"] = torch.as_tensor(step, device=self.device).expand(len(inputs.rows))
-            prediction = policy.predictor(inputs, policy.predictor.locate(inputs.features, state)[0], 0)
-            future = inputs.features + policy.steering.displacement(inputs.features, prediction, 0)
-            rows = policy.features.restore(future, inputs.rows[:, : row_width(self.pipeline.state_space)])
+            rows = self.policy.future(inputs, state, row_width(self.pipeline.state_space))
         return rows[0 if single else slice(None)].cpu().numpy()
 
     def inverse_action(self, observation: Any, future: Any) -> np.ndarray:
         """The IDM's action for getting from `observation` to `future` in k steps."""
-        policy = self.policy
         with self.inference():
             (now, _, single), (later, _, _) = self._start(observation), self._start(future)
-            outputs = policy.inverse(now.features, policy.steering.between(now, later), 0)
-            return self.border.actions(policy.actions(outputs).cpu().numpy(), single)
+            return self.border.actions(self.policy.between(now, later).cpu().numpy(), single)
 
     def _start(self, observation: Any) -> tuple[Inputs, State, bool]:
         """The inputs and the state at an episode's start, and whether that was one observation."""
@@ -231,7 +244,7 @@ class PIDM(Agent[PIDMSettings]):
         if self.idm_demos is not None:
             if features.past:
                 raise ValueError("idm_demos do not go with a history, which would tell the tasks apart")
-            dataset += self.pipeline.tabulate(self.idm_demos)
+            dataset += self.pipeline.with_history(self.pipeline.tabulate(self.idm_demos))
         if not (dataset.acted & dataset.has_future).any():
             raise ValueError(
                 "no action here is followed by an observation, so there is no future to learn from; "
@@ -239,14 +252,18 @@ class PIDM(Agent[PIDMSettings]):
             )
         episodes = [*self.demos, *(self.idm_demos or ())]
         thumbnails = cache(lambda: torch.cat([images.thumbnails(e.observations) for e in episodes]))
-        settings = choose_design(self.settings, dataset, features, actions, thumbnails if images else None)
+        settings = choose_design(self.settings, dataset, self.pipeline, thumbnails if images else None)
         self.idm_dataset, self.thumbnails = dataset, thumbnails() if settings.idm_input == "shift" else None
         return size_for(settings, features, actions)
 
-    def build_policy(self, features: Features, actions: ActionHead) -> PIDMPolicy:
+    def build_policy(self, features: Features, actions: ActionHead) -> PIDMPolicy | RelativePolicy:
         settings = self.settings
+        if settings.design == "relative":
+            return RelativePolicy(self.pipeline, cast(float, settings.steering_gain))
         horizons, encoder = Horizons(cast(tuple[int, ...], settings.k)), StateEncoder(features, settings)
-        shared = Shared(settings, features, actions, self.pipeline.images, horizons, encoder)
+        shared = Shared(
+            settings, features, actions, self.pipeline.images, horizons, encoder, self.pipeline.geometry
+        )
         return PIDMPolicy(shared, self.own_predictor)
 
     def own_parts(self) -> dict[str, str]:

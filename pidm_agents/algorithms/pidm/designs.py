@@ -9,6 +9,8 @@ from typing import Any
 from pidm_agents.nn.settings import CONTEXT_NETWORK, PAPER_NETWORK, TOUR_NETWORK
 
 DESIGNS: Mapping[str, Mapping[str, Any]] = {
+    # A hand and objects that lie somewhere else each time. It has no network.
+    "relative": {"predictor": "relative", "steering": "full", "idm_input": "linear"},
     # A camera that the actions move.
     "view-shift": {"predictor": "sequence", "steering": "full", "idm_input": "shift"}
     | {"residual": True, "hidden": (64, 64), "updates": 500},

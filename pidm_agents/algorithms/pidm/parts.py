@@ -14,6 +14,7 @@ from pidm_agents.nn.networks import StateEncoder
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.buffers import BufferModule, derived
 from pidm_agents.preprocess.features import Features
+from pidm_agents.preprocess.geometry import Geometry
 from pidm_agents.preprocess.images import ImageFeatures
 
 TINY = 1e-30  # keeps 0 / 0 away
@@ -85,6 +86,7 @@ class Shared:
     images: ImageFeatures | None
     horizons: Horizons
     encoder: StateEncoder
+    geometry: Geometry | None
 
 
 @dataclass(frozen=True)

@@ -242,7 +242,8 @@ class OwnPredictor(Predictor):
         if torch.jit.is_tracing():
             raise ValueError("its predictor is Python code, and not a subclass of Predictor")
         rows, features, steps = inputs.rows, self.shared.features, self.shared.horizons.k[horizon]
-        futures, width, steps = rows.clone(), rows.shape[1] - features.past, steps.expand(len(rows))
+        geometry, present = self.shared.geometry, rows.shape[1] - features.past
+        futures, width, steps = rows.clone(), geometry.width if geometry else present, steps.expand(len(rows))
         for k in steps.unique().tolist():
             asked = rows[steps == k, :width].cpu().numpy()
             answer = np.asarray(self.call(asked, k), dtype=np.float32)
@@ -252,6 +253,8 @@ class OwnPredictor(Predictor):
                     f"observations have, but gave {'NaN' if answer.shape == asked.shape else answer.shape}"
                 )
             futures[steps == k, :width] = torch.tensor(answer, device=rows.device)
+        if geometry is not None:
+            futures[:, :present] = geometry(futures[:, :width])
         return Prediction(inputs.features, features(futures) - inputs.features)
 
 
@@ -270,14 +273,14 @@ def register_predictor(name: str, predictor: Any = None) -> Any:
     A subclass of `Predictor` is saved and exported with the agent. A `StatePredictor`, its class or a
     function is Python code: it is not exported, and if it has ``fit``, loading needs it again.
     """
-    if name == "auto":
-        raise ValueError("'auto' lets the data choose the predictor; choose another name")
+    if name in ("auto", "relative"):
+        raise ValueError(f"PIDM has its own meaning for the predictor {name!r}; choose another name")
     return PREDICTORS.register(name, predictor)
 
 
 def list_predictors() -> list[str]:
     """The name of every predictor, ours first. No plug-in is imported."""
-    return [name for name in PREDICTORS.names() if name != "own"]
+    return ["relative" if name == "own" else name for name in PREDICTORS.names()]
 
 
 def predictor_class(name: str) -> type[Predictor]:
@@ -298,7 +301,7 @@ def resolve_predictor(given: Any) -> tuple[Any, Any]:
         return "own", given
     if given == "own":
         raise ValueError("for a predictor of your own, pass the object or function itself as predictor=")
-    if given not in list_predictors() or predictor_class(given) is not OwnPredictor:
+    if given not in PREDICTORS.names() or predictor_class(given) is not OwnPredictor:
         return given, None
     own = PREDICTORS.load(given)
     return given, own() if isinstance(own, type) else own

@@ -5,6 +5,7 @@ state. Asking for more is what makes a naive PIDM fail.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,23 +20,29 @@ from pidm_agents.base.settings import fill_auto
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.features import Features
+from pidm_agents.preprocess.pipeline import Pipeline
 
 SAMPLE = 20_000  # the first transitions decide
 CLOSE_COLUMNS = 3  # with more continuous columns, a few demonstrations leave no state nearby to steer to
+COVERING = 10  # episodes
 TRACKED_COLUMNS = 12  # nor, past this many, do a few hundred leave one to follow
 
 
 def choose_design(
     settings: PIDMSettings,
     dataset: Dataset,
-    features: Features,
-    actions: ActionHead,
+    pipeline: Pipeline[Any],
     thumbnails: Callable[[], torch.Tensor] | None,
 ) -> PIDMSettings:
     """Fill in each ``"auto"`` but the sizes that every agent shares. `dataset` is what the IDM learns from.
 
     `thumbnails` gives those of its rows, if it has images.
     """
+    features, actions = pipeline.features, pipeline.actions
+    if _is_relative(settings, dataset, pipeline):
+        return fill_auto(
+            settings, design="relative", train_on="true", joint=False, **USUAL, **DESIGNS["relative"]
+        )
     if settings.joint is True:
         settings = fill_auto(settings, predictor="learned")
     if settings.design != "auto":
@@ -49,6 +56,26 @@ def choose_design(
     if settings.design == "auto":
         settings = fill_auto(settings, design=_suited(settings, dataset, features, actions))
     return _applied(settings, actions)
+
+
+def _is_relative(settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[Any]) -> bool:
+    """Whether the user asks for the design "relative", or there is a hand with something to go by."""
+    if "relative" in (settings.design, settings.predictor) or settings.idm_input == "linear":
+        if not pipeline.points:
+            raise ValueError(
+                "the design 'relative' needs points, and none were found; declare them with points="
+            )
+        if pipeline.hand is None:
+            raise ValueError(
+                f"the design 'relative' needs actions that move the first point, {pipeline.points[0]}, and "
+                "these do not; put the hand first in points="
+            )
+        return True
+    if settings.against_relative or len(pipeline.points) < 2 or pipeline.hand is None:
+        return False
+    # In an object's frame, many of a person's episodes show each of its contacts, and one course cannot.
+    covered = pipeline.geometry and pipeline.geometry.frame and len(np.unique(dataset.first)) >= COVERING
+    return not (covered and _suited(settings, dataset, pipeline.features, pipeline.actions) == "tracking")
 
 
 def _suited(settings: PIDMSettings, dataset: Dataset, features: Features, actions: ActionHead) -> str:

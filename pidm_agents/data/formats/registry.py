@@ -91,11 +91,7 @@ def get_format(name: str) -> Format:
 
 def unavailable(name: str) -> str | None:
     """Why a plug-in cannot be imported; `None` if it can."""
-    try:
-        get_format(name)
-    except PluginError as error:
-        return str(error)
-    return None
+    return FORMATS.unavailable(name)
 
 
 def suffixes_of(name: str) -> list[str]:

@@ -68,7 +68,13 @@ class Planner:
     def __init__(
         self, demo: Contacts, goals: Goals, commands: np.ndarray, others: np.ndarray, oriented: list[int]
     ) -> None:
-        self.demo, self.goals, self.others, self.oriented, self.reach = demo, goals, others, oriented, demo.reach
+        self.demo, self.goals, self.others, self.oriented, self.reach = (
+            demo,
+            goals,
+            others,
+            oriented,
+            demo.reach,
+        )
         self.steps = np.minimum(np.arange(len(commands) + HOLD), len(commands) - 1)
         self.paths = demo.paths[self.steps]
         self.hand, self.commands = self.paths[:, 0], commands[self.steps]
@@ -92,7 +98,9 @@ class Planner:
         meetings = [(carry.start, carry.point, carry) for carry in self.demo.carries]
         for carry in self.demo.deliveries:
             if (goal := self.goals[carry.point]) is not None:
-                meetings.append((carry.stop if goal == WORLD else self.demo.arrival(carry, goal)[0], goal, carry))
+                meetings.append(
+                    (carry.stop if goal == WORLD else self.demo.arrival(carry, goal)[0], goal, carry)
+                )
         start, before = 0, 0
         for stop, anchor, carry in sorted(meetings, key=lambda meeting: meeting[0]):
             weight = 0.3 if carry in pushes or not start else 1.0
@@ -146,7 +154,9 @@ class Planner:
         came, goes = self.hand[np.minimum(around, len(self.hand) - 1)] - self.hand[start]
         if (axis := abs(goes).argmax()) == abs(came).argmax() and goes[axis] * came[axis] > 0:
             up, down = (rows.more, rows.less) if goes[axis] > 0 else (rows.less, rows.more)
-            up[start:stop, axis], down[start:stop, axis] = (self._rates(start, stop, w) for w in (RAISE, LOWER))
+            up[start:stop, axis], down[start:stop, axis] = (
+                self._rates(start, stop, w) for w in (RAISE, LOWER)
+            )
 
     def _hold(self, course: Course, carry: Carry) -> None:
         """While the hand has an object, it is the object that must follow the course."""
@@ -166,11 +176,18 @@ class Planner:
         """The hand stays behind the object, as seen from the goal, until the object is there."""
         start, goal = self._swing(rows, carry, False), self.goals[carry.point] or 0
         arrival = self.demo.arrival(carry, goal)[0]
-        ways, up, span = self.paths[:, goal] - self.paths[:, carry.point], self._up(carry), slice(carry.start, arrival)
+        ways, up, span = (
+            self.paths[:, goal] - self.paths[:, carry.point],
+            self._up(carry),
+            slice(carry.start, arrival),
+        )
         way = ways[carry.start] * (1 - up)
         ahead = way / lengths(way)
         rows.arms[carry.start :, 1] = self.commands[carry.start :]
-        rows.aim[start:], rows.plane[start:] = self.marks[goal] - self.marks[carry.point], [ahead, np.cross(up, ahead)]
+        rows.aim[start:], rows.plane[start:] = (
+            self.marks[goal] - self.marks[carry.point],
+            [ahead, np.cross(up, ahead)],
+        )
         rows.turn[span, 0] = FOLLOW * (ways[span] @ ahead > 0.1 * self.reach)
         rows.pushing[span] = np.column_stack([np.ones(len(ways)), lengths(ways * (1 - up))])[span]
         rows.weights[carry.start :, 1], rows.grip[carry.start :] = self.marks[carry.point], 0
@@ -189,7 +206,11 @@ class Planner:
 
     def _is_push(self, carry: Carry) -> bool:
         """Whether the hand is behind the object, moves it about straight, and has not gripped it."""
-        if not carry.point or self.goals[carry.point] in (None, WORLD) or self._free_from(carry) >= carry.start:
+        if (
+            not carry.point
+            or self.goals[carry.point] in (None, WORLD)
+            or self._free_from(carry) >= carry.start
+        ):
             return False
         path = self.paths[carry.start : carry.stop + 1, carry.point]
         way = path[-1] - path[0]

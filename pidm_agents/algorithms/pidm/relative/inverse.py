@@ -27,7 +27,9 @@ class LinearInverseModel(BufferModule):
     def __init__(self) -> None:
         super().__init__("dynamics", "spread", "limit", "actions", "surprise")
 
-    def fit(self, hand: Hand, actions: np.ndarray, commands: np.ndarray, velocities: np.ndarray, bound: np.ndarray) -> None:
+    def fit(
+        self, hand: Hand, actions: np.ndarray, commands: np.ndarray, velocities: np.ndarray, bound: np.ndarray
+    ) -> None:
         """The arrays have a line for each row of the courses. `bound` is each action's largest size."""
         axes = len(hand.actions)
         spread, actions = np.zeros((3, actions.shape[1])), actions.astype(float)
@@ -50,7 +52,13 @@ class LinearInverseModel(BufferModule):
         return -DISTURBANCE * self.limit, DISTURBANCE * self.limit
 
     def act(
-        self, hand: Tensor, velocity: Tensor, rows: Tensor, usual: tuple[Tensor, Tensor], extra: Tensor, memory: Tensor
+        self,
+        hand: Tensor,
+        velocity: Tensor,
+        rows: Tensor,
+        usual: tuple[Tensor, Tensor],
+        extra: Tensor,
+        memory: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """The actions and the next memory. `usual` is the demonstrator's command and velocity at the present
         pace, and `extra` the velocity that is requested beyond that."""

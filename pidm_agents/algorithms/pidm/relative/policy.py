@@ -1,48 +1,52 @@
 """The design's policy: its predictor, its steering and its inverse model, and how they are fitted."""
 
+from typing import Any, cast
+
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor
 
 from pidm_agents.algorithms.pidm.relative.course import Planner
 from pidm_agents.algorithms.pidm.relative.goals import find_goals
 from pidm_agents.algorithms.pidm.relative.inverse import LinearInverseModel
 from pidm_agents.algorithms.pidm.relative.predictor import Moved, RelativePredictor
-from pidm_agents.core.policy import Policy, State
+from pidm_agents.core.policy import FeaturePolicy, Inputs, State
 from pidm_agents.data.dataset import Dataset, bounds
+from pidm_agents.data.spaces import row_width
 from pidm_agents.geometry.contacts import Contacts, reach_of
 from pidm_agents.geometry.hand import Hand
-from pidm_agents.geometry.syntax import Point
 from pidm_agents.preprocess.buffers import derived
+from pidm_agents.preprocess.pipeline import Pipeline
 
 SLOWEST = 0.2  # rows a step: something may keep the hand from ever closing a gap
 MAX_EPISODES = 200  # that are kept
-GAIN=[.6,.53]
+GAIN = [0.6, 0.53]
 
 
-class RelativePolicy(Policy):
+class RelativePolicy(FeaturePolicy):
     """Its state is ``progress``, (N, 2): the row of a course, or -1 before one is chosen, and the pace; and
     ``memory``, (N, 5 + points, 3): the predictor's frame, the IDM's memory, and the points as last seen."""
 
     selection: Tensor  # (observation width, 3 * points)
     limits: Tensor  # (2, action width)
 
-    def __init__(self, points: tuple[Point, ...], width: int, action_space: spaces.Box, gain: float) -> None:
-        super().__init__()
-        self.points, self.gain = points, gain
+    def __init__(self, pipeline: Pipeline[Any], gain: float) -> None:
+        super().__init__(pipeline.features, pipeline.actions)
+        self.points = points = pipeline.points
+        self.gain, width = gain, row_width(pipeline.state_space)
         self.predictor, self.inverse = RelativePredictor(points), LinearInverseModel()
         selection = torch.zeros(width, len(points), 3)
         for i, point in enumerate(points):
             selection[list(point.columns), i, list(range(len(point.columns)))] = 1
         self.register_buffer("selection", selection.flatten(1))
-        self.register_buffer("limits", torch.from_numpy(np.stack(bounds(action_space))))
+        self.register_buffer("limits", torch.from_numpy(np.stack(bounds(cast(Any, pipeline.action_space)))))
 
     def initial_state(self, batch: int) -> State:
         progress = self.limits.new_full((batch, 2), -1, dtype=torch.float64)
         return {"progress": progress, "memory": self.limits.new_zeros(batch, 5 + len(self.points), 3)}
 
     def step(self, observation: Tensor, state: State) -> tuple[Tensor, State]:
+        observation = observation if self.images is None else self.images(observation)
         points, progress, memory = self._see(observation, state)
         frame, remembered, before = memory.split_with_sizes([3, 2, len(self.points)], dim=1)
         place, pace = progress.split_with_sizes([1, 1], dim=1)
@@ -58,6 +62,22 @@ class RelativePolicy(Policy):
         progress = torch.cat([torch.where(moved.lost, back, place), pace], dim=1)
         state = {"progress": progress, "memory": torch.cat([frame, remembered, points], dim=1)}
         return actions.clamp(*self.limits), state
+
+    def sample(self, observation: Tensor, state: State, rng: np.random.Generator) -> tuple[Tensor, State]:
+        return self.step(observation, state)
+
+    def future(self, inputs: Inputs, state: State, width: int) -> Tensor:
+        """Observation rows with the hand where the IDM expects it after an episode's first step."""
+        hand, rows = list(self.points[0].columns), inputs.rows[:, :width].clone()
+        rows[:, hand] = self.step(cast(Tensor, inputs.observation), state)[1]["memory"][:, 3, : len(hand)]
+        return rows
+
+    def between(self, now: Inputs, later: Inputs) -> Tensor:
+        """The actions that move the hand from rest as far as it is in `later`. The others start a course."""
+        here, there = (it.rows[:, : len(self.selection)] for it in (now, later))
+        points, progress, _ = self._see(here, self.initial_state(len(here)))
+        command = ((there - here) @ self.selection)[:, :3] / self.inverse.model[1]
+        return self.inverse.spell(points[:, 0], command, progress[:, 0].long()).clamp(*self.limits)
 
     def steer(self, moved: Moved, tolerance: Tensor) -> tuple[Tensor, Tensor]:
         """The velocity to request beyond the demonstrator's, and the pace, which waits for a lagging hand."""
@@ -106,5 +126,7 @@ class RelativePolicy(Policy):
                 taken.append(rows[course.steps])
         rows = np.concatenate(taken)
         self.predictor.fit(courses, torch.from_numpy(dataset.observations[rows]))
-        commands, velocities = (np.vstack([getattr(c.rows, name) for c in courses]) for name in ("command", "velocity"))
+        commands, velocities = (
+            np.vstack([getattr(c.rows, name) for c in courses]) for name in ("command", "velocity")
+        )
         self.inverse.fit(hand, actions[rows], commands, velocities, np.maximum(high, -low))

@@ -1,0 +1,182 @@
+"""Finding the points and the angles of an observation in the demonstrations alone.
+
+A point's columns stand side by side. The hand is the one that the actions move. An object rests until the
+hand comes near and then goes the hand's way, and a goal is where an object or the hand ends up.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from pidm_agents.data.dataset import Dataset
+from pidm_agents.geometry.contacts import Carry, Contacts, lengths, reach_of
+from pidm_agents.geometry.hand import Responses
+from pidm_agents.geometry.syntax import MAX_POINTS, Angle, Columns, Layout, Point
+
+MAX_COLUMNS, MAX_ACTIONS = 256, 10  # with more actions, they are joints and not a hand
+EPISODES = 8  # the first ones decide
+EXPLAINED = 0.55  # of a hand's motion, by the actions
+TOUCHED, REACHED = 0.7, 0.55  # of the reach: the furthest from what moves an object, and from a goal
+PERIODS = (math.tau, 360.0, 4096.0)
+
+
+class Found(NamedTuple):
+    """The points, or why there are none."""
+
+    points: tuple[Point, ...] = ()
+    reason: str = ""
+
+
+def find_points(dataset: Dataset, layout: Layout, action_space: spaces.Space, phases: bool) -> Found:
+    """The hand, then the objects and their goals. `phases`: whether the task has flags for its stages."""
+    if not is_continuous(action_space) or dataset.actions.shape[1] > MAX_ACTIONS:
+        return Found(reason=f"the actions are discrete, or more than {MAX_ACTIONS}, so they move no one hand")
+    if layout.width > MAX_COLUMNS:
+        return Found(reason=f"points are not looked for among more than {MAX_COLUMNS} columns")
+    firsts = np.unique(dataset.first[dataset.acted & dataset.has_future])[:EPISODES]
+    episodes = [dataset.observations[first : dataset.last[first] + 1].astype(float) for first in firsts]
+    reason = "no two or three neighbouring columns follow the actions as a hand does"
+    # A plane with stages is a course through rooms, whose walls a moved path would meet.
+    widths = [w for w in ((3,) if phases else (3, 2)) if episodes and w <= dataset.actions.shape[1]]
+    for width in widths:
+        responses, runs = Responses(dataset), list(_runs(layout, width, _derived(episodes)))
+        hands = [(hand, run) for run in runs if (hand := responses.hand(run)) and hand.explained > EXPLAINED]
+        for _, hand in sorted(hands, key=lambda pair: -pair[0].explained - 2 * pair[0].evenly)[:3]:
+            if others := _met(episodes, hand, runs):
+                return Found(tuple(Point(columns) for columns in (hand, *others)))
+            reason = "the actions move a hand, but it meets no object or goal among the other columns"
+    return Found(reason="the task has stages in a plane" if phases and not widths else reason)
+
+
+def is_continuous(space: spaces.Space) -> bool:
+    """Whether the actions of `space` could move a hand."""
+    return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
+
+
+def _runs(layout: Layout, width: int, left_out: np.ndarray) -> Iterator[Columns]:
+    """Neighbouring columns that keep to a part of the space. Parts that are one point come first."""
+    sizes = np.concatenate([np.full(len(part), len(part)) for part in layout.parts.values()])
+    starts = {part[0] for part in layout.parts.values()}
+    for start in sorted(range(layout.width - width + 1), key=lambda start: sizes[start] != width):
+        run = list(range(start, start + width))
+        whole = starts.isdisjoint(run[1:]) or (sizes[run] == 1).all()
+        if whole and not (layout.ids | left_out)[run].any():
+            yield tuple(run)
+
+
+def _derived(episodes: list[np.ndarray]) -> np.ndarray:
+    """The columns that repeat an earlier one, or hold another's last value or its velocity."""
+    before, after = (np.vstack([episode[part] for episode in episodes]).T for part in (np.s_[:-1], np.s_[1:]))
+    moving = (before != after).any(axis=1)
+    earlier, keys = {column.tobytes() for column in before[moving]}, [column.tobytes() for column in after]
+    repeats = np.array([key in earlier or key in keys[:i] for i, key in enumerate(keys)])
+    values, moves = (x / (lengths(x)[:, None] + 1e-300) for x in (after, after - before))
+    centred = lengths(after - after.mean(axis=1, keepdims=True)) > 0.5 * lengths(after)
+    velocities = centred & (values @ moves.T * ~np.eye(len(keys), dtype=bool) > 0.8).any(axis=1)
+    return moving & (repeats | velocities)
+
+
+def _met(episodes: list[np.ndarray], hand: Columns, runs: list[Columns]) -> list[Columns]:
+    """The objects that `hand` moves, and then their goals."""
+    reach, found = reach_of([episode[:, hand] for episode in episodes]), [hand]
+
+    def contacts(*more: Columns) -> list[Contacts]:
+        return [Contacts(episode[:, [*found, *more]], reach) for episode in episodes]
+
+    def free() -> list[Columns]:
+        return [run for run in runs if not {*run} & {*np.ravel(found)}]
+
+    runs = [
+        run for run in free() if np.median([_waits(e[:, hand], e[:, run], reach) for e in episodes]) > 0.5
+    ]
+    for measure, limit in ((_touch, TOUCHED), (_arrival, REACHED)):
+        while len(found) < MAX_POINTS:
+            gaps = {run: np.median([measure(demo) for demo in contacts(run)]) for run in free()}
+            if (best := min(gaps, key=gaps.__getitem__, default=None)) is None or gaps[best] > limit * reach:
+                break
+            found.append(best)
+    if len(hand) == 2 and not any(demo.carries for demo in contacts()):
+        starts = np.array([episode[0, found[-1]] for episode in episodes])
+        return found[1:] if np.ptp(starts, axis=0).any() else []  # else it is one more fixed place in a plane
+    return found[1:]
+
+
+def _waits(hand: np.ndarray, path: np.ndarray, reach: float) -> bool:
+    """Whether `path` starts away from the hand and from zero, and rests while the hand sets out."""
+    early = int(np.argmax(lengths(hand - hand[0]) > 0.2 * lengths(hand - hand[0]).max()))
+    half = early // 2  # until then, an object may settle
+    rests = lengths(path[early] - path[half]) < 0.5 * lengths(hand[early] - hand[half])
+    return bool(rests and min(5 * lengths(path[half]), lengths(path[half] - hand[0])) > 0.1 * reach)
+
+
+def _touch(demo: Contacts) -> float:
+    """How far the last point is from what moves it, if it is an object that no other point stands for."""
+    last, paths = demo.paths.shape[1] - 1, demo.paths
+    carry = next((carry for carry in demo.carries if carry.point == last), None)
+    gaps = lengths(paths[:, :last] - paths[:, last:])
+    if carry is None or gaps.max(axis=0).min() < 0.1 * demo.reach:
+        return math.inf
+    own, hands = (np.diff(paths[carry.start : carry.stop + 1, point], axis=0) for point in (last, 0))
+    along = (own * hands).sum() / ((lengths(own) * lengths(hands)).sum() + 1e-300)
+    in_step = lengths(own).sum() < 2.5 * lengths(hands).sum()
+    return float(gaps[carry.start :].min()) if along > 0.45 and in_step else math.inf
+
+
+def _arrival(demo: Contacts) -> float:
+    """How near something is brought to the last point, if that rests and is a goal that was missing."""
+    last, gaps = demo.paths.shape[1] - 1, [math.inf]
+    for carry in demo.deliveries if last in demo.resting else list[Carry]():
+        gap, start = demo.arrival(carry, last)[1], demo.paths[carry.start]
+        others = [demo.arrival(carry, other)[1] for other in demo.resting if other != last]
+        if (
+            gap < 0.7 * lengths(start[carry.point] - start[last])
+            and min(others, default=math.inf) > REACHED * demo.reach
+        ):
+            gaps.append(gap)
+    return min(gaps)
+
+
+def find_angles(dataset: Dataset, layout: Layout) -> tuple[Angle, ...]:
+    """Columns that move smoothly but for jumps of a whole period, and orientations that flip their sign."""
+    rows = np.flatnonzero(dataset.has_future)[:50_000]
+    if layout.width > MAX_COLUMNS or not len(rows):
+        return ()
+    before, after = dataset.observations[rows], dataset.observations[rows + 1]
+    moves, found = np.abs(after - before), list[Angle]()
+    largest, used = moves.max(axis=0), layout.ids.copy()
+    for kind, width, length in (("wxyz", 4, 1.0), ("rotvec", 3, math.pi)):
+        for start in range(layout.width - width + 1):
+            run = slice(start, start + width)
+            if used[run].any() or lengths(largest[run]) < 1.8 * length:
+                continue
+            sizes, steps = lengths(before[:, run]) / length, lengths(moves[:, run]) / length
+            flips = lengths(before[:, run] + after[:, run])[steps > 0.5] / length
+            unit = sizes.max() < 1.01 and (kind == "rotvec" or sizes.min() > 0.99)
+            if unit and len(flips) and flips.max() < 0.2 and (largest[run] > 0).sum() > 1:
+                found.append(Angle(tuple(range(start, start + width)), kind))
+                used[run] = True
+    for period in PERIODS:
+        for column in np.flatnonzero(~used & (0.8 * period < largest) & (largest < 1.001 * period)).tolist():
+            own = moves[:, column] / period
+            if (np.minimum(own, 1 - own) < 0.2).all() and len(np.unique(before[:, column])) > 10:
+                found.append(Angle((column,), period=period))
+    return tuple(sorted(found, key=lambda angle: angle.columns))
+
+
+def oriented(points: tuple[Point, ...], angles: tuple[Angle, ...]) -> tuple[Point, ...]:
+    """A point in a plane takes the angle in the column after it as its orientation."""
+    taken = {column for point in points for column in point.used}
+    after = {
+        angle.columns[0] - 1: angle
+        for angle in angles
+        if angle.kind == "angle" and angle.columns[0] not in taken
+    }
+    return tuple(
+        Point(point.columns, after.get(point.columns[-1]))
+        if len(point.columns) == 2 and not point.angle
+        else point
+        for point in points
+    )
