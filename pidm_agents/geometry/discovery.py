@@ -18,7 +18,7 @@ from pidm_agents.geometry.syntax import MAX_POINTS, Angle, Columns, Layout, Poin
 
 MAX_COLUMNS, MAX_ACTIONS = 256, 10  # with more actions, they are joints and not a hand
 EPISODES = 8  # the first ones decide
-EXPLAINED = 0.55  # of a hand's motion, by the actions
+EXPLAINED = 0.45  # of a hand's motion, by the actions
 TOUCHED, REACHED = 0.7, 0.55  # of the reach: the furthest from what moves an object, and from a goal
 PERIODS = (math.tau, 360.0, 4096.0)
 
@@ -44,7 +44,10 @@ def find_points(dataset: Dataset, layout: Layout, action_space: spaces.Space, ph
     for width in widths:
         responses, runs = Responses(dataset), list(_runs(layout, width, _derived(episodes)))
         hands = [(hand, run) for run in runs if (hand := responses.hand(run)) and hand.explained > EXPLAINED]
-        for _, hand in sorted(hands, key=lambda pair: -pair[0].explained - 2 * pair[0].evenly)[:3]:
+        hands = sorted(hands, key=lambda pair: -pair[0].explained - 2 * pair[0].evenly)[:4]
+        for _, hand in hands:
+            if any(_is_carried(episodes[0], hand, other) for _, other in hands):
+                continue
             if others := _met(episodes, hand, runs):
                 return Found(tuple(Point(columns) for columns in (hand, *others)))
             reason = "the actions move a hand, but it meets no object or goal among the other columns"
@@ -74,8 +77,9 @@ def _derived(episodes: list[np.ndarray]) -> np.ndarray:
     earlier, keys = {column.tobytes() for column in before[moving]}, [column.tobytes() for column in after]
     repeats = np.array([key in earlier or key in keys[:i] for i, key in enumerate(keys)])
     values, moves = (x / (lengths(x)[:, None] + 1e-300) for x in (after, after - before))
-    centred = lengths(after - after.mean(axis=1, keepdims=True)) > 0.5 * lengths(after)
-    velocities = centred & (values @ moves.T * ~np.eye(len(keys), dtype=bool) > 0.8).any(axis=1)
+    rate_of = (values @ moves.T > 0.8) & ~np.eye(len(keys), dtype=bool)
+    pairs = (rate_of[:-1, :-1] & rate_of[1:, 1:]).any(axis=1)  # one column alone may match by chance
+    velocities = np.pad(pairs, (0, 1)) | np.pad(pairs, (1, 0))
     return moving & (repeats | velocities)
 
 
@@ -104,6 +108,13 @@ def _met(episodes: list[np.ndarray], hand: Columns, runs: list[Columns]) -> list
     return found[1:]
 
 
+def _is_carried(episode: np.ndarray, run: Columns, hand: Columns) -> bool:
+    """An object follows the actions too, but only once the hand has come to it."""
+    reach = reach_of([episode[:, hand]])
+    waits = {*run}.isdisjoint(hand) and _waits(episode[:, hand], episode[:, run], reach)
+    return waits and _touch(Contacts(episode[:, [hand, run]], reach)) < REACHED / 2 * reach
+
+
 def _waits(hand: np.ndarray, path: np.ndarray, reach: float) -> bool:
     """Whether `path` starts away from the hand and from zero, and rests while the hand sets out."""
     early = int(np.argmax(lengths(hand - hand[0]) > 0.2 * lengths(hand - hand[0]).max()))
@@ -119,10 +130,12 @@ def _touch(demo: Contacts) -> float:
     gaps = lengths(paths[:, :last] - paths[:, last:])
     if carry is None or gaps.max(axis=0).min() < 0.1 * demo.reach:
         return math.inf
-    own, hands = (np.diff(paths[carry.start : carry.stop + 1, point], axis=0) for point in (last, 0))
-    along = (own * hands).sum() / ((lengths(own) * lengths(hands)).sum() + 1e-300)
-    in_step = lengths(own).sum() < 2.5 * lengths(hands).sum()
-    return float(gaps[carry.start :].min()) if along > 0.45 and in_step else math.inf
+    span = slice(carry.start, carry.stop)
+    own, hands = (np.diff(paths[:, point], axis=0)[span] for point in (last, 0))
+    nearest = gaps[span].min(axis=1)
+    close = nearest < nearest.min() + 0.1 * demo.reach  # at other times it may slide on by itself
+    along = (own * hands)[close].sum() / ((lengths(own) * lengths(hands))[close].sum() + 1e-300)
+    return float(nearest.min()) if along > 0.45 and lengths(own).sum() < 4 * demo.reach else math.inf
 
 
 def _arrival(demo: Contacts) -> float:

@@ -67,10 +67,12 @@ class Responses:
         shares = products**2 / squares / (np.square(moves).sum(axis=0)[:, None] + 1e-300)
         chosen = _assign(shares)
         own = products[range(len(axes)), chosen] / squares[chosen]
-        # An axis that hardly moved, or that was blocked, takes the gain of the best one.
+        # An axis that hardly moved, or that was blocked, takes the gain of the others, unless its unit is another.
         share = shares[range(len(axes)), chosen]
         best = abs(own[(share * np.abs(moves).sum(axis=0) ** 0.25).argmax()]) or 1.0
-        trusted = (share > 0.8) & ((abs(own) > 3 * best) | (abs(own) < best / 3))
+        alike = (abs(own) < 3 * best) & (abs(own) > best / 3)
+        weights = alike * share**4 * np.abs(moves).sum(axis=0)
+        best, trusted = np.average(abs(own), weights=weights) if weights.any() else best, (share > 0.8) & ~alike
         gain = np.where(trusted, own, np.where((own < 0) & (share > 0.25), -best, best))
         explained = _explained(moves, smooth[:, chosen] * own)
         return Hand(

@@ -21,6 +21,9 @@ CLOSE, LOOSE, FAR = 0.04, 0.06, 0.25  # the gap that slows the pace: at a meetin
 GRIP = 0.15  # the share of an object's slip in the hand that is made up for each step
 LOST = 0.13  # the slip, or the final miss of a goal, that calls for another try
 BACK = 0.25  # another try starts this far from the object
+SLOWING, STEER = 0.15, 0.4  # a push's step as a share of the way left, and the share of its turn made a step
+SLID, SETTLE = 0.25, 3  # the slip that a push may have, and the steps after which its outcome is judged
+SP=.5
 HOLD = 20  # steps that the last state is held before the outcome is judged
 
 
@@ -90,7 +93,7 @@ class Planner:
 
     def _course(self, pushes: list[Carry]) -> Course:
         count, points = self.paths.shape[:2]
-        rows = Row(self.paths, *(np.zeros((count, *shape)) for shape in Row.shapes(points)[1:]))
+        rows = Row(self.paths.copy(), *(np.zeros((count, *shape)) for shape in Row.shapes(points)[1:]))
         rows.weights[:, 0, 0], rows.slack[:], rows.command[:] = 1, 1e9 * self.reach, self.commands
         rows.velocity[1:] = np.diff(self.hand, axis=0)
         rows.tolerance[:, 0] = LOOSE * self.reach + self.speeds / 2
@@ -115,8 +118,7 @@ class Planner:
         for carry in self.demo.carries:
             self._hold(course, carry)
             if carry in pushes:
-                self._push(rows, carry)
-                course.cost = (0.05 * self.reach) ** 2
+                self._push(course, carry)
             elif carry.point in self.oriented:
                 self._face(rows, carry)
         last = self.demo.deliveries[-1]
@@ -134,7 +136,7 @@ class Planner:
         rows.less[start:] = rows.more[start:] = 0
         rows.less[span] = rows.more[span] = rates[:, None]
         if free:
-            rows.tolerance[span, 0] = CLOSE * self.reach + FAR * left + self.speeds[span] / 2
+            rows.tolerance[span, 0] = CLOSE * self.reach + FAR * left + self.speeds[span] * SP
         else:
             self._clear(rows, start, stop)
 
@@ -172,27 +174,45 @@ class Planner:
         start = self._swing(rows, carry, self.goals.get(carry.point, WORLD) is None)
         rows.facing[start : carry.start] = self.marks[carry.point]
 
-    def _push(self, rows: Row, carry: Carry) -> None:
-        """The hand stays behind the object, as seen from the goal, until the object is there."""
-        start, goal = self._swing(rows, carry, False), self.goals[carry.point] or 0
-        arrival = self.demo.arrival(carry, goal)[0]
-        ways, up, span = (
-            self.paths[:, goal] - self.paths[:, carry.point],
-            self._up(carry),
-            slice(carry.start, arrival),
-        )
-        way = ways[carry.start] * (1 - up)
-        ahead = way / lengths(way)
-        rows.arms[carry.start :, 1] = self.commands[carry.start :]
-        rows.aim[start:], rows.plane[start:] = (
-            self.marks[goal] - self.marks[carry.point],
-            [ahead, np.cross(up, ahead)],
-        )
-        rows.turn[span, 0] = FOLLOW * (ways[span] @ ahead > 0.1 * self.reach)
-        rows.pushing[span] = np.column_stack([np.ones(len(ways)), lengths(ways * (1 - up))])[span]
+    def _push(self, course: Course, carry: Carry) -> None:
+        """The hand stays behind the object, as seen from the goal, until the object is there.
+
+        It keeps the demonstrator's first contact and pushes steadily, whatever bumps followed that.
+        """
+        rows, goal = course.rows, self.goals[carry.point] or 0
+        start, arrival = self._swing(rows, carry, False), self.demo.arrival(carry, goal)[0]
+        up, span, contact = self._up(carry), slice(carry.start, arrival), self._contact(carry)
+        ways = (self.paths[:, goal] - self.paths[:, carry.point]) * (1 - up)
+        ahead, left = ways[carry.start] / lengths(ways[carry.start]), np.minimum.accumulate(lengths(ways)[span])
+        arm = np.median((self.hand - self.paths[:, carry.point])[contact], axis=0)
+        arm = arm * up + arm @ ahead * ahead
+        speed, command = (np.mean(x[contact] @ ahead) for x in (np.roll(rows.velocity, -1, axis=0), self.commands))
+        taper = np.minimum(SLOWING * (left - left[-1] + TOUCH * self.reach) / max(speed, 1e-30), 1)[:, None]
+        end = len(ways) if carry == self.demo.deliveries[-1] else arrival  # with no more to do, it stops there
+        pushed = slice(carry.start, end)
+        rows.points[pushed, 0], rows.arms[pushed, 0] = self.paths[pushed, carry.point] + arm, arm
+        rows.velocity[pushed] = rows.command[pushed] = 0
+        rows.velocity[span], rows.command[span] = taper * speed * ahead, taper * command * ahead
+        rows.command[span] += self.commands[contact].mean(axis=0) * up  # it may press down as it slides
+        rows.arms[carry.start :, 1] = rows.command[carry.start :]
+        rows.aim[start:], rows.plane[start:] = self.marks[goal] - self.marks[carry.point], [ahead, np.cross(up, ahead)]
+        far = left > left[-1] + 0.1 * self.reach  # nearer, the direction to the goal means little
+        rows.turn[span, 0], rows.pushing[span] = STEER * far, np.column_stack([far, left])
         rows.weights[carry.start :, 1], rows.grip[carry.start :] = self.marks[carry.point], 0
         rows.less[carry.start :] = rows.more[carry.start :] = 0
         rows.less[span] = rows.more[span] = 1
+        rows.weights[pushed, 2:], rows.slack[pushed] = self.marks[0] - self.marks[carry.point], SLID * self.reach
+        settled = slice(arrival + SETTLE, end)
+        rows.weights[settled, 3], rows.slack[settled] = -rows.aim[settled], LOST * self.reach
+        course.back[pushed], course.cost = self._retreat(carry), (0.05 * self.reach) ** 2
+
+    def _contact(self, carry: Carry) -> np.ndarray:
+        """The steps of a push at which the hand is at the object and goes its way."""
+        steps = np.arange(carry.start, carry.stop)
+        way = self.paths[carry.stop, carry.point] - self.paths[carry.start, carry.point]
+        gaps, ahead = lengths(self.paths[steps, carry.point] - self.hand[steps]), np.diff(self.hand, axis=0)[steps] @ way
+        pushing = (gaps < gaps[0] + 0.03 * self.reach) & (ahead > 0.25 * ahead.max())
+        return steps[pushing] if pushing.any() else steps[:1]
 
     def _swing(self, rows: Row, carry: Carry, whole_way: bool) -> int:
         """Turn the hand's path about the object, or about where that was met. Gives the first such step."""
@@ -216,7 +236,7 @@ class Planner:
         way = path[-1] - path[0]
         if lengths(way) < max(0.8 * lengths(np.diff(path, axis=0)).sum(), 0.1 * self.reach):
             return False
-        behind = (path - self.hand[carry.start : carry.stop + 1]) @ way / lengths(way)
+        behind = (self.paths[:, carry.point] - self.hand)[self._contact(carry)] @ way / lengths(way)
         closing = np.ptp(self.others[self._retreat(carry) // 2 : carry.stop], axis=0) > 0.3
         return bool(np.median(behind) > 0.04 * self.reach and not closing.any())
 

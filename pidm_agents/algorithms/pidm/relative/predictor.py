@@ -91,7 +91,7 @@ class RelativePredictor(BufferModule):
             turn = turn + change
             arms = turned(row.arms, turn)
             swing, command = (arms - row.arms).unbind(1)
-            shift = shift * (1 - row.pushing[:, :1]) + command * pace + cross(change, arms[:, 0])
+            shift = shift * (row.pushing[:, 1:] == 0) + command * pace + cross(change, arms[:, 0])
             held = row.weights[:, 2:, :1]  # whether the slip and the check are the hand's
             gap, slip, check = gap + swing, slip - held[:, 0] * swing, check - held[:, 1] * swing
         grip = torch.lerp(grip, slip, row.grip)
