@@ -7,7 +7,7 @@ import pandas as pd
 
 from pidm_agents.base.intervals import seed_interval
 from pidm_agents.base.messages import counted
-from pidm_agents.experiments.spec import Section, grid_parts, short_name
+from pidm_agents.experiments.spec import Section, grid_parts
 from pidm_agents.experiments.store import Results
 from pidm_agents.reports import blocks
 from pidm_agents.reports.blocks import Block, Heading, Picture, Table, Text
@@ -45,7 +45,7 @@ def tasks(results: Results, section: Section) -> Iterator[Block]:
     shown = list(dict.fromkeys(agent for agent, _ in means))
     for name, rows in grids.items():
         body = [
-            [short_name(grid_parts(task)[1]), *(_by_size(row[agent], sizes, rates) for agent in shown)]
+            [grid_parts(task)[1], *(_by_size(row[agent], sizes, rates) for agent in shown)]
             for task, row in rows.iterrows()
         ]
         yield Table([f"Task ({name})" if len(grids) > 1 else "Task", *shown], body)
