@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pidm_agents.compat.parts import ReleasedTable
 
-class ReleasedAgent:
+
+class ReleasedAgent(ReleasedTable):
     """What has moved to `Agent.pipeline`, `Agent.border` and `Policy.observe`. Our code uses none of it."""
 
-    table = property(lambda self: self.dataset, lambda self, table: setattr(self, "dataset", table))
     sight = property(lambda self: self.pipeline.images)
     state_space = property(lambda self: self.pipeline.state_space)
 
@@ -23,7 +24,8 @@ class ReleasedAgent:
 
     def as_rows(self: Any, batch: Any) -> Tensor:
         seen = torch.tensor(self.border.read(batch)[0])
-        return seen if self.sight is None else self.sight(seen.to(self.device)).cpu()
+        seen = seen.to(self.device) if self.sight is None else self.sight(seen.to(self.device))
+        return (seen if self.pipeline.geometry is None else self.pipeline.geometry(seen)).cpu()
 
     def recall(self: Any, rows: Tensor, state: Any, episode_start: Any) -> tuple[Tensor, Tensor, Any]:
         return ReleasedPolicy.resume(self.policy, rows, state, episode_start)
