@@ -18,7 +18,7 @@ class Door(ArmTask, EzPickle):
     The published set ``adroit_door_human`` takes up to 300 steps, so the limit is 400 and not 200. Success
     is a door opened by 1.0 rad and not 1.35, which only 7 of those 25 episodes reach. An episode terminates
     ten steps after its first success. There is no built-in demonstrator. The person's episodes start with the
-    wrist turned by 0.2 to 0.5 rad, and some with the door up to 10 cm from where a reset can put it.
+    forearm turned by 0.2 to 0.5 rad, and some with the door up to 10 cm from where a reset can put it.
 
     The observation is 27 joints (0:27), the latch's and the door's angles (27 and 28), the palm (29:32), the
     handle (32:35), the palm minus the handle (35:38), and 1 or -1 for whether the door is open (38).
