@@ -60,6 +60,20 @@ class Contacts:
         ]
         return min(near, key=gaps.__getitem__, default=None)
 
+    def last_attempt(self) -> int:
+        """The step from which the demonstration shows no dropping of its only object, near where that lay."""
+        if len(self.carries) != 1:
+            return 0
+        (carry,) = self.carries
+        path = self.paths[:, carry.point]
+        gaps, left = lengths(path - self.hand), lengths(path - path[carry.stop])
+        steps = np.arange(carry.start, carry.stop)
+        apart = steps[gaps[steps] > gaps[carry.start] + 0.1 * self.reach]
+        if not len(apart) or apart[-1] == steps[-1] or left[apart[-1]] < left[carry.start] / 2:
+            return 0
+        last = np.split(apart, np.flatnonzero(np.diff(apart) > 1) + 1)[-1]
+        return int(last[gaps[last].argmax()])
+
     def _carry(self, point: int) -> Carry | None:
         path, gaps = self.paths[:, point], lengths(self.paths[:, point] - self.hand)
         near = int(np.argmax(gaps <= (gaps[0] + gaps.min()) / 2))  # before this, it may settle by itself

@@ -71,7 +71,7 @@ def _runs(layout: Layout, width: int, left_out: np.ndarray) -> Iterator[Columns]
 
 
 def _derived(episodes: list[np.ndarray]) -> np.ndarray:
-    """The columns that repeat an earlier one, or hold another's last value or its velocity."""
+    """The columns that repeat an earlier one, hold another's last value or velocity, or are of a quaternion."""
     before, after = (np.vstack([episode[part] for episode in episodes]).T for part in (np.s_[:-1], np.s_[1:]))
     moving = (before != after).any(axis=1)
     earlier, keys = {column.tobytes() for column in before[moving]}, [column.tobytes() for column in after]
@@ -80,7 +80,10 @@ def _derived(episodes: list[np.ndarray]) -> np.ndarray:
     rate_of = (values @ moves.T > 0.8) & ~np.eye(len(keys), dtype=bool)
     pairs = (rate_of[:-1, :-1] & rate_of[1:, 1:]).any(axis=1)  # one column alone may match by chance
     velocities = np.pad(pairs, (0, 1)) | np.pad(pairs, (1, 0))
-    return moving & (repeats | velocities)
+    squares = np.pad(after**2, ((0, 3), (0, 0)), constant_values=9)
+    unit = (abs(sum(squares[i : len(after) + i] for i in range(4)) - 1) < 1e-3).all(axis=1)
+    in_quaternion = np.convolve(unit, np.ones(4))[: len(after)] * after.any(axis=1) > 0
+    return moving & (repeats | velocities) | in_quaternion
 
 
 def _met(episodes: list[np.ndarray], hand: Columns, runs: list[Columns]) -> list[Columns]:
@@ -111,13 +114,19 @@ def _met(episodes: list[np.ndarray], hand: Columns, runs: list[Columns]) -> list
 def _is_carried(episode: np.ndarray, run: Columns, hand: Columns) -> bool:
     """An object follows the actions too, but only once the hand has come to it."""
     reach = reach_of([episode[:, hand]])
-    waits = {*run}.isdisjoint(hand) and _waits(episode[:, hand], episode[:, run], reach)
+    later = _sets_out(episode[:, run]) > _sets_out(episode[:, hand])
+    waits = later and {*run}.isdisjoint(hand) and _waits(episode[:, hand], episode[:, run], reach)
     return waits and _touch(Contacts(episode[:, [hand, run]], reach)) < REACHED / 2 * reach
+
+
+def _sets_out(path: np.ndarray) -> int:
+    """The step at which `path` is a fifth as far from its start as it ever gets."""
+    return int(np.argmax(lengths(path - path[0]) > 0.2 * lengths(path - path[0]).max()))
 
 
 def _waits(hand: np.ndarray, path: np.ndarray, reach: float) -> bool:
     """Whether `path` starts away from the hand and from zero, and rests while the hand sets out."""
-    early = int(np.argmax(lengths(hand - hand[0]) > 0.2 * lengths(hand - hand[0]).max()))
+    early = _sets_out(hand)
     half = early // 2  # until then, an object may settle
     rests = lengths(path[early] - path[half]) < 0.5 * lengths(hand[early] - hand[half])
     return bool(rests and min(5 * lengths(path[half]), lengths(path[half] - hand[0])) > 0.1 * reach)

@@ -183,7 +183,8 @@ class Planner:
         start, arrival = self._swing(rows, carry, False), self.demo.arrival(carry, goal)[0]
         up, span, contact = self._up(carry), slice(carry.start, arrival), self._contact(carry)
         ways = (self.paths[:, goal] - self.paths[:, carry.point]) * (1 - up)
-        ahead, left = ways[carry.start] / lengths(ways[carry.start]), np.minimum.accumulate(lengths(ways)[span])
+        ahead = self._heading(carry) * (1 - up)
+        ahead, left = ahead / lengths(ahead), np.minimum.accumulate(lengths(ways)[span])
         arm = np.median((self.hand - self.paths[:, carry.point])[contact], axis=0)
         arm = arm * up + arm @ ahead * ahead
         speed, command = (np.mean(x[contact] @ ahead) for x in (np.roll(rows.velocity, -1, axis=0), self.commands))
@@ -204,15 +205,24 @@ class Planner:
         rows.weights[pushed, 2:], rows.slack[pushed] = self.marks[0] - self.marks[carry.point], SLID * self.reach
         settled = slice(arrival + SETTLE, end)
         rows.weights[settled, 3], rows.slack[settled] = -rows.aim[settled], LOST * self.reach
-        course.back[pushed], course.cost = self._retreat(carry), (0.05 * self.reach) ** 2
+        course.back[pushed] = self._retreat(carry)
+        # A push that never left the object also works as it is, for goals in about the same direction.
+        steady = len(contact) > 0.7 * (arrival - carry.start)
+        course.cost = max(0.05 * self.reach, 0.45 * steady * left[0]) ** 2
+
+    def _heading(self, carry: Carry) -> np.ndarray:
+        """The direction in which an object goes the first third of its way."""
+        ways = self.paths[carry.start : carry.stop + 1, carry.point] - self.paths[carry.start, carry.point]
+        way = ways[np.argmax(lengths(ways) > lengths(ways).max() / 3)]
+        return way / lengths(way)
 
     def _contact(self, carry: Carry) -> np.ndarray:
-        """The steps of a push at which the hand is at the object and goes its way."""
+        """The steps of a push at which the hand is at the object and goes its way, until it first leaves."""
         steps = np.arange(carry.start, carry.stop)
-        way = self.paths[carry.stop, carry.point] - self.paths[carry.start, carry.point]
-        gaps, ahead = lengths(self.paths[steps, carry.point] - self.hand[steps]), np.diff(self.hand, axis=0)[steps] @ way
-        pushing = (gaps < gaps[0] + 0.03 * self.reach) & (ahead > 0.25 * ahead.max())
-        return steps[pushing] if pushing.any() else steps[:1]
+        gaps = lengths(self.paths[steps, carry.point] - self.hand[steps])
+        near = np.logical_and.accumulate(gaps < gaps[0] + 0.05 * self.reach)
+        ahead = np.diff(self.hand, axis=0)[steps] @ self._heading(carry) * near
+        return steps[ahead > 0.25 * ahead.max()] if ahead.max() > 0 else steps[:1]
 
     def _swing(self, rows: Row, carry: Carry, whole_way: bool) -> int:
         """Turn the hand's path about the object, or about where that was met. Gives the first such step."""
@@ -225,7 +235,7 @@ class Planner:
         return start
 
     def _is_push(self, carry: Carry) -> bool:
-        """Whether the hand is behind the object, moves it about straight, and has not gripped it."""
+        """Whether the hand is behind the object, moves it along, and has not gripped it."""
         if (
             not carry.point
             or self.goals[carry.point] in (None, WORLD)
@@ -234,9 +244,9 @@ class Planner:
             return False
         path = self.paths[carry.start : carry.stop + 1, carry.point]
         way = path[-1] - path[0]
-        if lengths(way) < max(0.8 * lengths(np.diff(path, axis=0)).sum(), 0.1 * self.reach):
+        if lengths(way) < max(0.5 * lengths(np.diff(path, axis=0)).sum(), 0.1 * self.reach):
             return False
-        behind = (self.paths[:, carry.point] - self.hand)[self._contact(carry)] @ way / lengths(way)
+        behind = (self.paths[:, carry.point] - self.hand)[self._contact(carry)] @ self._heading(carry)
         closing = np.ptp(self.others[self._retreat(carry) // 2 : carry.stop], axis=0) > 0.3
         return bool(np.median(behind) > 0.04 * self.reach and not closing.any())
 

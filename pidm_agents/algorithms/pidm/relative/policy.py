@@ -52,7 +52,7 @@ class RelativePolicy(FeaturePolicy):
         place, pace = progress.split_with_sizes([1, 1], dim=1)
         rows, hand = place.long().view(-1), points[:, 0]
         row = self.predictor.row(rows)
-        moved, frame = self.predictor.move(observation, points, rows, row, frame, pace.float())
+        moved, frame = self.predictor.move(observation, points, before, rows, row, frame, pace.float())
         extra, pace = self.steer(moved, row.tolerance)
         usual = row.command * pace, row.velocity * pace
         actions, remembered = self.inverse.act(hand, hand - before[:, 0], rows, usual, extra, remembered)
@@ -113,7 +113,9 @@ class RelativePolicy(FeaturePolicy):
         selection, (low, high) = self.selection.double().numpy(force=True), self.limits.numpy(force=True)
         paths = [(dataset.observations[rows] @ selection).reshape(len(rows), -1, 3) for rows in episodes]
         reach = reach_of([path[:, 0] for path in paths])
-        demos, axes = [Contacts(path, reach) for path in paths], len(hand.actions)
+        skipped = [Contacts(path, reach).last_attempt() for path in paths]
+        episodes, axes = [rows[skip:] for rows, skip in zip(episodes, skipped, strict=True)], len(hand.actions)
+        demos = [Contacts(path[skip:], reach) for path, skip in zip(paths, skipped, strict=True)]
         actions = dataset.actions[np.arange(len(dataset)) - ~dataset.acted]  # a final row keeps the last
         sizes = np.where(np.isfinite(high - low), (high - low) / 2, np.ptp(actions, axis=0))
         others = np.delete(actions / (sizes + 1e-30), hand.actions, axis=1)

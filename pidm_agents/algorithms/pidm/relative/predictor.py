@@ -12,6 +12,8 @@ from pidm_agents.geometry.rotations import cross, quaternions, size, turn_betwee
 from pidm_agents.geometry.syntax import Point
 from pidm_agents.preprocess.buffers import BufferModule, derived
 
+COASTING = 3.0  # steps: a push aims from where the object will then be
+
 
 class Moved(NamedTuple):
     """The demonstrator's state, moved to the objects."""
@@ -76,9 +78,9 @@ class RelativePredictor(BufferModule):
         return (bends.square().sum(dim=(2, 3)) + self.costs).argmin(dim=1)
 
     def move(
-        self, observation: Tensor, points: Tensor, rows: Tensor, row: Row, frame: Tensor, pace: Tensor
+        self, observation: Tensor, points: Tensor, before: Tensor, rows: Tensor, row: Row, frame: Tensor, pace: Tensor
     ) -> tuple[Moved, Tensor]:
-        """The state at `row`, and the next frame."""
+        """The state at `row`, and the next frame. `before` are the last step's `points`."""
         offset, grip, turn = frame.unbind(1)
         hand, anchor, slip, check = torch.bmm(row.weights, points - row.points).unbind(1)
         left = anchor - offset
@@ -86,7 +88,7 @@ class RelativePredictor(BufferModule):
         offset, hurry = offset + shift, None
         gap = offset - hand
         if self.aims or self.oriented:
-            wanted, hurry = self._wanted_turn(observation, points, rows, row)
+            wanted, hurry = self._wanted_turn(observation, torch.lerp(points, before, -COASTING), rows, row)
             change = _shortest(wanted - turn) * (row.turn * pace)
             turn = turn + change
             arms = turned(row.arms, turn)
