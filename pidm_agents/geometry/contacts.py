@@ -83,7 +83,8 @@ class Contacts:
             return None
         still = min(STILL * self.reach + noise, away.max() / 2.5)
         moving = np.flatnonzero(lengths(path - path[-1]) > still)
-        return Carry(point, max(near + int(np.argmax(away > still)) - 1, 1), int(moving[-1]) + 1)
+        start, stop = max(near + int(np.argmax(away > still)) - 1, 1), int(moving.max(initial=0)) + 1
+        return Carry(point, start, stop) if start < stop else None
 
 
 def reach_of(hands: list[np.ndarray]) -> float:

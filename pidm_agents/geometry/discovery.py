@@ -76,8 +76,10 @@ def _derived(episodes: list[np.ndarray]) -> np.ndarray:
     moving = (before != after).any(axis=1)
     earlier, keys = {column.tobytes() for column in before[moving]}, [column.tobytes() for column in after]
     repeats = np.array([key in earlier or key in keys[:i] for i, key in enumerate(keys)])
-    values, moves = (x / (lengths(x)[:, None] + 1e-300) for x in (after, after - before))
-    rate_of = (values @ moves.T > 0.8) & ~np.eye(len(keys), dtype=bool)
+    rate_of = ~np.eye(len(keys), dtype=bool)
+    for centred in (0, 1):  # proportional, and not merely of one sign
+        values, moves = (x - centred * x.mean(axis=1, keepdims=True) for x in (after, after - before))
+        rate_of &= values @ moves.T > 0.8 * np.outer(lengths(values), lengths(moves)) + 1e-300
     pairs = (rate_of[:-1, :-1] & rate_of[1:, 1:]).any(axis=1)  # one column alone may match by chance
     velocities = np.pad(pairs, (0, 1)) | np.pad(pairs, (1, 0))
     squares = np.pad(after**2, ((0, 3), (0, 0)), constant_values=9)

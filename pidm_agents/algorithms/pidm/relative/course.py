@@ -17,13 +17,13 @@ APPROACH, CARRY, STRAIGHT = (0.0, 0.45), (0.15, 0.6), (0.0, 0.85)  # where an an
 RAISE, LOWER = (0.0, 0.35), (0.75, 0.97)  # the same along a lift, which may be there to clear something
 FOLLOW = 0.3  # after that, the share of an anchor's own motion that is followed each step
 TOUCH = 0.08  # nearer than this to an object, following it would chase what the fingers nudge
-CLOSE, LOOSE, FAR = 0.04, 0.06, 0.25  # the gap that slows the pace: at a meeting, later, and by distance
+CLOSE, LOOSE, FAR = 0.03, 0.05, 0.25  # the gap that slows the pace: at a meeting, later, and by distance
 GRIP = 0.15  # the share of an object's slip in the hand that is made up for each step
 LOST = 0.13  # the slip, or the final miss of a goal, that calls for another try
 BACK = 0.25  # another try starts this far from the object
 SLOWING, STEER = 0.15, 0.4  # a push's step as a share of the way left, and the share of its turn made a step
 SLID, SETTLE = 0.25, 3  # the slip that a push may have, and the steps after which its outcome is judged
-SP=.5
+CHANGE = 0.3  # of half its range: a gripper's action that moves this much has opened or closed it
 HOLD = 20  # steps that the last state is held before the outcome is judged
 
 
@@ -136,7 +136,9 @@ class Planner:
         rows.less[start:] = rows.more[start:] = 0
         rows.less[span] = rows.more[span] = rates[:, None]
         if free:
-            rows.tolerance[span, 0] = CLOSE * self.reach + FAR * left + self.speeds[span] * SP
+            grasp = self._grasp(carry)  # fingers that close early press the object down, and miss it
+            left = lengths(self.hand[span] - self.hand[grasp]) * (np.arange(start, stop) < grasp - 1)
+            rows.tolerance[span, 0] = CLOSE * self.reach + FAR * left + self.speeds[span] / 4
         else:
             self._clear(rows, start, stop)
 
@@ -247,7 +249,7 @@ class Planner:
         if lengths(way) < max(0.5 * lengths(np.diff(path, axis=0)).sum(), 0.1 * self.reach):
             return False
         behind = (self.paths[:, carry.point] - self.hand)[self._contact(carry)] @ self._heading(carry)
-        closing = np.ptp(self.others[self._retreat(carry) // 2 : carry.stop], axis=0) > 0.3
+        closing = np.ptp(self.others[self._retreat(carry) // 2 : carry.stop], axis=0) > CHANGE
         return bool(np.median(behind) > 0.04 * self.reach and not closing.any())
 
     def _up(self, carry: Carry) -> np.ndarray:
@@ -261,10 +263,19 @@ class Planner:
         """When the hand had last finished with another object. It may be after `carry` starts: a tool."""
         return max([other.stop for other in self.demo.carries if other.start < carry.start], default=0)
 
+    def _grasp(self, carry: Carry) -> int:
+        """When the other actions, such as a gripper's, last changed before `carry`; or else its start."""
+        earlier = self.others[min(self._free_from(carry), carry.start) : carry.start + 1]
+        differing = np.flatnonzero((abs(earlier - earlier[-1]) > CHANGE).any(axis=1))
+        grasp = carry.start - len(earlier) + 2 + int(differing[-1]) if len(differing) else carry.start
+        return grasp if lengths(self.hand[grasp] - self.hand[carry.start]) < 0.5 * self.reach else carry.start
+
     def _retreat(self, carry: Carry) -> int:
         """The last step of the approach to `carry`, or to its tool, at which the hand is still well away."""
         first = next(other for other in self.demo.carries if other.stop > carry.start or other == carry)
-        far = np.flatnonzero(lengths(self.hand[: first.start] - self.hand[first.start]) > BACK * self.reach)
+        far = lengths(self.hand[: first.start] - self.hand[first.start]) > BACK * self.reach
+        grasp = self._grasp(first)
+        far = np.flatnonzero(far[:grasp] & (lengths(self.hand[:grasp] - self.hand[grasp]) > BACK / 2 * self.reach))
         return max(int(far[-1]) if len(far) else 0, min(self._free_from(first), first.start - 1))
 
     def _rates(self, start: int, stop: int, window: tuple[float, float]) -> np.ndarray:

@@ -8,7 +8,8 @@ from pidm_agents.geometry.hand import Hand
 from pidm_agents.preprocess.buffers import BufferModule, derived
 
 DAMPING = 1 / 3  # the share of a hand's inertia that is cancelled
-OBSERVER, DISTURBANCE = [0.05, 0.33], 0.4  # how fast a disturbance is believed, and its limit beside a command's
+TRUST, HEAVY = 0.05, 0.4  # the share of a surprise that is believed; more by this times the inertia
+DISTURBANCE = 0.6  # at most, as a share of a command's limit
 
 
 class LinearInverseModel(BufferModule):
@@ -63,7 +64,7 @@ class LinearInverseModel(BufferModule):
         """The actions and the next memory. `usual` is the demonstrator's command and velocity at the present
         pace, and `extra` the velocity that is requested beyond that."""
         (inertia, drive, _), (expected, disturbance) = self.model, memory.unbind(1)
-        disturbance = disturbance.add(hand - expected, alpha=(OBSERVER[0] + OBSERVER[1] * inertia) / drive).clamp(*self.believed)
+        disturbance = disturbance.add(hand - expected, alpha=(TRUST + HEAVY * inertia) / drive).clamp(*self.believed)
         damping = DAMPING * inertia / drive
         command = (usual[0] - disturbance).add(usual[1] - velocity, alpha=damping)
         command = command.add(extra, alpha=(1 - inertia) / drive + damping)

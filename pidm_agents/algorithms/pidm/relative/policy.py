@@ -20,7 +20,7 @@ from pidm_agents.preprocess.pipeline import Pipeline
 
 SLOWEST = 0.2  # rows a step: something may keep the hand from ever closing a gap
 MAX_EPISODES = 200  # that are kept
-GAIN = [0.6, 0.53]
+GAIN, HEAVY = 0.6, 0.45  # the share of the gap to close a step; less by this times the hand's inertia
 
 
 class RelativePolicy(FeaturePolicy):
@@ -82,7 +82,7 @@ class RelativePolicy(FeaturePolicy):
     def steer(self, moved: Moved, tolerance: Tensor) -> tuple[Tensor, Tensor]:
         """The velocity to request beyond the demonstrator's, and the pace, which waits for a lagging hand."""
         pace = 2 - torch.linalg.vector_norm(moved.gap, dim=1, keepdim=True) / tolerance
-        share = self.gain * (GAIN[0] - GAIN[1] * self.inverse.model[0])  # a heavy hand would overshoot
+        share = self.gain * (GAIN - HEAVY * self.inverse.model[0])
         return moved.shift.add(moved.gap, alpha=share), pace.clamp(SLOWEST, 1)
 
     def _see(self, observation: Tensor, state: State) -> tuple[Tensor, Tensor, Tensor]:
