@@ -3,12 +3,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint install
+.PHONY: demo test lint docs install
 
 demo: .venv/demo-installed
 	$(BIN)/pidm demo
 
-test: lint
+test: lint docs
 	$(BIN)/pytest -n auto --maxprocesses 4
 
 lint: install
@@ -16,6 +16,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/mkdocs build --strict
 
 install: .venv/installed
 
