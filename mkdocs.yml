@@ -53,6 +53,7 @@ theme:
       scheme: default
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
+extra_css: [docs/site.css]
 
 markdown_extensions:
   - pymdownx.highlight
@@ -71,7 +72,6 @@ plugins:
             show_root_heading: true
             show_root_full_path: false
             show_source: false
-            show_if_no_docstring: true
             separate_signature: true
             merge_init_into_class: true
             members_order: source

@@ -14,13 +14,22 @@ from mkdocs.structure.files import File, Files, InclusionLevel
 
 ROOT = Path(__file__).parents[1]
 LINK = re.compile(r"(?<=\]\()(?!https?:)[^)#\s]+")
-AS_THEY_ARE = (".md", ".png", ".gif")
+AS_THEY_ARE = (".md", ".png", ".gif", ".css")
+# Options of mkdocstrings. An agent's other members are for its subclasses.
+OPTIONS = {
+    "Agent": "inherited_members: true, members: [learn, predict, save, load, build_policy, fit]",
+    "PIDM": "members: [predict_future, inverse_action]",
+    "Transitions": "members: [of]",
+    "DESIGNS": "show_if_no_docstring: true",
+    **dict.fromkeys(["BC", "NearestNeighbor", "DAgger", "GAIL", "PIDMSettings"], "members: false"),
+}
 UNSEARCHED = "---\nsearch:\n  exclude: true\n---\n"
 
 
 def on_files(files, config):
     site = Files(file for file in files if file.src_dir != config.docs_dir)  # the theme's
-    waiting, seen = ["README.md", *(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))], set()
+    waiting = ["README.md", *config.extra_css, *(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
+    seen = set()
     while waiting:
         if (name := waiting.pop()) in seen or not (path := ROOT / name).is_file():
             continue  # MkDocs reports a link to nothing
@@ -52,21 +61,10 @@ def api(page):
     lines, seen = [], set()
     for module, listed in re.findall(r"^\| `([\w.]+)` \| (.*) \|$", page, re.MULTILINE):
         if names := [name for name in re.findall(r"`(\w+)`", listed) if name not in seen]:
-            lines += [f"## `{module}`", *(f"::: {module}.{name}{MEMBERS.get(name, '')}" for name in names)]
+            lines.append(f"## `{module}`")
+            lines += [f"::: {module}.{name}\n    options: {{{OPTIONS.get(name, '')}}}" for name in names]
             seen.update(names)
     return "\n\n".join(lines)
-
-
-def _only(names):
-    return f"\n    options: {{inherited_members: true, members: [{', '.join(names.split())}]}}"
-
-
-# An agent's other members are for its subclasses.
-MEMBERS = {
-    "Agent": _only("learn predict save load build_policy fit choose_settings"),
-    "PIDM": _only("predict_future inverse_action"),
-    **dict.fromkeys(["BC", "NearestNeighbor", "DAgger", "GAIL", "PIDMSettings", "Transitions"], _only("")),
-}
 
 
 def settings(path):
@@ -78,7 +76,7 @@ def settings(path):
             meaning = field.docstring.value if field.docstring else ""
             if "Literal" in (kind := str(field.annotation)) and len(words := re.findall(r"'(.*?)'", kind)) > 1:
                 meaning += f" One of {', '.join(f'`{word}`' for word in words)}."
-            rows.append(f"| <nobr>`{name}`</nobr> | <nobr>`{default}`</nobr> | {' '.join(meaning.split())} |")
+            rows.append(f"| `{name}` | `{default}` | {' '.join(meaning.split())} |")
     return "\n".join(rows)
 
 
