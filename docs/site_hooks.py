@@ -74,7 +74,10 @@ def settings(path):
         if field.is_attribute and "property" not in field.labels:
             default = re.sub(r"^positive\((.*)\)$", r"\1", str(field.value)).replace("'", '"')
             meaning = field.docstring.value if field.docstring else ""
-            if "Literal" in (kind := str(field.annotation)) and len(words := re.findall(r"'(.*?)'", kind)) > 1:
+            if (
+                "Literal" in (kind := str(field.annotation))
+                and len(words := re.findall(r"'(.*?)'", kind)) > 1
+            ):
                 meaning += f" One of {', '.join(f'`{word}`' for word in words)}."
             rows.append(f"| `{name}` | `{default}` | {' '.join(meaning.split())} |")
     return "\n".join(rows)

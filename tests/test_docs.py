@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from typer.main import get_command
 
-from pidm_agents import DAgger, list_formats, list_predictors
+from pidm_agents import Agent, DAgger, list_formats, list_predictors
 from pidm_agents.algorithms.pidm import DESIGNS
 from pidm_agents.algorithms.pidm.predictors import PREDICTORS
 from pidm_agents.cli.main import _spread, app, main
@@ -40,6 +40,7 @@ PRINTS = {
     "docs/tutorial.md": r"1 row late.*Faults found: none.*^upright\n\Z",
     "CONTRIBUTING.md": r"Slider-v0: score 1\.000",
 }
+SCORED = ("README.md", "CONTRIBUTING.md", "docs/tutorial.md")
 
 
 def read(page):
@@ -65,8 +66,7 @@ def parse(line, whole=True):
 
 @pytest.fixture
 def sandbox(tmp_path, monkeypatch):
-    """An empty folder, where DAgger trains briefly. What a page registers is forgotten afterwards."""
-    monkeypatch.setattr(DAgger, "configure", partial(DAgger.configure, rounds=1, updates=50))
+    """An empty folder. What a page registers is forgotten afterwards."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     for names in (registry.AGENTS, PREDICTORS, FORMATS):
@@ -77,8 +77,19 @@ def sandbox(tmp_path, monkeypatch):
         del gym.registry[name]
 
 
+def hurry(monkeypatch):
+    """Train briefly and cut episodes short, for a page that promises no score."""
+    monkeypatch.setattr(Agent, "default_timesteps", lambda agent: 20)
+    brief = partial(DAgger.configure, rounds=1, round_episodes=1, updates=20)
+    monkeypatch.setattr(DAgger, "configure", brief)
+    for name in ("PIDM-Maze-v0", "PIDM-Tour-v0"):
+        monkeypatch.setattr(gym.spec(name), "max_episode_steps", 80)
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
-def test_the_code_runs_and_does_what_the_page_says(page, sandbox, capsys):
+def test_the_code_runs_and_does_what_the_page_says(page, sandbox, monkeypatch, capsys):
+    if page not in SCORED:
+        hurry(monkeypatch)
     for module in NEEDS.get(page, ()):
         pytest.importorskip(module)
     names = {"__name__": "__docs__"}
