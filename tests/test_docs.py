@@ -38,7 +38,7 @@ PRINTS = {
     "README.md": r"\Ascore (1\.000|0\.9[5-9])",
     "docs/agents.md": r"^displacement$",
     "docs/tutorial.md": r"1 row late.*Faults found: none.*^upright\n\Z",
-    "CONTRIBUTING.md": r"Slider-v0: score 1\.000",
+    "CONTRIBUTING.md": r"\Ascore [45]\d\d\..*Slider-v0: score 1\.000",
 }
 SCORED = ("README.md", "CONTRIBUTING.md", "docs/tutorial.md")
 
