@@ -21,7 +21,9 @@ OPTIONS = {
     "PIDM": "members: [predict_future, inverse_action]",
     "Transitions": "members: [of]",
     "DESIGNS": "show_if_no_docstring: true",
-    **dict.fromkeys(["BC", "NearestNeighbor", "DAgger", "GAIL", "PIDMSettings"], "members: false"),
+    **dict.fromkeys(
+        ["BC", "NearestNeighbor", "DAgger", "GAIL", "PIDMSettings", "Settings"], "members: false"
+    ),
 }
 UNSEARCHED = "---\nsearch:\n  exclude: true\n---\n"
 

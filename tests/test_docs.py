@@ -19,6 +19,7 @@ from pidm_agents.algorithms.pidm.predictors import PREDICTORS
 from pidm_agents.cli.main import _spread, app, main
 from pidm_agents.core import registry
 from pidm_agents.data.formats.registry import FORMATS
+from pidm_agents.data.published import PUBLISHED
 from pidm_agents.experiments.spec import AgentEntry, EnvEntry, list_suites
 
 ROOT = Path(__file__).parents[1]
@@ -143,6 +144,9 @@ def test_the_public_names_are_those_that_the_packages_export():
             assert listed.get(module) == set(import_module(module).__all__), module
     for module, names in listed.items():
         assert not [name for name in names if not hasattr(import_module(module), name)]
+    for file in [*PAGES, *ROOT.glob("examples/*/*.py")]:  # they use no others
+        for module, names in re.findall(r"^from (pidm\S+) import (.*)", read(file), re.MULTILINE):
+            assert set(names.split(", ")) <= listed.get(module, set()), file
 
 
 def test_every_setting_is_in_the_reference():
@@ -157,7 +161,7 @@ def test_every_setting_is_in_the_reference():
     ("page", "names"),
     [
         ("docs/agents.md", [*DESIGNS, *list_predictors()]),
-        ("docs/data.md", list_formats()),
+        ("docs/data.md", [*list_formats(), *(name for name in PUBLISHED if "_astar" not in name)]),
         ("docs/benchmark.md", [key.name for kind in (EnvEntry, AgentEntry) for key in fields(kind)]),
         ("docs/architecture.md", [f"{path.parent.name}/" for path in ROOT.glob("pidm_agents/*/__init__.py")]),
     ],
