@@ -20,7 +20,8 @@ OPTIONS = {
     "Agent": "inherited_members: true, members: [learn, predict, save, load, build_policy, fit]",
     "PIDM": "members: [predict_future, inverse_action]",
     "Transitions": "members: [of]",
-    "DESIGNS": "show_if_no_docstring: true",
+    "Features": "members: [width]",
+    **dict.fromkeys(["DESIGNS", "Inputs", "Prediction"], "show_if_no_docstring: true"),
     **dict.fromkeys(
         ["BC", "NearestNeighbor", "DAgger", "GAIL", "PIDMSettings", "Settings"], "members: false"
     ),
