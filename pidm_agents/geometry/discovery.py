@@ -76,16 +76,15 @@ def _derived(episodes: list[np.ndarray]) -> np.ndarray:
     moving = (before != after).any(axis=1)
     earlier, keys = {column.tobytes() for column in before[moving]}, [column.tobytes() for column in after]
     repeats = np.array([key in earlier or key in keys[:i] for i, key in enumerate(keys)])
-    rate_of = ~np.eye(len(keys), dtype=bool)
+    squares = np.pad(after**2, ((0, 3), (0, 0)), constant_values=9)
+    unit = (abs(sum(squares[i : len(after) + i] for i in range(4)) - 1) < 1e-3).all(axis=1)
+    left_out = (moving & repeats) | (np.convolve(unit, np.ones(4))[: len(after)] * after.any(axis=1) > 0)
+    rate_of = ~np.eye(len(keys), dtype=bool) & ~left_out
     for centred in (0, 1):  # proportional, and not merely of one sign
         values, moves = (x - centred * x.mean(axis=1, keepdims=True) for x in (after, after - before))
         rate_of &= values @ moves.T > 0.8 * np.outer(lengths(values), lengths(moves)) + 1e-300
     pairs = (rate_of[:-1, :-1] & rate_of[1:, 1:]).any(axis=1)  # one column alone may match by chance
-    velocities = np.pad(pairs, (0, 1)) | np.pad(pairs, (1, 0))
-    squares = np.pad(after**2, ((0, 3), (0, 0)), constant_values=9)
-    unit = (abs(sum(squares[i : len(after) + i] for i in range(4)) - 1) < 1e-3).all(axis=1)
-    in_quaternion = np.convolve(unit, np.ones(4))[: len(after)] * after.any(axis=1) > 0
-    return moving & (repeats | velocities) | in_quaternion
+    return left_out | np.pad(pairs, (0, 1)) | np.pad(pairs, (1, 0))
 
 
 def _met(episodes: list[np.ndarray], hand: Columns, runs: list[Columns]) -> list[Columns]:

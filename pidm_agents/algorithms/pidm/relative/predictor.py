@@ -12,7 +12,6 @@ from pidm_agents.geometry.rotations import cross, quaternions, size, turn_betwee
 from pidm_agents.geometry.syntax import Point
 from pidm_agents.preprocess.buffers import BufferModule, derived
 
-SWITCH=1
 COASTING = 3.0  # steps: a push aims from where the object will then be
 
 
@@ -47,7 +46,7 @@ class RelativePredictor(BufferModule):
         sizes = np.array([len(course.steps) for course in courses])
         starts = np.cumsum(sizes) - sizes
         table = [np.hstack([part.reshape(len(part), -1) for part in course.rows]) for course in courses]
-        back = np.concatenate([_retries(courses, starts, i) for i in range(len(courses))])
+        back = np.concatenate([start + course.back for start, course in zip(starts, courses, strict=True)])
         facing = [quaternions(angle, observations) for angle in self.oriented.values()]
         self.keep(
             table=np.vstack(table),
@@ -115,21 +114,6 @@ class RelativePredictor(BufferModule):
             wanted = wanted + cross(*row.plane.unbind(1)) * 2 * (aside / (length + ahead + 1e-20)).atan()
             hurry = 1 + row.pushing[:, :1] * ((row.pushing[:, 1:] - length) / size(row.velocity)).clamp(-1, 2)
         return wanted, hurry
-
-
-def _retries(courses: list[Course], starts: np.ndarray, index: int) -> np.ndarray:
-    """Where each row of a course leads for another try: to the most similar other one, lest it fail alike."""
-    own = courses[index]
-
-    def first_try(course: Course) -> int:
-        return int(course.back[course.rows.weights[:, 3].any(axis=1).argmax()])
-
-    def bending(i: int) -> float:
-        return np.square(courses[i].likeness @ (own.rows.points[0] - courses[i].rows.points[0])).sum() + courses[i].cost
-
-    alike = [i for i, other in enumerate(courses) if i != index and np.array_equal(other.likeness, own.likeness)]
-    other = min(alike if SWITCH else [], key=bending, default=index)
-    return np.where(own.back == first_try(own), starts[other] + first_try(courses[other]), starts[index] + own.back)
 
 
 def _shortest(turns: Tensor) -> Tensor:
