@@ -3,7 +3,6 @@
 import pkgutil
 import sys
 from collections.abc import Callable
-from functools import cache
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -44,8 +43,8 @@ MOVED = {
     "vision.shifts": ["algorithms.pidm.view_shift"],
     "vision.sight": ["preprocess.images", "io.observations"],
 }
-# Each module's names that changed or left it. Several classes stand for one that inherits from them all.
-_POLICY = {"Policy": "compat.agent:ReleasedPolicy core.policy:FeaturePolicy"}
+# Each module's names that changed or left it.
+_POLICY = {"Policy": "core.policy:FeaturePolicy"}
 _NETWORK = ("PAPER_NETWORK", "TOUR_NETWORK", "CONTEXT_NETWORK", "size_for")
 RENAMED = {
     "agent": _POLICY,
@@ -88,7 +87,7 @@ class MovedModules(MetaPathFinder, Loader):
         for home in reversed(homes):
             vars(module).update({name: item for name, item in vars(home).items() if name[0] != "_"})
         for name, new in RENAMED.get(old, {}).items():
-            setattr(module, name, _resolve(name, new))
+            setattr(module, name, _resolve(new))
 
 
 def released_names(module: str) -> Callable[[str], Any]:
@@ -98,12 +97,10 @@ def released_names(module: str) -> Callable[[str], Any]:
     def find(name: str) -> Any:
         if name not in renamed:
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
-        return _resolve(name, renamed[name])
+        return _resolve(renamed[name])
 
     return find
 
 
-@cache
-def _resolve(name: str, paths: str) -> Any:
-    found = tuple(pkgutil.resolve_name(f"{PACKAGE}.{path}") for path in paths.split())
-    return found[0] if len(found) == 1 else type(name, found, {"__module__": f"{PACKAGE}.{name.lower()}"})
+def _resolve(path: str) -> Any:
+    return pkgutil.resolve_name(f"{PACKAGE}.{path}")

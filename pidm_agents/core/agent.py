@@ -71,6 +71,8 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
         self.env, self.settings = env, self.pipeline.settings
         if self.pipeline.images is not None:
             self.pipeline.images.fit(demos)
+        else:
+            self.pipeline.names = demos.observation_names
         self.dataset = self.prepare(self.tabulate(demos))
 
     @classmethod
@@ -89,16 +91,17 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
     def prepare(self, dataset: Dataset) -> Dataset:
         """Fit the pipeline, settle each ``"auto"``, build the policy, and return the training set."""
         pipeline, given = self.pipeline, self.settings
-        for geometric in (
-            True,
-            False,
-        ):  # a policy of another kind gets plain observations, so it learns from such
+        declared = (given.points, given.angles) != ("auto", "auto")
+        for geometric in (True, False):
             pipeline.settings = given
             fitted = pipeline.fit(dataset, self.interactive, geometric)
             self.settings = pipeline.settings
             self.settings = self.choose_settings(fitted, pipeline.features, pipeline.actions)
             self._build(derive(self.seed, "initialise"))
-            if pipeline.geometry is None or isinstance(self.policy, FeaturePolicy):
+            # A policy of another kind gets plain observations, so it must learn from such. So does one
+            # written against release 0.1.0, unless the user asks for more.
+            extended = isinstance(self.policy, FeaturePolicy) and (declared or not self.policy.is_released)
+            if pipeline.geometry is None or extended:
                 break
         return fitted
 
@@ -195,6 +198,7 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
         agent.attach(**parts)
         with blaming(path):
             agent.pipeline.restore(tensors)
+        agent.settings = agent.pipeline.settings
         try:
             agent._build(0)
         except (KeyError, TypeError, RuntimeError) as error:  # of the agent's code, or of odd settings
@@ -219,6 +223,7 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
         else:
             self.policy.features, self.policy.actions = pipeline.features, pipeline.actions  # to be saved
         self.policy.to(self.device).eval()
+        self._honour_overrides()
 
 
 def load_agent(path: StrPath, *, device: str | torch.device = "cpu", **parts: Any) -> Agent[Any]:

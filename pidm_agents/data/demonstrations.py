@@ -1,8 +1,10 @@
 """`Demonstrations`: an immutable, validated sequence of episodes."""
 
 import hashlib
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from types import MappingProxyType
 from typing import Any, overload
 
@@ -105,13 +107,16 @@ class Demonstrations:
     """Episodes of one task. An index gives an `Episode`; a slice or a list of indices, `Demonstrations`.
 
     `env_id` and `task` say where they were recorded, if known, so that an agent can refuse those of
-    another task. `source` says who or what played.
+    another task. `source` says who or what played. `observation_names` has a name for each column of a flat
+    observation, as a log gives them. Names that do not fit the episodes, as after their observations were
+    replaced by wider ones, are dropped.
     """
 
     episodes: Sequence[Episode]
     env_id: str | None = None
     task: str | None = None
     source: str | None = None
+    observation_names: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "episodes", tuple(self.episodes))
@@ -132,6 +137,11 @@ class Demonstrations:
                     f"{episode.name} has actions of width {episode.actions[0].size}, but earlier "
                     f"episodes have {acted[0].size}; keep each task's episodes apart"
                 )
+        names = self.observation_names
+        if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+            raise TypeError(f"observation_names is a list with a name for each column, not {names!r}")
+        fitting = isinstance(first.observations, np.ndarray) and first.observations[0].size == len(names)
+        object.__setattr__(self, "observation_names", tuple(map(str, names)) if fitting else ())
 
     @classmethod
     def from_arrays(
@@ -143,6 +153,7 @@ class Demonstrations:
         env_id: str | None = None,
         task: str | None = None,
         source: str | None = None,
+        observation_names: Sequence[str] = (),
     ) -> "Demonstrations":
         """Build from one array an episode. Actions and rewards may be absent."""
         if isinstance(observations, Mapping) or (
@@ -163,7 +174,13 @@ class Demonstrations:
             Episode(o, a, r, name=f"episode {i}")
             for i, (o, a, r) in enumerate(zip(observations, *columns, strict=True))
         ]
-        return cls(episodes, env_id, task, source)
+        demos = cls(episodes, env_id, task, source, observation_names)
+        if len(demos.observation_names) != len(observation_names):
+            raise ValueError(
+                f"there are {len(observation_names)} observation_names for observations of shape "
+                f"{_form(demos[0].observations)}; give one for each column of a flat observation"
+            )
+        return demos
 
     @classmethod
     def from_trajectories(cls, trajectories: Iterable[Any]) -> "Demonstrations":
@@ -203,7 +220,8 @@ class Demonstrations:
             raise ValueError(f"cannot join demonstrations of {self.task} and of {other.task}")
         source = self.source if self.source == other.source else None
         episodes = [*self.episodes, *other.episodes]
-        return Demonstrations(episodes, self.env_id or other.env_id, self.task or other.task, source)
+        env_id, task = self.env_id or other.env_id, self.task or other.task
+        return Demonstrations(episodes, env_id, task, source, shared_names([self, other]))
 
     def __repr__(self) -> str:
         origin = "".join(f", {part}" for part in (self.env_id, self.source) if part)
@@ -250,6 +268,21 @@ class Demonstrations:
         from pidm_agents.data.formats.native import write_native
 
         write_native(self, path)
+
+
+def shared_names(parts: Iterable[Demonstrations]) -> Sequence[str]:
+    """The names of the observation's columns, if all the `parts` that have any agree."""
+    named = list({tuple(part.observation_names): part for part in parts if part.observation_names}.items())
+    for (names, part), (others, other) in pairwise(named):
+        for column, (name, instead) in enumerate(zip(names, others, strict=False)):
+            if name != instead and name in others:
+                warnings.warn(
+                    f"observation column {column} is {name!r} in {part[0].name}, but {instead!r} in "
+                    f"{other[0].name}; read both in one order, by naming the columns in observations=",
+                    stacklevel=3,
+                )
+                return ()
+    return named[0][0] if len(named) == 1 else ()
 
 
 def _form(observations: Tree) -> str:

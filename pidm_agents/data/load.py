@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pidm_agents.compat import formats as released
 from pidm_agents.data import repair
-from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.demonstrations import Demonstrations, shared_names
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.formats.archive import PICKLE_ADVICE
 from pidm_agents.data.formats.limits import MAX_GIGABYTES, Budget
@@ -26,7 +27,7 @@ from pidm_agents.data.formats.registry import (
 )
 from pidm_agents.data.formats.splitting import OneEpisodeWarning
 
-FORMATS = BUILT_IN  # its released name
+FORMATS, Format = released.ReleasedFormats(BUILT_IN), released.Format
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth")
 
 
@@ -166,4 +167,5 @@ def _joined(parts: dict[Path, Demonstrations]) -> Demonstrations:
         origin[field] = next(iter(files), None)
     sources = {part.source for part in parts.values()}
     episodes = [episode for part in parts.values() for episode in part]
-    return Demonstrations(episodes, source=sources.pop() if len(sources) == 1 else None, **origin)
+    source = sources.pop() if len(sources) == 1 else None
+    return Demonstrations(episodes, source=source, observation_names=shared_names(parts.values()), **origin)

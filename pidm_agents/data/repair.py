@@ -1,17 +1,20 @@
 """Corrections for common faults of recordings. Each returns new `Demonstrations`."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
+from pidm_agents.data.formats.names import numbered
 from pidm_agents.data.images import in_grey, is_image, space_of
 
 _HELD = 0.05  # of an action column's range
 _STILL = 0.15  # of a brisk step
 _JITTER = 0.8  # the same, while a stick is centred
 _FLICKER = 0.03  # of an episode's range of brightness: a camera's noise
+_NAMED = 4096  # a wider row is of pixels, which need no names
 _SIDE = 32  # pixels, that frames are shrunk to
 
 
@@ -48,14 +51,23 @@ def _part(episode: Episode, steps: int, first_observation: int = 0, first_action
 
 
 def flatten(demos: Demonstrations) -> Demonstrations:
-    """Join the parts of each observation into one row, in the order in which they were named or stored."""
+    """Join the parts of each observation into one row, in the order in which they were named or stored.
+
+    The keys of a dict become the columns' names, as in ``"pos[0]"``.
+    """
 
     def joined(tree: trees.Tree) -> np.ndarray:
         if isinstance(tree, np.ndarray):
             return tree.reshape(len(tree), -1)
         return np.hstack([joined(part) for part in (tree if isinstance(tree, tuple) else tree.values())])
 
-    return replace(demos, episodes=[replace(e, observations=joined(e.observations)) for e in demos])
+    first, names = demos[0].observations, demos.observation_names
+    if isinstance(first, Mapping):
+        widths = {key: sum(leaf[0].size for _, leaf in trees.leaves(part)) for key, part in first.items()}
+        if sum(widths.values()) <= _NAMED:
+            names = [name for key, width in widths.items() for name in numbered(str(key), width)]
+    episodes = [replace(e, observations=joined(e.observations)) for e in demos]
+    return replace(demos, episodes=episodes, observation_names=names)
 
 
 def _rows(tree: trees.Tree) -> np.ndarray:

@@ -3,13 +3,15 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import combinations
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import combinations, product
 from typing import Any
 
 from gymnasium import spaces
 
-from pidm_agents.base.messages import unknown
+from pidm_agents.base.messages import counted, unknown
+from pidm_agents.data.formats.names import matching
 from pidm_agents.data.spaces import categories, row_width
 
 WIDTHS = {"angle": 1, "rotvec": 3, "wxyz": 4, "xyzw": 4}  # of each kind of orientation
@@ -26,8 +28,12 @@ class Angle:
     period: float = math.tau
 
     def __str__(self) -> str:
-        period = "" if self.period == math.tau else f" period={self.period:.10g}"
-        return f"{self.kind}={_text(self.columns)}{period}"
+        return self.text()
+
+    def text(self, names: Sequence[str] = ()) -> str:
+        """As ``angles=`` takes it, by number or with a name for each of the observation's columns."""
+        period = "" if self.period == math.tau else f" period={self.period}".removesuffix(".0")
+        return f"{self.kind}={_text(self.columns, names)}{period}"
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,11 @@ class Point:
         return {*self.columns, *(self.angle.columns if self.angle else ())}
 
     def __str__(self) -> str:
-        return _text(self.columns) + (f" {self.angle}" if self.angle else "")
+        return self.text()
+
+    def text(self, names: Sequence[str] = ()) -> str:
+        """As ``points=`` takes it, by number or with a name for each of the observation's columns."""
+        return _text(self.columns, names) + (f" {self.angle.text(names)}" if self.angle else "")
 
 
 class Layout:
@@ -52,8 +62,24 @@ class Layout:
     def __init__(self, space: spaces.Space, names: Sequence[str] = ()) -> None:
         self.width, self.ids = row_width(space), categories(space)[1] > 0
         self.parts = dict(_parts(space, "", 0))
-        named = {name: (i,) for i, name in enumerate(names)} if len(names) == self.width else {}
-        self.names = named | {name: columns for name, columns in self.parts.items() if name}
+        keys = {name: columns for name, columns in self.parts.items() if name}
+        if len(names) != self.width:
+            names = [f"{key}[{i}]" for key, columns in keys.items() for i in range(len(columns))]
+        self.labels, self.names = tuple(names), dict[str, Columns]()  # of each column, and of any several
+        for column, name in enumerate(names):
+            for each in {name, re.sub(r"\[\d+\]$", "", name)} - {""}:
+                self.names[each] = (*self.names.get(each, ()), column)
+        self.names |= keys
+
+    def named(self, item: Point | Angle) -> str:
+        """The text of `item` with the columns' names, where they can be typed and lead back to it."""
+        text = item.text(self.labels)
+        with suppress(ValueError):
+            if ";" not in text and (self.points if isinstance(item, Point) else self.angles)([text]) == (
+                item,
+            ):
+                return text
+        return str(item)
 
     def points(self, given: Sequence[Any]) -> tuple[Point, ...]:
         """The points that `given` stands for. The first is the hand."""
@@ -78,6 +104,8 @@ class Layout:
         for item in given:
             where, options = _split(item)
             what = f"the angle {item!r}"
+            if where != "" and options.keys() & WIDTHS.keys():
+                raise ValueError(f"{what} names its columns twice; write '4', '4 period=360' or 'wxyz=3:7'")
             each = [{"angle": (column,)} for column in self._columns(where, what)] if where != "" else [{}]
             angles += [(item, self._angle(options | column, what)) for column in each]
         for (one, first), (other, second) in combinations(angles, 2):
@@ -89,7 +117,10 @@ class Layout:
         (where, options), what = _split(item), f"the point {item!r}"
         point = Point(self._columns(where, what), self._angle(options, what) if options else None)
         if len(point.columns) not in (2, 3):
-            raise ValueError(f"{what} has {len(point.columns)} columns, and a point has 2 or 3")
+            raise ValueError(
+                f"{what} has {counted(len(point.columns), 'column')}, and a point has 2 or 3; commas join "
+                "the columns of one point, and several are a list or stand between semicolons: '0:3; 4,5,6'"
+            )
         if len(point.used) < len(point.columns) + len(point.angle.columns if point.angle else ()):
             raise ValueError(f"{what} uses a column twice")
         if point.angle and len(point.columns) == 2 and point.angle.kind != "angle":
@@ -105,16 +136,17 @@ class Layout:
         columns, text = self._columns(options[kinds[0]], what), options.get("period", str(math.tau))
         if len(columns) != WIDTHS[kinds[0]]:
             raise ValueError(
-                f"{what} has {len(columns)} columns for {kinds[0]}, which takes {WIDTHS[kinds[0]]}"
+                f"{what} has {counted(len(columns), 'column')} for {kinds[0]}, which takes {WIDTHS[kinds[0]]}"
             )
-        if not re.fullmatch(r"\d*\.?\d+(e[+-]?\d\d?)?", text) or not float(text):
+        if len(set(columns)) < len(columns):
+            raise ValueError(f"{what} uses a column twice")
+        if not re.fullmatch(r"(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", text) or not 1e-12 < float(text) < 1e12:
             raise ValueError(f"{what} has the period {text!r}; give a number above 0, such as 360")
         return Angle(columns, kinds[0], float(text))
 
     def _columns(self, where: Any, what: str) -> Columns:
-        items = (
-            where if isinstance(where, tuple) else [where] if where in self.names else str(where).split(",")
-        )
+        listed = isinstance(where, tuple | list)
+        items = where if listed else [where] if where in self.names else str(where).split(",")
         columns = tuple(column for item in items for column in self._item(str(item).strip(), what))
         for column in (column for column in columns if self.ids[column]):
             raise ValueError(f"{what} has column {column}, which holds ids and not measurements")
@@ -125,16 +157,36 @@ class Layout:
             return self.names[item]
         keyed = re.fullmatch(r"(.+)\[(.*)\]", item)
         name, index = keyed.groups() if keyed else ("", item)
-        span = re.fullmatch(r"\s*(-?\d{1,9})?\s*(:)?\s*(-?\d{1,9})?\s*", index)
+        span = re.fullmatch(r"\s*(-?\d{1,9})?\s*(?:(:)\s*(-?\d{1,9})?\s*)?", index)
+        if not span and item and (found := matching(self.labels, item)):  # as the readers match names
+            return tuple(column for label in found for column in self.names[label])
         if not span or not any(span.groups()) or (name and name not in self.names):
-            known = unknown("name", name or item, self.names) if self.names else f"{item!r} is not a column"
+            whole = {re.sub(r"\[\d+\]$", "", each) for each in self.names}
+            known = unknown("name", name or item, whole) if whole else f"{item!r} is not a column"
+            if name in self.names:
+                known = f"{index!r} is not an index or a range"
             raise ValueError(f"{what}: {known}; columns can also be given by number, as in '0:3'")
         within = self.names[name] if name else tuple(range(self.width))
         start, stop = (int(span[1] or 0), int(span[3] or len(within)))
         if not (-len(within) <= start < len(within) and -len(within) <= stop <= len(within)):
-            whole = repr(name) if name else "the observation"
-            raise ValueError(f"{what} lies outside {whole}, whose columns are 0 to {len(within) - 1}")
+            part = repr(name) if name else "the observation"
+            raise ValueError(f"{what} lies outside {part}, whose columns are 0 to {len(within) - 1}")
+        if span[2] and not within[start:stop]:
+            raise ValueError(f"{what} has the empty range {item!r}; a range stops before its second number")
         return within[start:stop] if span[2] else (within[start],)
+
+
+def reconciled(points: tuple[Point, ...], angles: tuple[Angle, ...]) -> tuple[Point, ...]:
+    """`points`, where an orientation in radians takes any other period that `angles` give its column."""
+    same = {Angle(angle.columns): angle for angle in angles if angle.kind == "angle"}
+    return tuple(replace(p, angle=same.get(p.angle, p.angle)) if p.angle else p for p in points)
+
+
+def check_apart(points: tuple[Point, ...], angles: tuple[Angle, ...]) -> None:
+    """Refuse an angle that shares a column with a point, unless it is that point's orientation."""
+    for point, angle in product(points, angles):
+        if angle != point.angle and (shared := sorted(point.used.intersection(angle.columns))):
+            raise ValueError(f"the point '{point}' and the angle '{angle}' overlap in column {shared[0]}")
 
 
 def _split(item: Any) -> tuple[Any, dict[str, str]]:
@@ -142,10 +194,19 @@ def _split(item: Any) -> tuple[Any, dict[str, str]]:
     if not isinstance(item, str):
         return item, {}
     where, *options = re.split(r"(?:^|\s+)(\w+)\s*=\s*", item.strip())
+    if len(set(options[::2])) < len(options[::2]):
+        raise ValueError(f"{item!r} gives an option twice; put a semicolon between two points or angles")
     return where, dict(zip(options[::2], options[1::2], strict=True))
 
 
-def _text(columns: Columns) -> str:
+def _text(columns: Columns, names: Sequence[str] = ()) -> str:
+    if names:
+        own, key = [names[column] for column in columns], re.sub(r"\[\d+\]$", "", names[columns[0]])
+        places = [i for i, name in enumerate(names) if name.startswith(f"{key}[")]
+        if not {*columns} <= {*places}:
+            return ",".join(own)
+        index = _text(tuple(map(places.index, columns)))
+        return key if list(columns) == places else ",".join(own) if "," in index else f"{key}[{index}]"
     in_a_row = len(columns) > 1 and columns == tuple(range(columns[0], columns[-1] + 1))
     return f"{columns[0]}:{columns[-1] + 1}" if in_a_row else ",".join(map(str, columns))
 

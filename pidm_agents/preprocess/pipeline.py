@@ -14,9 +14,9 @@ from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.spaces import categories, row_width
 from pidm_agents.data.tasks import Task
-from pidm_agents.geometry.discovery import find_angles, find_points, is_continuous, oriented
+from pidm_agents.geometry.discovery import Found, find_angles, find_points, is_continuous, oriented
 from pidm_agents.geometry.hand import Hand, hand_of
-from pidm_agents.geometry.syntax import Layout, Point
+from pidm_agents.geometry.syntax import Layout, Point, check_apart, reconciled
 from pidm_agents.io.observations import has_images
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.encoders import OWN, PIXELS, make_encoder
@@ -42,6 +42,7 @@ class Pipeline(Generic[S]):
     geometry: Geometry | None
     points: tuple[Point, ...]
     names: Sequence[str] = ()  # a log's, for the observation's columns
+    no_points = ""  # why `fit` came to none
     hand: Hand | None = None  # how the actions move the first point, if they do; a loaded agent has none
 
     def __init__(
@@ -84,11 +85,11 @@ class Pipeline(Generic[S]):
             if chosen and max(chosen) >= width:
                 raise ValueError(f"{name} names column {max(chosen)}, but the columns are 0 to {width - 1}")
         self.settings = replace(settings, match_on=match_on, ignore=ignore)
-        self._locate(dataset, Layout(self.state_space, self.names))
+        self._locate(dataset, () if settings.ignore == "auto" else ignore)
         self.geometry, self.history = self._geometry() if geometric else None, None
         space, action_space = self.state_space, self.action_space
         if self.geometry is not None:
-            # A history holds the executed actions, an interactive agent executes its own, and tanh has bounds.
+            # A history holds executed actions, an interactive agent executes its own, and tanh has bounds.
             plain = growing or settings.history != 1 or getattr(settings, "squash", False)
             action_space = self.geometry.fit(dataset, None if plain else self.hand, action_space)
             dataset, ignore = self.geometry.extend(dataset), (*ignore, *self.geometry.replaced)
@@ -114,25 +115,35 @@ class Pipeline(Generic[S]):
             self.features.add_history(dataset.observations[:, len(is_component) :])
         return dataset
 
-    def _locate(self, dataset: Dataset, layout: Layout) -> None:
-        """Read or find the points and the angles, and the actions that move the hand."""
-        settings, searched = self.settings, self.images is None
+    def _locate(self, dataset: Dataset, ignored: Sequence[int]) -> None:
+        """Read or find the points and the angles, and the actions that move the hand.
+
+        Nothing is looked for in the columns that the user has `ignored`.
+        """
+        settings, layout = self.settings, Layout(self.state_space, self.names)
+        searched = Layout(self.state_space) if self.images is None else None
+        if searched:
+            searched.ids[list(ignored)] = True
         if settings.angles != "auto":
             angles = layout.angles(settings.angles)
         else:
-            angles = find_angles(dataset, layout) if searched else ()
+            angles = find_angles(dataset, searched) if searched else ()
         if settings.points != "auto":
-            points = layout.points(settings.points)
+            found = Found(layout.points(settings.points), "points= is empty")
+        elif searched:
+            found = find_points(dataset, searched, self.action_space, bool(settings.match_on))
         else:
-            phases = bool(settings.match_on)
-            points = find_points(dataset, layout, self.action_space, phases).points if searched else ()
-        self.points = oriented(points, angles)
-        declared = {column for point in self.points for column in point.used}
+            found = Found(reason="they are not looked for in observations with images")
+        self.points = oriented(reconciled(found.points, angles), angles)
+        self.no_points = "" if self.points else found.reason
         if settings.angles == "auto":
-            angles = tuple(angle for angle in angles if declared.isdisjoint(angle.columns))
+            used = {column for point in self.points for column in point.used}
+            angles = tuple(angle for angle in angles if used.isdisjoint(angle.columns))
+        elif settings.points != "auto":
+            check_apart(self.points, angles)
         self.settings = replace(settings, points=tuple(map(str, self.points)), angles=tuple(map(str, angles)))
-        if points and is_continuous(self.action_space):
-            self.hand = hand_of(dataset, points[0].columns)
+        if self.points and is_continuous(self.action_space):
+            self.hand = hand_of(dataset, self.points[0].columns)
 
     def restore(self, tensors: Mapping[str, torch.Tensor]) -> None:
         """Take the features from a checkpoint, as networks go by them. The rest is loaded with the policy."""
@@ -156,11 +167,8 @@ class Pipeline(Generic[S]):
     def _geometry(self) -> Geometry | None:
         layout = Layout(self.state_space)
         angles = layout.angles(self.settings.angles)
-        return (
-            Geometry(self.points, angles, layout.width)
-            if len(self.points) > 1 or any(p.angle for p in self.points) or angles
-            else None
-        )
+        adds = len(self.points) > 1 or angles or any(point.angle for point in self.points)
+        return Geometry(self.points, angles, layout.width) if adds else None
 
     def _action_head(self, space: spaces.Space | None = None) -> ActionHead:
         return ActionHead(space or self.action_space, getattr(self.settings, "squash", False))

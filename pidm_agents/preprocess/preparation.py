@@ -69,7 +69,9 @@ class Rearranged:
 
     def convert(self, demos: Demonstrations) -> Demonstrations:
         self._check(np.shape(demos[0].observations)[1:])
-        return replace(demos, episodes=[replace(e, observations=self._apply(e.observations)) for e in demos])
+        episodes = [replace(e, observations=self._apply(e.observations)) for e in demos]
+        names = demos.observation_names and [demos.observation_names[column] for column in self._columns]
+        return replace(demos, episodes=episodes, observation_names=names)
 
     def _apply(self, observations: np.ndarray) -> np.ndarray:
         return (observations[..., self._columns] * self._factors).astype(observations.dtype)

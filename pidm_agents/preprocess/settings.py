@@ -1,7 +1,10 @@
 """The settings that every agent has."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from pidm_agents.base.settings import Auto, Checked, positive
 
@@ -34,11 +37,13 @@ class Settings(Checked):
     components: int = positive(64)
     """How many principal components of an image's embedding stand for it."""
     points: tuple[str | tuple[int | str, ...], ...] | Auto = field(default="auto", metadata=SIGNED)
-    """Positions in the observation, the hand's first: ``["0:3", "desired_goal"]``. ``[]``: none."""
+    """Positions, the hand's first: ``["0:3", "goal"]`` or ``"0:3; goal"``. ``[]``: none."""
     angles: tuple[int | str, ...] | dict[int | str, float] | Auto = field(default="auto", metadata=SIGNED)
     """Columns that wrap, as ``[4]`` in radians or with their periods, as ``{4: 360}``. ``[]``: none."""
 
     def __post_init__(self) -> None:
+        for name in ("points", "angles"):
+            object.__setattr__(self, name, _listed(getattr(self, name), name))
         super().__post_init__()
         if self.encoder_size != "auto" and self.encoder_size > MAX_SIDE:
             raise ValueError(f"encoder_size is at most {MAX_SIDE}, not {self.encoder_size}")
@@ -46,3 +51,28 @@ class Settings(Checked):
             raise ValueError(f"components is at most {MAX_COMPONENTS}, not {self.components}")
         if self.history != "all" and self.history * self.history_stride > MAX_WINDOW:
             raise ValueError(f"a history spans at most {MAX_WINDOW} steps; for more, use history='all'")
+
+
+def _listed(given: Any, name: str) -> Any:
+    """Points or angles as a list, from the forms that are easier to type."""
+    if given is None or given is False or (isinstance(given, str) and given.strip().lower() == "none"):
+        return ()
+    if isinstance(given, str) and given != "auto":
+        text = given.strip()
+        if text.startswith("["):
+            raise ValueError(f"{name} is the text {given!r}, not a list; write it as in '0:3; 4:7'")
+        return tuple(part.strip() for part in text.split(";") if part.strip())
+    if isinstance(given, Mapping):
+        return {_item(column, name): _item(period, name) for column, period in given.items()}
+    return _item(given, name)
+
+
+def _item(item: Any, name: str) -> Any:
+    """Slices as text, and NumPy's numbers as Python's."""
+    if isinstance(item, list | tuple):
+        return [_item(part, name) for part in item]
+    if not isinstance(item, slice):
+        return item.item() if isinstance(item, np.generic) else item
+    if item.step not in (None, 1):
+        raise ValueError(f"{name} has {item}, with a step; list those columns, as in [0, 2, 4]")
+    return ":".join("" if end is None else str(end) for end in (item.start, item.stop))

@@ -22,6 +22,8 @@ SHARED = {
     "encoder_size": (8, 16),
     "components": (3, 6),
     "clip_actions": (False, True),
+    "points": ((), ("0:2", "2:4")),
+    "angles": ((), (0,)),
 }
 NETWORK = SHARED | {
     "hidden": ((8,), (9,)),

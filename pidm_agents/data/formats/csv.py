@@ -279,6 +279,8 @@ def write_csv(demos: Demonstrations, path: Path) -> list[str]:
     if not (isinstance(first, np.ndarray) and first.ndim <= 2):
         parts = ", ".join(f"{key}{leaf.shape[1:]}" for key, leaf in trees.leaves(first))
         notes.append(f"observations of the form {parts} became the columns obs_0 to obs_{width - 1}")
+    elif demos.observation_names not in ((), tuple(f"obs_{i}" for i in range(width))):
+        notes.append(f"the columns {names.listed(demos.observation_names)} became obs_0 to obs_{width - 1}")
     if origin := [part for part in (demos.env_id, demos.task, demos.source) if part]:
         notes.append(f"a table does not record where it came from ({', '.join(origin)})")
     return notes

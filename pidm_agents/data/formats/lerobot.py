@@ -1,5 +1,7 @@
 """The parquet files of a LeRobot dataset (versions 2 and 3), or any parquet table of steps."""
 
+import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +9,7 @@ import numpy as np
 
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.names import natural_key
+from pidm_agents.data.formats.names import natural_key, numbered
 from pidm_agents.data.formats.sheet import Sheet, assign_columns, to_demonstrations
 from pidm_envs.extras import require
 
@@ -41,7 +43,29 @@ def read_lerobot(path: Path, budget: Budget, **options: Any) -> Demonstrations:
         if len(widths := {array.shape[1:] for array in arrays}) > 1:
             raise ValueError(f"{path}: column {name!r} has rows of shapes {sorted(widths)}; give it one")
     values = {name: np.concatenate(parts.pop(name) or [np.empty(0)]) for name in wanted}
-    return to_demonstrations(Sheet(path, values, np.arange(len(values[wanted[0]])), "row"), columns, budget)
+    demos = to_demonstrations(Sheet(path, values, np.arange(len(values[wanted[0]])), "row"), columns, budget)
+    names: list[str] = []
+    for key in columns.observations:
+        own, width = _declared_names(path, key), values[key][0].size
+        distinct = len(own) == len(set(own) - set(names)) == width > 1
+        names += own if distinct else numbered(key, width)
+    return replace(demos, observation_names=names)
+
+
+def _declared_names(path: Path, key: str) -> list[str]:
+    """What ``meta/info.json`` calls the numbers of a feature: in a list, nested lists or a table of lists."""
+
+    def flat(names: Any) -> list[str]:
+        if isinstance(names, dict | list):
+            return [
+                name for part in (names.values() if isinstance(names, dict) else names) for name in flat(part)
+            ]
+        return [names] if isinstance(names, str) else []
+
+    try:
+        return flat(json.loads((path / "meta/info.json").read_bytes())["features"][key]["names"])
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return []  # the numbers are whole without them
 
 
 def _claimed_bytes(metadata: Any, wanted: list[str]) -> int:

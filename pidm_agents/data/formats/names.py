@@ -47,6 +47,11 @@ def listed(names: Iterable[str]) -> str:
     return shown + (f" and {len(names) - 12} more" if len(names) > 12 else "")
 
 
+def numbered(name: str, width: int) -> list[str]:
+    """A name for each of the `width` columns that `name` stands for."""
+    return [name] if width == 1 else [f"{name}[{i}]" for i in range(width)]
+
+
 def split_names(names: Names) -> list[str]:
     """Each of the names that an option holds."""
     if isinstance(names, str):

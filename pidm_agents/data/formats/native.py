@@ -5,7 +5,8 @@ Version 1 holds, with no pickles:
 ``pidm``
     A JSON string: ``version``, ``env_id``, ``task``, ``source`` and ``groups``. A group is a set of
     episodes whose arrays have the same dtypes and widths. It names the arrays that hold its
-    ``observations``, ``actions`` and ``rewards``, one episode after another.
+    ``observations``, ``actions`` and ``rewards``, one episode after another. Where the observation's
+    columns have names, ``observation_names`` lists them.
 ``episodes``
     One row an episode: its group, its numbers of observations, actions and rewards, and 1 if it
     terminated.
@@ -53,7 +54,9 @@ def write_native(demos: Demonstrations, path: StrPath) -> None:
         }
         for number, members in groups.values()
     ]
-    origin = {"env_id": demos.env_id, "task": demos.task, "source": demos.source}
+    origin: dict[str, Any] = {"env_id": demos.env_id, "task": demos.task, "source": demos.source}
+    if demos.observation_names:
+        origin["observation_names"] = demos.observation_names
     arrays[HEADER] = [np.array(json.dumps({"version": VERSION, **origin, "groups": described}))]
     with atomic_write(path) as temporary, temporary.open("wb") as file:
         write_archive(file, arrays)
@@ -109,6 +112,7 @@ def read_native(arrays: Mapping[str, np.ndarray], path: Path, budget: Budget) ->
             episodes.append(Episode(observations, actions, rewards, terminated, f"{path}, episode {index}"))
         if starts != [[0 if v is None else trees.length(v) for v in group] for group in groups]:
             raise ValueError(damaged)
-        return Demonstrations(episodes, header["env_id"], header["task"], header["source"])
+        names = header.get("observation_names", ())
+        return Demonstrations(episodes, header["env_id"], header["task"], header["source"], names)
     except (KeyError, IndexError, TypeError, json.JSONDecodeError) as error:
         raise ValueError(damaged) from error

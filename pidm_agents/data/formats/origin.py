@@ -1,4 +1,4 @@
-"""The note of environment, task and source that we leave in other projects' formats."""
+"""The note of environment, task, source and column names that we leave in other projects' formats."""
 
 import json
 from dataclasses import replace
@@ -14,8 +14,9 @@ _FIELDS = ("env_id", "task", "source")
 def describe(demos: Demonstrations) -> str:
     """The note, as JSON. Those formats need rewards, so it also lists the episodes whose zeros are filler."""
     unrewarded = [i for i, episode in enumerate(demos) if episode.rewards is None]
+    names = {"observation_names": demos.observation_names} if demos.observation_names else {}
     return json.dumps(
-        {"version": VERSION, **{f: getattr(demos, f) for f in _FIELDS}, "unrewarded": unrewarded}
+        {"version": VERSION, **{f: getattr(demos, f) for f in _FIELDS}, **names, "unrewarded": unrewarded}
     )
 
 
@@ -31,4 +32,5 @@ def restore(demos: Demonstrations, note: Any, where: object) -> Demonstrations:
         replace(e, rewards=None) if i in unrewarded and e.rewards is not None and not e.rewards.any() else e
         for i, e in enumerate(demos)
     ]
-    return Demonstrations(episodes, *(data[field] for field in _FIELDS))
+    origin = {field: data[field] for field in _FIELDS}
+    return Demonstrations(episodes, **origin, observation_names=data.get("observation_names", ()))

@@ -94,6 +94,7 @@ class Sheet:
     values: Mapping[str, np.ndarray]
     row_numbers: np.ndarray  # as the file counts them
     unit: str  # what the file calls a row
+    places = property(lambda self: self.row_numbers)  # its released name
 
     def at(self, row: int) -> str:
         """A row's place, for a message."""
@@ -116,7 +117,9 @@ def to_demonstrations(sheet: Sheet, columns: Columns, budget: Budget) -> Demonst
         rows = span if order is None else order[span]
         label = sheet.values[columns.ids[0]][rows][0] if columns.ids else number
         episodes.append(_episode(sheet, columns, rows, f"{sheet.path}, episode {label}"))
-    return Demonstrations(episodes)
+    widths = {name: sheet.values[name][0].size for name in columns.observations}
+    named = [each for name in columns.observations for each in names.numbered(name, widths[name])]
+    return Demonstrations(episodes, observation_names=named)
 
 
 def _order_and_ends(sheet: Sheet, columns: Columns) -> tuple[np.ndarray | None, np.ndarray]:
