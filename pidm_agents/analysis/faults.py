@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -13,6 +14,7 @@ from pidm_agents.analysis.action_timing import likely_shift, likely_shift_by_flo
 from pidm_agents.analysis.bad_frames import freezes, wrong_ranges
 from pidm_agents.analysis.encoded import Encoded
 from pidm_agents.analysis.forecast import Forecast, forecast
+from pidm_agents.analysis.landmarks import Landmarks, find_landmarks
 from pidm_agents.analysis.optical_flow import optical_flow
 from pidm_agents.analysis.outliers import outlying_episodes
 from pidm_agents.analysis.transitions import TooLittleDataError, Transitions, tabulate
@@ -37,11 +39,12 @@ class Fault:
 
 @dataclass(frozen=True)
 class Checkup:
-    """The faults and the forecast. `notes` say what could not be judged, and why."""
+    """The faults, the forecast, and the points and angles. `notes` say what could not be judged, and why."""
 
     faults: list[Fault]
     forecast: Forecast | None
     notes: list[str]
+    landmarks: Landmarks | None = None
 
 
 def check_demos(
@@ -49,8 +52,26 @@ def check_demos(
     observation_space: spaces.Space | None = None,
     action_space: spaces.Space | None = None,
     match_on: Sequence[int] | None = None,
+    *,
+    points: Any = "auto",
+    angles: Any = "auto",
 ) -> Checkup:
-    """Look for faults, and forecast whether PIDM will pay. Ranges are checked against the spaces given."""
+    """Look for faults and for points, and forecast whether PIDM will pay.
+
+    Ranges are checked against the spaces given. `points` and `angles` are the agents' settings.
+    """
+    checkup = _examine(demos, observation_space, action_space, match_on)
+    landmarks = find_landmarks(demos, observation_space, action_space, match_on, points, angles)
+    foreseen = checkup.forecast and replace(checkup.forecast, relative=landmarks.design == "relative")
+    return replace(checkup, forecast=foreseen, landmarks=landmarks)
+
+
+def _examine(
+    demos: Demonstrations,
+    observation_space: spaces.Space | None,
+    action_space: spaces.Space | None,
+    match_on: Sequence[int] | None,
+) -> Checkup:
     faults, notes = list[Fault](), []
     if observation_space is None or action_space is None:
         notes.append("Without an environment, values were not checked against its bounds.")

@@ -37,13 +37,19 @@ class Forecast:
     predictor_error: float  # the nearest-state predictor's held-out squared error, in squared steps
     bias: float  # the part of that error which no action can make good
     view_shift_k: int | None = None  # where a camera moves, the k at which its shift shows the actions best
+    relative: bool = False  # whether PIDM takes the design "relative"; `check_demos` finds that out
 
     @property
     def pays(self) -> bool:
         """Whether PIDM is likely to need fewer demonstrations than BC."""
-        return self.view_shift_k is not None or self.delta - self.bias > NEGLIGIBLE
+        return self.relative or self.view_shift_k is not None or self.delta - self.bias > NEGLIGIBLE
 
     def __str__(self) -> str:
+        if self.relative:
+            return (
+                "PIDM is likely to pay over BC: it can move a demonstration to where the objects lie.\n"
+                "  That rests on the points being right. Δ does not measure it."
+            )
         if self.view_shift_k is not None:
             return (
                 "PIDM is likely to pay over BC: the view's shift shows the actions, so it can steer back to "

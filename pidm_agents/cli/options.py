@@ -16,7 +16,10 @@ EnvArgs = Annotated[
 ]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 SetOptions = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the agent, such as k=2.")
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="A setting of the agent, such as k=2 or 'points=0:3; 4:7'."
+    ),
 ]
 Measure = Annotated[str, typer.Option(help="The score: task, return, best_reward, last_reward or success.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds everything that is random.")]

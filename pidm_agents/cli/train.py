@@ -85,6 +85,8 @@ def train(
         env = factory()
         demos = read_subset(source, read, task_of(env) or env_id, episodes, seed) if source else None
         agent = kind(factory if getattr(kind, "interactive", False) else env, demos, seed=seed, **given)
+    if points := getattr(getattr(agent, "pipeline", None), "points", ()):
+        notes.append(f"The points are {'; '.join(map(str, points))}, the hand first.")
     began = time.perf_counter()
     learning: dict[str, Any] = {"total_timesteps": steps, "progress_bar": show_progress(as_json)}
     agent.learn(**{key: value for key, value in learning.items() if value})
