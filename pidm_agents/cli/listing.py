@@ -22,7 +22,7 @@ def list_all(as_json: JsonFlag = False) -> None:
         "suites": list_suites(),
     }
     broken = {
-        group: {name: reason for name in names[group] if (reason := registry.unavailable(name))}
+        group: {name: reason for name in registry.names() if (reason := registry.unavailable(name))}
         for group, registry in (("agents", AGENTS), ("predictors", PREDICTORS), ("formats", FORMATS))
     }
 

@@ -43,10 +43,22 @@ class Contacts:
         last = [c for c in self.carries if not any(c.start < other.start < c.stop for other in self.carries)]
         return last or [Carry(0, 0, len(self.hand) - 1)]
 
+    @property
+    def visits(self) -> list[tuple[int, int]]:
+        """Resting points that the empty hand goes right to, as a button or a waypoint, each with the step."""
+        arrivals = [(point, *self.arrival(Carry(0, 0, 0), point)) for point in self.resting]
+        return [
+            (point, step)
+            for point, step, gap in arrivals
+            if gap < 2 * MOVED * self.reach and not any(c.start <= step <= c.stop for c in self.carries)
+        ]
+
     def arrival(self, carry: Carry, goal: int) -> tuple[int, float]:
         """When a carried point first comes as near to `goal` as it ever does, and how near that is."""
         gaps = lengths(self.paths[carry.start :, carry.point] - self.paths[carry.start :, goal])
-        return carry.start + max(int(np.argmax(gaps <= gaps.min() + STILL * self.reach)), 1), gaps.min()
+        return carry.start + max(int(np.argmax(gaps <= gaps.min() + STILL * self.reach)), 1), float(
+            gaps.min()
+        )
 
     def goal(self, carry: Carry) -> int | None:
         """The point that `carry` comes nearest to, of those that it approaches and that rest meanwhile."""

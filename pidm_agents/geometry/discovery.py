@@ -13,10 +13,10 @@ from gymnasium import spaces
 
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.geometry.contacts import Carry, Contacts, lengths, reach_of
-from pidm_agents.geometry.hand import Responses
+from pidm_agents.geometry.hand import MAX_ACTIONS, Responses
 from pidm_agents.geometry.syntax import MAX_POINTS, Angle, Columns, Layout, Point
 
-MAX_COLUMNS, MAX_ACTIONS = 256, 10  # with more actions, they are joints and not a hand
+MAX_COLUMNS = 256
 EPISODES = 8  # the first ones decide
 EXPLAINED = 0.45  # of a hand's motion, by the actions
 TOUCHED, REACHED = 0.7, 0.55  # of the reach: the furthest from what moves an object, and from a goal
@@ -44,6 +44,7 @@ def find_points(dataset: Dataset, layout: Layout, action_space: spaces.Space, ph
     for width in widths:
         responses, runs = Responses(dataset), list(_runs(layout, width, _derived(episodes)))
         hands = [(hand, run) for run in runs if (hand := responses.hand(run)) and hand.explained > EXPLAINED]
+        hands = [pair for pair in hands if not _swings(episodes, pair[1])]
         hands = sorted(hands, key=lambda pair: -pair[0].explained - 2 * pair[0].evenly)[:4]
         for _, hand in hands:
             if any(_is_carried(episodes[0], hand, other) for _, other in hands):
@@ -118,6 +119,12 @@ def _is_carried(episode: np.ndarray, run: Columns, hand: Columns) -> bool:
     later = _sets_out(episode[:, run]) > _sets_out(episode[:, hand])
     waits = later and {*run}.isdisjoint(hand) and _waits(episode[:, hand], episode[:, run], reach)
     return waits and _touch(Contacts(episode[:, [hand, run]], reach)) < REACHED / 2 * reach
+
+
+def _swings(episodes: list[np.ndarray], run: Columns) -> bool:
+    """Whether these columns go to and fro, as a leg's joints do."""
+    paths = [episode[:, run] for episode in episodes]
+    return bool(np.mean([lengths(np.diff(path, axis=0)).sum() for path in paths]) > 20 * reach_of(paths))
 
 
 def _sets_out(path: np.ndarray) -> int:

@@ -1,7 +1,7 @@
 """Which actions move a point, and how: a linear model of the hand, fitted to the demonstrations.
 
-Each axis is taken to follow one action column, with some lag. One demonstration cannot fill a whole
-matrix, as it may hardly move along an axis.
+Where it fits, each axis is taken to follow one action column, with some lag: one demonstration cannot fill
+a whole matrix, as it may hardly move along an axis. Failing that, the actions are the targets of joints.
 """
 
 from dataclasses import dataclass
@@ -12,20 +12,30 @@ from scipy.signal import lfilter
 
 from pidm_agents.data.dataset import Dataset
 
-INERTIAS = (0.0, 0.3, 0.5, 0.65, 0.75, 0.82, 0.88)  # the shares of its velocity that a hand may keep a step
+INERTIAS = (
+    0.0,
+    0.3,
+    0.5,
+    0.65,
+    0.75,
+    0.82,
+    0.88,
+    0.93,
+)  # the shares of its velocity that a hand may keep a step
 LAGS = (1, 2, 3, 5, 8)  # steps that it may trail a target by
+SPAN, MAX_JOINTS = 10, 7  # steps over which joints are compared, and the most that move a hand
+MAX_ACTIONS = 10  # with more, they are most likely joints
 SAMPLE = 4000  # the first rows decide
 
 
 @dataclass(frozen=True)
 class Hand:
-    """The *command* is ``gain * action + bias``, less the position where actions are `absolute` targets.
+    """The *command* is ``action @ gains + bias``, less the position where actions are `absolute` targets.
 
     It is in the point's own unit. Each step, the velocity becomes ``inertia * velocity + drive * command``.
     """
 
-    actions: np.ndarray  # (axes,) the action column of each
-    gain: np.ndarray  # (axes,)
+    gains: np.ndarray  # (action width, axes)
     bias: np.ndarray  # (axes,)
     absolute: bool
     inertia: float
@@ -33,9 +43,26 @@ class Hand:
     explained: float  # the share of the motion that this accounts for
     evenly: float  # the same, as a mean over the axes
 
+    @property
+    def actions(self) -> np.ndarray:
+        """The action columns that move it."""
+        return np.flatnonzero(self.gains.any(axis=1))
+
+    @property
+    def spread(self) -> np.ndarray:
+        """(axes, action width): the least change of the actions that changes the command by one unit."""
+        spread = np.zeros(self.gains.shape[::-1])
+        spread[:, self.actions] = np.linalg.pinv(self.gains[self.actions])
+        return spread if self.jointed else spread * (self.gains.T != 0)
+
+    @property
+    def jointed(self) -> bool:
+        """Whether an axis follows several actions."""
+        return np.count_nonzero(self.gains) > len(self.bias)
+
     def commands(self, actions: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """(N, axes) for (N, action width) actions, taken at (N, axes) positions."""
-        return actions[:, self.actions] * self.gain + self.bias - self.absolute * positions
+        return actions @ self.gains + self.bias - self.absolute * positions
 
 
 class Responses:
@@ -67,17 +94,18 @@ class Responses:
         shares = products**2 / squares / (np.square(moves).sum(axis=0)[:, None] + 1e-300)
         chosen = _assign(shares)
         own = products[range(len(axes)), chosen] / squares[chosen]
-        # An axis that hardly moved, or that was blocked, takes the gain of the others, unless its unit is another.
+        # An axis that hardly moved, or was blocked, takes the others' gain, unless it has another unit.
         share = shares[range(len(axes)), chosen]
         best = abs(own[(share * np.abs(moves).sum(axis=0) ** 0.25).argmax()]) or 1.0
         alike = (abs(own) < 3 * best) & (abs(own) > best / 3)
         weights = alike * share**4 * np.abs(moves).sum(axis=0)
-        best, trusted = np.average(abs(own), weights=weights) if weights.any() else best, (share > 0.8) & ~alike
+        best, trusted = (
+            np.average(abs(own), weights=weights) if weights.any() else best,
+            (share > 0.8) & ~alike,
+        )
         gain = np.where(trusted, own, np.where((own < 0) & (share > 0.25), -best, best))
         explained = _explained(moves, smooth[:, chosen] * own)
-        return Hand(
-            chosen, gain, np.zeros(len(axes)), False, inertia, 1 - inertia, explained, float(share.mean())
-        )
+        return Hand(self._gains(chosen, gain), 0 * gain, False, inertia, 1 - inertia, explained, share.mean())
 
     def _servoed(self, axes: list[int]) -> list[Hand]:
         """Actions are targets, which the position trails."""
@@ -99,21 +127,51 @@ class Responses:
         if _explained(later - later.mean(axis=0), self.actions[:, chosen] - later.mean(axis=0)) > 0.6:
             gain, bias = np.ones(len(axes)), np.zeros(len(axes))  # they are in the position's own unit
         gain = np.where(gain == 0, abs(gain).max(), gain)
-        commands, hands = self.actions[:, chosen] * gain + bias - self.positions[:, axes], []
+        return self._trailing(axes, self._gains(chosen, gain), bias)
+
+    def jointed(self, columns: tuple[int, ...]) -> Hand | None:
+        """Actions are the targets of joints, of which a few move the point. They are picked one by one."""
+        axes, later = list(columns), self.dataset.ahead(self.rows, LAGS[2])
+        targets = self.dataset.observations[later][:, axes].astype(float)
+        # By their changes, as all joints of a demonstration drift together.
+        same = self.dataset.first[self.rows[SPAN:]] == self.dataset.first[self.rows[:-SPAN]]
+        turns, moves = ((x[SPAN:] - x[:-SPAN])[same] for x in (self.actions, targets))
+
+        def fit(joints: list[int]) -> tuple[float, np.ndarray]:
+            gains = np.zeros((turns.shape[1], len(axes)))
+            gains[joints] = np.linalg.lstsq(turns[:, joints], moves, rcond=None)[0]
+            return _explained(moves, turns @ gains), gains
+
+        joints: list[int] = []
+        while len(turns) and len(joints) < min(turns.shape[1], MAX_JOINTS):
+            best = max({*range(turns.shape[1])} - {*joints}, key=lambda joint: fit([*joints, joint])[0])
+            if len(joints) >= len(axes) and fit([*joints, best])[0] < fit(joints)[0] + 0.03:
+                break
+            joints.append(best)
+        if len(joints) < len(axes) or (found := fit(joints))[0] < 0.6:
+            return None
+        bias = (targets - self.actions @ found[1]).mean(axis=0)
+        return Hand(found[1], bias, True, 0.0, 1 / LAGS[2], found[0], found[0])
+
+    def _trailing(self, axes: list[int], gains: np.ndarray, bias: np.ndarray) -> list[Hand]:
+        """A model of these targets for each inertia."""
+        commands, moves, hands = (
+            self.actions @ gains + bias - self.positions[:, axes],
+            self.moves[:, axes],
+            [],
+        )
         for inertia in INERTIAS:
-            smooth, moves = self._smooth(commands, inertia), self.moves[:, axes]
+            smooth = self._smooth(commands, inertia)
             rate = max(float((smooth * moves).sum() / (np.square(smooth).sum() + 1e-300)), 0)
+            each = [max(_explained(m, rate * s), 0) * m.any() for m, s in zip(moves.T, smooth.T, strict=True)]
             explained = _explained(moves, rate * smooth)
-            evenly = float(
-                np.mean(
-                    [
-                        max(_explained(m, rate * s), 0) * m.any()
-                        for m, s in zip(moves.T, smooth.T, strict=True)
-                    ]
-                )
+            hands.append(
+                Hand(gains, bias, True, inertia, rate * (1 - inertia), explained, float(np.mean(each)))
             )
-            hands.append(Hand(chosen, gain, bias, True, inertia, rate * (1 - inertia), explained, evenly))
         return hands
+
+    def _gains(self, columns: np.ndarray, gain: np.ndarray) -> np.ndarray:
+        return np.eye(self.actions.shape[1])[:, columns] * gain
 
     def _smooth(self, values: np.ndarray, inertia: float) -> np.ndarray:
         runs = np.split(values, self.breaks)
@@ -122,8 +180,17 @@ class Responses:
 
 def hand_of(dataset: Dataset, columns: tuple[int, ...]) -> Hand | None:
     """The model of a point that is said to be the hand, unless the actions do not move it."""
-    hand = Responses(dataset).hand(columns) if (dataset.acted & dataset.has_future).any() else None
-    return hand if hand and hand.explained > 0.3 else None
+    if not (dataset.acted & dataset.has_future).any():
+        return None
+    responses = Responses(dataset)
+    hand = responses.hand(columns)
+    if (
+        hand is None
+        or (hand.explained > 0.3 and dataset.actions.shape[1] <= MAX_ACTIONS)
+        or hand.explained > 0.7
+    ):
+        return hand
+    return responses.jointed(columns)
 
 
 def _assign(shares: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import combinations
+from typing import cast
 
 import numpy as np
 import torch
@@ -46,20 +47,12 @@ class Geometry(BufferModule):
             self.keep(
                 home=np.median(dataset.observations[np.unique(dataset.last)][:, self.frame.columns], axis=0)
             )
-        if hand is None or not (hand.absolute or self.frame) or not isinstance(action_space, spaces.Box):
+        if hand is None or hand.jointed or not (hand.absolute or self.frame):
             return action_space
-        limits = np.stack(bounds(action_space))
-        spread, neutral, free = (
-            np.zeros((len(hand.actions), limits.shape[1])),
-            0.0 * dataset.actions[0],
-            limits.copy(),
-        )
-        spread[range(len(spread)), hand.actions], neutral[hand.actions] = (
-            1 / hand.gain,
-            -hand.bias / hand.gain,
-        )
-        free[:, hand.actions] = [[-np.inf], [np.inf]]
-        self.keep(spread=spread, neutral=neutral, limits=limits, absolute=np.array([float(hand.absolute)]))
+        limits = np.stack(bounds(cast(spaces.Box, action_space)))
+        free = np.where(hand.gains.any(axis=1), np.float32([[-np.inf], [np.inf]]), limits)
+        self.keep(spread=hand.spread, neutral=-hand.bias @ hand.spread, limits=limits)
+        self.keep(absolute=np.array([float(hand.absolute)]))
         return spaces.Box(*free)
 
     def forward(self, rows: Tensor) -> Tensor:

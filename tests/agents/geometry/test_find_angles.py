@@ -81,3 +81,8 @@ def test_navigation_has_no_points_or_angles(task):
     env_id = f"PIDM-{task}-v0"
     settings = NearestNeighbor(env_id, collect(env_id, "noisy", 1, seed=0)).settings
     assert settings.points == settings.angles == ()
+
+
+def test_a_gait_is_no_hand(data_dir):
+    demos = load_demos(data_dir / "public/cs285_halfcheetah.npz")
+    assert [find_landmarks(demos[[i]]).points for i in range(len(demos))] == [(), ()]

@@ -104,6 +104,11 @@ class Planner:
                 meetings.append(
                     (carry.stop if goal == WORLD else self.demo.arrival(carry, goal)[0], goal, carry)
                 )
+        meetings += [
+            (step, point, Carry(0, 0, step))
+            for point, step in self.demo.visits
+            if point not in self.goals.values()
+        ]
         start, before = 0, 0
         for stop, anchor, carry in sorted(meetings, key=lambda meeting: meeting[0]):
             weight = 0.3 if carry in pushes or not start else 1.0
@@ -189,22 +194,32 @@ class Planner:
         ahead, left = ahead / lengths(ahead), np.minimum.accumulate(lengths(ways)[span])
         arm = np.median((self.hand - self.paths[:, carry.point])[contact], axis=0)
         arm = arm * up + arm @ ahead * ahead
-        speed, command = (np.mean(x[contact] @ ahead) for x in (np.roll(rows.velocity, -1, axis=0), self.commands))
+        speed, command = (
+            np.mean(x[contact] @ ahead) for x in (np.roll(rows.velocity, -1, axis=0), self.commands)
+        )
         taper = np.minimum(SLOWING * (left - left[-1] + TOUCH * self.reach) / max(speed, 1e-30), 1)[:, None]
-        end = len(ways) if carry == self.demo.deliveries[-1] else arrival  # with no more to do, it stops there
+        end = (
+            len(ways) if carry == self.demo.deliveries[-1] else arrival
+        )  # with no more to do, it stops there
         pushed = slice(carry.start, end)
         rows.points[pushed, 0], rows.arms[pushed, 0] = self.paths[pushed, carry.point] + arm, arm
         rows.velocity[pushed] = rows.command[pushed] = 0
         rows.velocity[span], rows.command[span] = taper * speed * ahead, taper * command * ahead
         rows.command[span] += self.commands[contact].mean(axis=0) * up  # it may press down as it slides
         rows.arms[carry.start :, 1] = rows.command[carry.start :]
-        rows.aim[start:], rows.plane[start:] = self.marks[goal] - self.marks[carry.point], [ahead, np.cross(up, ahead)]
+        rows.aim[start:], rows.plane[start:] = (
+            self.marks[goal] - self.marks[carry.point],
+            [ahead, np.cross(up, ahead)],
+        )
         far = left > left[-1] + 0.1 * self.reach  # nearer, the direction to the goal means little
         rows.turn[span, 0], rows.pushing[span] = STEER * far, np.column_stack([far, left])
         rows.weights[carry.start :, 1], rows.grip[carry.start :] = self.marks[carry.point], 0
         rows.less[carry.start :] = rows.more[carry.start :] = 0
         rows.less[span] = rows.more[span] = 1
-        rows.weights[pushed, 2:], rows.slack[pushed] = self.marks[0] - self.marks[carry.point], SLID * self.reach
+        rows.weights[pushed, 2:], rows.slack[pushed] = (
+            self.marks[0] - self.marks[carry.point],
+            SLID * self.reach,
+        )
         settled = slice(arrival + SETTLE, end)
         rows.weights[settled, 3], rows.slack[settled] = -rows.aim[settled], LOST * self.reach
         course.back[pushed] = self._retreat(carry)
@@ -275,7 +290,9 @@ class Planner:
         first = next(other for other in self.demo.carries if other.stop > carry.start or other == carry)
         far = lengths(self.hand[: first.start] - self.hand[first.start]) > BACK * self.reach
         grasp = self._grasp(first)
-        far = np.flatnonzero(far[:grasp] & (lengths(self.hand[:grasp] - self.hand[grasp]) > BACK / 2 * self.reach))
+        far = np.flatnonzero(
+            far[:grasp] & (lengths(self.hand[:grasp] - self.hand[grasp]) > BACK / 2 * self.reach)
+        )
         return max(int(far[-1]) if len(far) else 0, min(self._free_from(first), first.start - 1))
 
     def _rates(self, start: int, stop: int, window: tuple[float, float]) -> np.ndarray:

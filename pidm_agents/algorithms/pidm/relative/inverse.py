@@ -32,12 +32,11 @@ class LinearInverseModel(BufferModule):
         self, hand: Hand, actions: np.ndarray, commands: np.ndarray, velocities: np.ndarray, bound: np.ndarray
     ) -> None:
         """The arrays have a line for each row of the courses. `bound` is each action's largest size."""
-        axes = len(hand.actions)
-        spread, actions = np.zeros((3, actions.shape[1])), actions.astype(float)
-        spread[range(axes), hand.actions], actions[:, hand.actions] = 1 / hand.gain, -hand.bias / hand.gain
-        limit = np.full(3, 1.5 * abs(commands).max())
+        axes, spread = len(hand.bias), np.zeros((3, actions.shape[1]))
+        spread[:axes], limit = hand.spread, np.full(3, 1.5 * abs(commands).max())
+        actions = actions - (actions @ hand.gains + hand.bias) @ hand.spread
         if not hand.absolute and np.isfinite(bound[hand.actions]).all():
-            limit[:axes] = np.minimum(bound[hand.actions] * abs(hand.gain), 3 * limit[:axes])
+            limit[:axes] = np.minimum(bound[hand.actions] @ abs(hand.gains[hand.actions]), 3 * limit[:axes])
         surprise = np.roll(velocities, -1, axis=0) - hand.inertia * velocities - hand.drive * commands
         dynamics = np.array([hand.inertia, hand.drive, hand.absolute])
         self.keep(dynamics=dynamics, spread=spread, limit=limit, actions=actions, surprise=surprise)
@@ -64,7 +63,9 @@ class LinearInverseModel(BufferModule):
         """The actions and the next memory. `usual` is the demonstrator's command and velocity at the present
         pace, and `extra` the velocity that is requested beyond that."""
         (inertia, drive, _), (expected, disturbance) = self.model, memory.unbind(1)
-        disturbance = disturbance.add(hand - expected, alpha=(TRUST + HEAVY * inertia) / drive).clamp(*self.believed)
+        disturbance = disturbance.add(hand - expected, alpha=(TRUST + HEAVY * inertia) / drive).clamp(
+            *self.believed
+        )
         damping = DAMPING * inertia / drive
         command = (usual[0] - disturbance).add(usual[1] - velocity, alpha=damping)
         command = command.add(extra, alpha=(1 - inertia) / drive + damping)

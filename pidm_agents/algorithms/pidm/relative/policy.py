@@ -10,6 +10,7 @@ from pidm_agents.algorithms.pidm.relative.course import Planner
 from pidm_agents.algorithms.pidm.relative.goals import find_goals
 from pidm_agents.algorithms.pidm.relative.inverse import LinearInverseModel
 from pidm_agents.algorithms.pidm.relative.predictor import Moved, RelativePredictor
+from pidm_agents.algorithms.pidm.relative.wrist import Wrist
 from pidm_agents.core.policy import FeaturePolicy, Inputs, State
 from pidm_agents.data.dataset import Dataset, bounds
 from pidm_agents.data.spaces import row_width
@@ -35,6 +36,7 @@ class RelativePolicy(FeaturePolicy):
         self.points = points = pipeline.points
         self.gain, width = gain, row_width(pipeline.state_space)
         self.predictor, self.inverse = RelativePredictor(points), LinearInverseModel()
+        self.wrist = Wrist(angle) if (angle := points[0].angle) and angle.kind == "angle" else None
         selection = torch.zeros(width, len(points), 3)
         for i, point in enumerate(points):
             selection[list(point.columns), i, list(range(len(point.columns)))] = 1
@@ -54,6 +56,9 @@ class RelativePolicy(FeaturePolicy):
         row = self.predictor.row(rows)
         moved, frame = self.predictor.move(observation, points, before, rows, row, frame, pace.float())
         extra, pace = self.steer(moved, row.tolerance)
+        if self.wrist is not None:
+            twist, error = self.wrist(observation, rows, frame[:, 2, 2:])
+            pace = torch.minimum(pace, (2 - error).clamp_min(SLOWEST))
         usual = row.command * pace, row.velocity * pace
         actions, remembered = self.inverse.act(hand, hand - before[:, 0], rows, usual, extra, remembered)
         back, last = self.predictor.links.index_select(0, rows).double().split_with_sizes([1, 1], dim=1)
@@ -61,7 +66,7 @@ class RelativePolicy(FeaturePolicy):
         place = torch.minimum(place + (pace if moved.hurry is None else pace * moved.hurry.double()), last)
         progress = torch.cat([torch.where(moved.lost, back, place), pace], dim=1)
         state = {"progress": progress, "memory": torch.cat([frame, remembered, points], dim=1)}
-        return actions.clamp(*self.limits), state
+        return (actions if self.wrist is None else actions + twist).clamp(*self.limits), state
 
     def sample(self, observation: Tensor, state: State, rng: np.random.Generator) -> tuple[Tensor, State]:
         return self.step(observation, state)
@@ -114,7 +119,7 @@ class RelativePolicy(FeaturePolicy):
         paths = [(dataset.observations[rows] @ selection).reshape(len(rows), -1, 3) for rows in episodes]
         reach = reach_of([path[:, 0] for path in paths])
         skipped = [Contacts(path, reach).last_attempt() for path in paths]
-        episodes, axes = [rows[skip:] for rows, skip in zip(episodes, skipped, strict=True)], len(hand.actions)
+        episodes, axes = [rows[skip:] for rows, skip in zip(episodes, skipped, strict=True)], len(hand.bias)
         demos = [Contacts(path[skip:], reach) for path, skip in zip(paths, skipped, strict=True)]
         actions = dataset.actions[np.arange(len(dataset)) - ~dataset.acted]  # a final row keeps the last
         sizes = np.where(np.isfinite(high - low), (high - low) / 2, np.ptp(actions, axis=0))
@@ -132,3 +137,5 @@ class RelativePolicy(FeaturePolicy):
             np.vstack([getattr(c.rows, name) for c in courses]) for name in ("command", "velocity")
         )
         self.inverse.fit(hand, actions[rows], commands, velocities, np.maximum(high, -low))
+        if self.wrist is not None:
+            self.wrist.fit(dataset, hand, rows)

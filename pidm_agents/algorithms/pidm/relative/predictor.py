@@ -78,7 +78,14 @@ class RelativePredictor(BufferModule):
         return (bends.square().sum(dim=(2, 3)) + self.costs).argmin(dim=1)
 
     def move(
-        self, observation: Tensor, points: Tensor, before: Tensor, rows: Tensor, row: Row, frame: Tensor, pace: Tensor
+        self,
+        observation: Tensor,
+        points: Tensor,
+        before: Tensor,
+        rows: Tensor,
+        row: Row,
+        frame: Tensor,
+        pace: Tensor,
     ) -> tuple[Moved, Tensor]:
         """The state at `row`, and the next frame. `before` are the last step's `points`."""
         offset, grip, turn = frame.unbind(1)
