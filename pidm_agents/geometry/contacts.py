@@ -39,7 +39,7 @@ class Contacts:
 
     @cached_property
     def deliveries(self) -> list[Carry]:
-        """The carries that end somewhere of their own, unlike a tool's. Without any, the hand's whole path."""
+        """The carries that have an end of their own, unlike a tool's; or else the hand's whole path."""
         last = [c for c in self.carries if not any(c.start < other.start < c.stop for other in self.carries)]
         return last or [Carry(0, 0, len(self.hand) - 1)]
 
@@ -53,10 +53,13 @@ class Contacts:
             if gap < 2 * MOVED * self.reach and not any(c.start <= step <= c.stop for c in self.carries)
         ]
 
-    def arrival(self, carry: Carry, goal: int) -> tuple[int, float]:
-        """When a carried point first comes as near to `goal` as it ever does, and how near that is."""
+    def arrival(self, carry: Carry, goal: int, slack: float = 1) -> tuple[int, float]:
+        """When a carried point first comes as near to `goal` as it ever does, and how near that is.
+
+        It counts as near within `slack` times `STILL`.
+        """
         gaps = lengths(self.paths[carry.start :, carry.point] - self.paths[carry.start :, goal])
-        return carry.start + max(int(np.argmax(gaps <= gaps.min() + STILL * self.reach)), 1), float(
+        return carry.start + max(int(np.argmax(gaps <= gaps.min() + slack * STILL * self.reach)), 1), float(
             gaps.min()
         )
 

@@ -13,7 +13,7 @@ from gymnasium import spaces
 
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.geometry.contacts import Carry, Contacts, lengths, reach_of
-from pidm_agents.geometry.hand import MAX_ACTIONS, Responses
+from pidm_agents.geometry.hand import MAX_ACTIONS, Hand, Responses
 from pidm_agents.geometry.syntax import MAX_POINTS, Angle, Columns, Layout, Point
 
 MAX_COLUMNS = 256
@@ -45,12 +45,16 @@ def find_points(dataset: Dataset, layout: Layout, action_space: spaces.Space, ph
         responses, runs = Responses(dataset), list(_runs(layout, width, _derived(episodes)))
         hands = [(hand, run) for run in runs if (hand := responses.hand(run)) and hand.explained > EXPLAINED]
         hands = [pair for pair in hands if not _swings(episodes, pair[1])]
-        hands = sorted(hands, key=lambda pair: -pair[0].explained - 2 * pair[0].evenly)[:4]
-        for _, hand in hands:
-            if any(_is_carried(episodes[0], hand, other) for _, other in hands):
-                continue
-            if others := _met(episodes, hand, runs):
-                return Found(tuple(Point(columns) for columns in (hand, *others)))
+        hands = sorted(hands, key=lambda pair: -_likeness(pair[0]))[:4]
+        runs_of_hands = [run for _, run in hands]
+        free = [
+            run for run in runs_of_hands if not any(_is_carried(episodes[0], run, h) for h in runs_of_hands)
+        ]
+        # The likeliest hand that explains an object and a goal, or else that explains anything.
+        scenes = [[hand, *_met(episodes, hand, runs)] for hand in free]
+        if len(scene := max(scenes, key=lambda scene: min(len(scene), 3), default=[])) > 1:
+            return Found(tuple(map(Point, scene)))
+        if scene:
             reason = "the actions move a hand, but it meets no object or goal among the other columns"
     return Found(reason="the task has stages in a plane" if phases and not widths else reason)
 
@@ -58,6 +62,12 @@ def find_points(dataset: Dataset, layout: Layout, action_space: spaces.Space, ph
 def is_continuous(space: spaces.Space) -> bool:
     """Whether the actions of `space` could move a hand."""
     return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
+
+
+def _likeness(hand: Hand) -> float:
+    """To a hand, all of whose axes follow the actions, and by about as much."""
+    gains = abs(hand.gains).sum(axis=0)
+    return hand.explained + 2 * hand.evenly - 2 * float(gains.max() > 3 * gains.min())
 
 
 def _runs(layout: Layout, width: int, left_out: np.ndarray) -> Iterator[Columns]:
@@ -72,9 +82,11 @@ def _runs(layout: Layout, width: int, left_out: np.ndarray) -> Iterator[Columns]
 
 
 def _derived(episodes: list[np.ndarray]) -> np.ndarray:
-    """The columns that repeat an earlier one, hold another's last value or velocity, or are of a quaternion."""
+    """Columns that repeat an earlier one, hold another's last value or velocity, or are a quaternion's."""
     before, after = (np.vstack([episode[part] for episode in episodes]).T for part in (np.s_[:-1], np.s_[1:]))
-    moving = (before != after).any(axis=1)
+    moving = np.any(
+        [(e[1:] != e[1]).any(axis=0) for e in episodes], axis=0
+    )  # an episode's first observation may be stale
     earlier, keys = {column.tobytes() for column in before[moving]}, [column.tobytes() for column in after]
     repeats = np.array([key in earlier or key in keys[:i] for i, key in enumerate(keys)])
     squares = np.pad(after**2, ((0, 3), (0, 0)), constant_values=9)

@@ -1,7 +1,7 @@
 """Which actions move a point, and how: a linear model of the hand, fitted to the demonstrations.
 
-Where it fits, each axis is taken to follow one action column, with some lag: one demonstration cannot fill
-a whole matrix, as it may hardly move along an axis. Failing that, the actions are the targets of joints.
+Each axis is taken to follow one action column, with some lag. One demonstration cannot fill a whole
+matrix, as it may hardly move along an axis.
 """
 
 from dataclasses import dataclass
@@ -23,7 +23,6 @@ INERTIAS = (
     0.93,
 )  # the shares of its velocity that a hand may keep a step
 LAGS = (1, 2, 3, 5, 8)  # steps that it may trail a target by
-SPAN, MAX_JOINTS = 10, 7  # steps over which joints are compared, and the most that move a hand
 MAX_ACTIONS = 10  # with more, they are most likely joints
 SAMPLE = 4000  # the first rows decide
 
@@ -50,15 +49,8 @@ class Hand:
 
     @property
     def spread(self) -> np.ndarray:
-        """(axes, action width): the least change of the actions that changes the command by one unit."""
-        spread = np.zeros(self.gains.shape[::-1])
-        spread[:, self.actions] = np.linalg.pinv(self.gains[self.actions])
-        return spread if self.jointed else spread * (self.gains.T != 0)
-
-    @property
-    def jointed(self) -> bool:
-        """Whether an axis follows several actions."""
-        return np.count_nonzero(self.gains) > len(self.bias)
+        """(axes, action width): from a command to the actions that give it."""
+        return self.gains.T / (np.square(self.gains).sum(axis=0)[:, None] + 1e-300)
 
     def commands(self, actions: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """(N, axes) for (N, action width) actions, taken at (N, axes) positions."""
@@ -85,7 +77,7 @@ class Responses:
         if len(axes) > self.actions.shape[1] or not self.moves[:, axes].any():
             return None
         found = [self._stepped(axes, i) for i in range(len(INERTIAS))] + self._servoed(axes)
-        return max(found, key=lambda hand: hand.explained)
+        return max(found, key=_plausibility)
 
     def _stepped(self, axes: list[int], index: int) -> Hand:
         """Actions are velocities or steps."""
@@ -97,13 +89,14 @@ class Responses:
         # An axis that hardly moved, or was blocked, takes the others' gain, unless it has another unit.
         share = shares[range(len(axes)), chosen]
         best = abs(own[(share * np.abs(moves).sum(axis=0) ** 0.25).argmax()]) or 1.0
-        alike = (abs(own) < 3 * best) & (abs(own) > best / 3)
+        alike = (abs(own) < 6 * best) & (abs(own) > best / 6)
         weights = alike * share**4 * np.abs(moves).sum(axis=0)
         best, trusted = (
             np.average(abs(own), weights=weights) if weights.any() else best,
             (share > 0.8) & ~alike,
         )
         gain = np.where(trusted, own, np.where((own < 0) & (share > 0.25), -best, best))
+        gain *= moves.any(axis=0) | ~self.actions[:, chosen].any(axis=0)  # what had no effect has another job
         explained = _explained(moves, smooth[:, chosen] * own)
         return Hand(self._gains(chosen, gain), 0 * gain, False, inertia, 1 - inertia, explained, share.mean())
 
@@ -126,32 +119,9 @@ class Responses:
             return []
         if _explained(later - later.mean(axis=0), self.actions[:, chosen] - later.mean(axis=0)) > 0.6:
             gain, bias = np.ones(len(axes)), np.zeros(len(axes))  # they are in the position's own unit
-        gain = np.where(gain == 0, abs(gain).max(), gain)
+        if not gain.all():
+            return []
         return self._trailing(axes, self._gains(chosen, gain), bias)
-
-    def jointed(self, columns: tuple[int, ...]) -> Hand | None:
-        """Actions are the targets of joints, of which a few move the point. They are picked one by one."""
-        axes, later = list(columns), self.dataset.ahead(self.rows, LAGS[2])
-        targets = self.dataset.observations[later][:, axes].astype(float)
-        # By their changes, as all joints of a demonstration drift together.
-        same = self.dataset.first[self.rows[SPAN:]] == self.dataset.first[self.rows[:-SPAN]]
-        turns, moves = ((x[SPAN:] - x[:-SPAN])[same] for x in (self.actions, targets))
-
-        def fit(joints: list[int]) -> tuple[float, np.ndarray]:
-            gains = np.zeros((turns.shape[1], len(axes)))
-            gains[joints] = np.linalg.lstsq(turns[:, joints], moves, rcond=None)[0]
-            return _explained(moves, turns @ gains), gains
-
-        joints: list[int] = []
-        while len(turns) and len(joints) < min(turns.shape[1], MAX_JOINTS):
-            best = max({*range(turns.shape[1])} - {*joints}, key=lambda joint: fit([*joints, joint])[0])
-            if len(joints) >= len(axes) and fit([*joints, best])[0] < fit(joints)[0] + 0.03:
-                break
-            joints.append(best)
-        if len(joints) < len(axes) or (found := fit(joints))[0] < 0.6:
-            return None
-        bias = (targets - self.actions @ found[1]).mean(axis=0)
-        return Hand(found[1], bias, True, 0.0, 1 / LAGS[2], found[0], found[0])
 
     def _trailing(self, axes: list[int], gains: np.ndarray, bias: np.ndarray) -> list[Hand]:
         """A model of these targets for each inertia."""
@@ -180,17 +150,16 @@ class Responses:
 
 def hand_of(dataset: Dataset, columns: tuple[int, ...]) -> Hand | None:
     """The model of a point that is said to be the hand, unless the actions do not move it."""
-    if not (dataset.acted & dataset.has_future).any():
-        return None
-    responses = Responses(dataset)
-    hand = responses.hand(columns)
-    if (
-        hand is None
-        or (hand.explained > 0.3 and dataset.actions.shape[1] <= MAX_ACTIONS)
-        or hand.explained > 0.7
-    ):
-        return hand
-    return responses.jointed(columns)
+    hand = Responses(dataset).hand(columns) if (dataset.acted & dataset.has_future).any() else None
+    enough = 0.3 if dataset.actions.shape[1] <= MAX_ACTIONS else 0.7  # of many joints, some fit by chance
+    return hand if hand and hand.explained > enough else None
+
+
+def _plausibility(hand: Hand) -> float:
+    """A script's actions follow from the position, so several models may fit. The plainest one wins."""
+    columns, gains = abs(hand.gains).argmax(axis=0), hand.gains.sum(axis=0)
+    odd = [(np.diff(columns) != 1).any(), (gains < 0).any(), hand.absolute and (gains != 1).any()]
+    return hand.explained - 0.08 * sum(map(bool, odd))
 
 
 def _assign(shares: np.ndarray) -> np.ndarray:
@@ -199,7 +168,8 @@ def _assign(shares: np.ndarray) -> np.ndarray:
     likely = sorted({*np.argsort(-shares, axis=1)[:, :3].ravel().tolist(), *range(min(width, 5))})
     options = np.array(list(permutations(likely, axes)))
     in_a_row = (np.diff(options, axis=1) == 1).all(axis=1)
-    return options[(shares[range(axes), options].sum(axis=1) + 0.4 * in_a_row).argmax()]
+    evidence = -np.log(1.02 - shares)  # an exact fit counts for far more than a good one
+    return options[(evidence[range(axes), options].sum(axis=1) + in_a_row).argmax()]
 
 
 def _explained(values: np.ndarray, fitted: np.ndarray) -> float:

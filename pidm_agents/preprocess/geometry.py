@@ -47,7 +47,7 @@ class Geometry(BufferModule):
             self.keep(
                 home=np.median(dataset.observations[np.unique(dataset.last)][:, self.frame.columns], axis=0)
             )
-        if hand is None or hand.jointed or not (hand.absolute or self.frame):
+        if hand is None or len(hand.actions) < len(hand.bias) or not (hand.absolute or self.frame):
             return action_space
         limits = np.stack(bounds(cast(spaces.Box, action_space)))
         free = np.where(hand.gains.any(axis=1), np.float32([[-np.inf], [np.inf]]), limits)

@@ -21,9 +21,10 @@ CLOSE, LOOSE, FAR = 0.03, 0.05, 0.25  # the gap that slows the pace: at a meetin
 GRIP = 0.15  # the share of an object's slip in the hand that is made up for each step
 LOST = 0.13  # the slip, or the final miss of a goal, that calls for another try
 BACK = 0.25  # another try starts this far from the object
-SLOWING, STEER = 0.15, 0.4  # a push's step as a share of the way left, and the share of its turn made a step
+SLOWING, STEER = 0.2, 0.4  # a push's step as a share of the way left, and the share of its turn made a step
 SLID, SETTLE = 0.25, 3  # the slip that a push may have, and the steps after which its outcome is judged
 CHANGE = 0.3  # of half its range: a gripper's action that moves this much has opened or closed it
+NEARLY = 0.06  # a push that has less to go is no longer aimed, and goes on even if it falls short
 HOLD = 20  # steps that the last state is held before the outcome is judged
 
 
@@ -45,7 +46,7 @@ class Row(NamedTuple):
     facing: Any  # (P,) marks an anchor whose orientation gives that turn
     aim: Any  # (P,) or else, from the points to the way that a push has yet to go
     plane: Any  # (2, 3) the demonstrated direction of that, and the one at a right angle
-    pushing: Any  # (2,) 1 or 0, and the demonstrated length of that way
+    pushing: Any  # (2,) how far the pace goes by that way, and its demonstrated length
 
     @staticmethod
     def shapes(points: int) -> list[tuple[int, ...]]:
@@ -187,7 +188,7 @@ class Planner:
         It keeps the demonstrator's first contact and pushes steadily, whatever bumps followed that.
         """
         rows, goal = course.rows, self.goals[carry.point] or 0
-        start, arrival = self._swing(rows, carry, False), self.demo.arrival(carry, goal)[0]
+        start, arrival = self._swing(rows, carry, False), self.demo.arrival(carry, goal, 0.1)[0]
         up, span, contact = self._up(carry), slice(carry.start, arrival), self._contact(carry)
         ways = (self.paths[:, goal] - self.paths[:, carry.point]) * (1 - up)
         ahead = self._heading(carry) * (1 - up)
@@ -197,7 +198,9 @@ class Planner:
         speed, command = (
             np.mean(x[contact] @ ahead) for x in (np.roll(rows.velocity, -1, axis=0), self.commands)
         )
-        taper = np.minimum(SLOWING * (left - left[-1] + TOUCH * self.reach) / max(speed, 1e-30), 1)[:, None]
+        taper = (SLOWING * (left - left[-1] + NEARLY / 2 * self.reach) / max(speed, 1e-30)).clip(0.5, 1)[
+            :, None
+        ]
         end = (
             len(ways) if carry == self.demo.deliveries[-1] else arrival
         )  # with no more to do, it stops there
@@ -205,14 +208,13 @@ class Planner:
         rows.points[pushed, 0], rows.arms[pushed, 0] = self.paths[pushed, carry.point] + arm, arm
         rows.velocity[pushed] = rows.command[pushed] = 0
         rows.velocity[span], rows.command[span] = taper * speed * ahead, taper * command * ahead
-        rows.command[span] += self.commands[contact].mean(axis=0) * up  # it may press down as it slides
         rows.arms[carry.start :, 1] = rows.command[carry.start :]
         rows.aim[start:], rows.plane[start:] = (
             self.marks[goal] - self.marks[carry.point],
             [ahead, np.cross(up, ahead)],
         )
-        far = left > left[-1] + 0.1 * self.reach  # nearer, the direction to the goal means little
-        rows.turn[span, 0], rows.pushing[span] = STEER * far, np.column_stack([far, left])
+        far = left > left[-1] + NEARLY * self.reach  # nearer, the direction to the goal means little
+        rows.turn[span, 0], rows.pushing[span] = STEER * far, np.column_stack([np.where(far, 0.8, 0.7), left])
         rows.weights[carry.start :, 1], rows.grip[carry.start :] = self.marks[carry.point], 0
         rows.less[carry.start :] = rows.more[carry.start :] = 0
         rows.less[span] = rows.more[span] = 1

@@ -33,10 +33,11 @@ class LinearInverseModel(BufferModule):
     ) -> None:
         """The arrays have a line for each row of the courses. `bound` is each action's largest size."""
         axes, spread = len(hand.bias), np.zeros((3, actions.shape[1]))
-        spread[:axes], limit = hand.spread, np.full(3, 1.5 * abs(commands).max())
+        spread[:axes], limit = hand.spread, np.full(3, 1.5 * abs(commands).max() + 1e-20)
         actions = actions - (actions @ hand.gains + hand.bias) @ hand.spread
         if not hand.absolute and np.isfinite(bound[hand.actions]).all():
-            limit[:axes] = np.minimum(bound[hand.actions] @ abs(hand.gains[hand.actions]), 3 * limit[:axes])
+            allowed = bound[hand.actions] @ abs(hand.gains[hand.actions])
+            limit[:axes] = np.minimum(np.where(allowed > 0, allowed, np.inf), limit[:axes])
         surprise = np.roll(velocities, -1, axis=0) - hand.inertia * velocities - hand.drive * commands
         dynamics = np.array([hand.inertia, hand.drive, hand.absolute])
         self.keep(dynamics=dynamics, spread=spread, limit=limit, actions=actions, surprise=surprise)

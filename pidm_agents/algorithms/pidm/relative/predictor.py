@@ -12,7 +12,7 @@ from pidm_agents.geometry.rotations import cross, quaternions, size, turn_betwee
 from pidm_agents.geometry.syntax import Point
 from pidm_agents.preprocess.buffers import BufferModule, derived
 
-COASTING = 3.0  # steps: a push aims from where the object will then be
+COASTING = 2.0  # steps: a push aims from where the object will then be
 
 
 class Moved(NamedTuple):
