@@ -22,14 +22,16 @@ docs: install
 
 install: .venv/installed
 
+# The arm tasks need Gymnasium 1.x, so their suites and scripts run in .venv-metaworld and so on.
+venv-of = .venv$(addprefix -,$(filter metaworld panda door,$(firstword $(subst -, ,$(subst _, ,$1)))))
+
 # `make results-theory` runs that script, and keeps what it prints in benchmarks/results/.
-SCRIPTS := $(filter-out lunar_lander other_tasks,$(basename $(notdir $(wildcard benchmarks/*.py))))
-$(SCRIPTS:%=results-%): results-%: install
-	$(BIN)/python benchmarks/$*.py $(ARGS) | tee benchmarks/results/$*.md
+SCRIPTS := $(filter-out lunar_lander other_tasks %_film,$(basename $(notdir $(wildcard benchmarks/*.py))))
+$(SCRIPTS:%=results-%): results-%:
+	$(MAKE) $(call venv-of,$*)/installed
+	$(call venv-of,$*)/bin/python benchmarks/$*.py $(ARGS) | tee benchmarks/results/$*.md
 
 # `make results-navigation` runs that suite, and keeps its summary there.
-# The suites metaworld*, panda and door need Gymnasium 1.x, and run in .venv-metaworld and so on.
-venv-of = .venv$(addprefix -,$(filter metaworld panda door,$(firstword $(subst -, ,$1))))
 results-%:
 	$(MAKE) $(call venv-of,$*)/installed
 	$(call venv-of,$*)/bin/pidm bench $(firstword $(wildcard benchmarks/$*.toml) $*) --out runs/$* $(ARGS)

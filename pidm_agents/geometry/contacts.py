@@ -109,7 +109,6 @@ def reach_of(hands: list[np.ndarray]) -> float:
 
 def _bridged(paths: np.ndarray) -> np.ndarray:
     """A point that is absent, as all zeros, stays where it was last seen, or will be first."""
-    seen = paths.any(axis=2)
-    seen[:, 0] = True
+    seen = (lengths(paths) > 0) | (np.arange(paths.shape[1]) == 0)
     steps = np.maximum.accumulate(np.where(seen, np.arange(len(paths))[:, None], seen.argmax(axis=0)), axis=0)
     return np.take_along_axis(paths, steps[:, :, None], axis=0)

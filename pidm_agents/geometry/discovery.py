@@ -90,7 +90,7 @@ def _derived(episodes: list[np.ndarray]) -> np.ndarray:
     earlier, keys = {column.tobytes() for column in before[moving]}, [column.tobytes() for column in after]
     repeats = np.array([key in earlier or key in keys[:i] for i, key in enumerate(keys)])
     squares = np.pad(after**2, ((0, 3), (0, 0)), constant_values=9)
-    unit = (abs(sum(squares[i : len(after) + i] for i in range(4)) - 1) < 1e-3).all(axis=1)
+    unit = (abs(np.sum([squares[i : len(after) + i] for i in range(4)], axis=0) - 1) < 1e-3).all(axis=1)
     left_out = (moving & repeats) | (np.convolve(unit, np.ones(4))[: len(after)] * after.any(axis=1) > 0)
     rate_of = ~np.eye(len(keys), dtype=bool) & ~left_out
     for centred in (0, 1):  # proportional, and not merely of one sign

@@ -50,7 +50,7 @@ class Geometry(BufferModule):
         if hand is None or len(hand.actions) < len(hand.bias) or not (hand.absolute or self.frame):
             return action_space
         limits = np.stack(bounds(cast(spaces.Box, action_space)))
-        free = np.where(hand.gains.any(axis=1), np.float32([[-np.inf], [np.inf]]), limits)
+        free = np.where(hand.gains.any(axis=1), np.array([[-np.inf], [np.inf]], np.float32), limits)
         self.keep(spread=hand.spread, neutral=-hand.bias @ hand.spread, limits=limits)
         self.keep(absolute=np.array([float(hand.absolute)]))
         return spaces.Box(*free)

@@ -290,11 +290,9 @@ class Planner:
     def _retreat(self, carry: Carry) -> int:
         """The last step of the approach to `carry`, or to its tool, at which the hand is still well away."""
         first = next(other for other in self.demo.carries if other.stop > carry.start or other == carry)
-        far = lengths(self.hand[: first.start] - self.hand[first.start]) > BACK * self.reach
         grasp = self._grasp(first)
-        far = np.flatnonzero(
-            far[:grasp] & (lengths(self.hand[:grasp] - self.hand[grasp]) > BACK / 2 * self.reach)
-        )
+        away = [lengths(self.hand[:grasp] - self.hand[step]) / self.reach for step in (first.start, grasp)]
+        far = np.flatnonzero((away[0] > BACK) & (away[1] > BACK / 2))
         return max(int(far[-1]) if len(far) else 0, min(self._free_from(first), first.start - 1))
 
     def _rates(self, start: int, stop: int, window: tuple[float, float]) -> np.ndarray:
