@@ -29,7 +29,7 @@ venv-of = .venv$(addprefix -,$(filter metaworld panda door,$(firstword $(subst -
 SCRIPTS := $(filter-out lunar_lander other_tasks %_film,$(basename $(notdir $(wildcard benchmarks/*.py))))
 $(SCRIPTS:%=results-%): results-%:
 	$(MAKE) $(call venv-of,$*)/installed
-	$(call venv-of,$*)/bin/python benchmarks/$*.py $(ARGS) | tee benchmarks/results/$*.md
+	$(call venv-of,$*)/bin/python benchmarks/$*.py $(ARGS) | grep -v '^argv' | tee benchmarks/results/$*.md
 
 # `make results-navigation` runs that suite, and keeps its summary there.
 results-%:

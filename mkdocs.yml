@@ -15,6 +15,7 @@ nav:
       - docs/data.md
       - docs/analysis.md
       - docs/agents.md
+      - docs/arms.md
       - docs/images.md
       - docs/history.md
       - docs/export.md

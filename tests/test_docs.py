@@ -29,6 +29,7 @@ PAGES += sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))
 NOT_RUN = ("pidm record", "pidm data fetch", "pidm expert train", "pidm bench navigation")
 NEEDS = {
     "CONTRIBUTING.md": ["onnx"],
+    "docs/arms.md": ["metaworld"],
     "docs/export.md": ["onnx"],
     "docs/history.md": ["imitation"],
     "docs/images.md": ["pybullet"],
@@ -38,10 +39,11 @@ NEEDS = {
 PRINTS = {
     "README.md": r"\Ascore (1\.000|0\.9[5-9])",
     "docs/agents.md": r"^displacement$",
+    "docs/arms.md": r"\Arelative \('0:3', '4:7', '36:39'\)\nscore (1\.0|0\.8)",
     "docs/tutorial.md": r"1 row late.*Faults found: none.*^upright\n\Z",
     "CONTRIBUTING.md": r"\Ascore [45]\d\d\..*Slider-v0: score 1\.000",
 }
-SCORED = ("README.md", "CONTRIBUTING.md", "docs/tutorial.md")
+SCORED = ("README.md", "CONTRIBUTING.md", "docs/arms.md", "docs/tutorial.md")
 
 
 def read(page):

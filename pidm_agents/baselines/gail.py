@@ -40,6 +40,7 @@ class GAILSettings(Settings):
     round_steps: int = positive(2048)
     """Environment steps between updates."""
     batch_size: int = positive(256)
+    """Steps in each update."""
     learning_rate: float = positive(1e-3)
     """Adam's rate, for PPO and for the discriminator."""
     epochs: int = positive(5)
@@ -47,6 +48,7 @@ class GAILSettings(Settings):
     discriminator_updates: int = positive(8)
     """A round."""
     gamma: float = 0.95
+    """PPO's discount."""
     entropy: float = 0.0
     """The weight of PPO's entropy bonus."""
     tensorboard_log: str | None = None

@@ -4,7 +4,6 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from pidm_agents.geometry.syntax import Angle
 
@@ -36,7 +35,7 @@ def turned(vectors: Tensor, turns: Tensor) -> Tensor:
     angle = size(turns)[:, None]
     axis = turns[:, None] / angle
     across = cross(axis, vectors)
-    return vectors + angle.sin() * across + (1 - angle.cos()) * cross(axis, across)
+    return vectors.addcmul(angle.sin(), across).addcmul(1 - angle.cos(), cross(axis, across))
 
 
 def axes(orientations: Tensor) -> Tensor:
@@ -51,11 +50,6 @@ def cross(first: Tensor, second: Tensor) -> Tensor:
     if not torch.jit.is_tracing():
         return torch.linalg.cross(first, second)
     return (first * second[..., [1, 2, 0]] - first[..., [1, 2, 0]] * second)[..., [1, 2, 0]]
-
-
-def in_space(vectors: Tensor) -> Tensor:
-    """Vectors of a plane, with a third coordinate of zero."""
-    return functional.pad(vectors, (0, 3 - vectors.shape[-1]))
 
 
 def size(vectors: Tensor) -> Tensor:

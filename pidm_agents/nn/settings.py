@@ -36,9 +36,11 @@ class NetworkSettings(Settings):
     updates: int | Auto = positive("auto")
     """Gradient updates. ``"auto"``: 500 for each continuous column, from 1,000 to 4,000."""
     batch_size: int = positive(256)
+    """Steps of the demonstrations in each update."""
     learning_rate: float = positive(5e-3)
     """Adam's first rate. It moves in a straight line to `final_learning_rate`."""
     final_learning_rate: float = 0.0
+    """Adam's last rate."""
     decay_fraction: float = positive(1.0)
     """The share of the updates after which the rate stays at its final value."""
     max_grad_norm: float = 0.0

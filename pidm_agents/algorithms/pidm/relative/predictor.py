@@ -89,20 +89,22 @@ class RelativePredictor(BufferModule):
     ) -> tuple[Moved, Tensor]:
         """The state at `row`, and the next frame. `before` are the last step's `points`."""
         offset, grip, turn = frame.unbind(1)
-        hand, anchor, slip, check = torch.bmm(row.weights, points - row.points).unbind(1)
-        left = anchor - offset
-        shift = left * torch.where(left < 0, row.less, row.more) * pace
-        offset, hurry = offset + shift, None
-        gap = offset - hand
-        if self.aims or self.oriented:
+        offsets, hurry, turning = torch.bmm(row.weights, points - row.points), None, None
+        if self.oriented or (self.aims and (torch.jit.is_tracing() or row.arms.any())):
             wanted, hurry = self._wanted_turn(observation, torch.lerp(points, before, -COASTING), rows, row)
             change = _shortest(wanted - turn) * (row.turn * pace)
             turn = turn + change
             arms = turned(row.arms, turn)
-            swing, command = (arms - row.arms).unbind(1)
-            shift = shift * (row.pushing[:, 1:] == 0) + command * pace + cross(change, arms[:, 0])
-            held = row.weights[:, 2:, :1]  # whether the slip and the check are the hand's
-            gap, slip, check = gap + swing, slip - held[:, 0] * swing, check - held[:, 1] * swing
+            swing, command = (arms - row.arms).split_with_sizes([1, 1], dim=1)
+            offsets = offsets.addcmul(row.weights[:, :, :1], swing, value=-1)  # the hand is meant to be there
+            turning = cross(change, arms[:, 0]).addcmul(command[:, 0], pace)
+        hand, anchor, slip, check = offsets.unbind(1)
+        left = anchor - offset
+        shift = left * torch.where(left < 0, row.less, row.more) * pace
+        offset = offset + shift
+        gap = offset - hand
+        if turning is not None:  # a pushed object's own motion is not asked of the hand again
+            shift = torch.where(row.pushing[:, 1:] == 0, shift + turning, turning)
         grip = torch.lerp(grip, slip, row.grip)
         lost = torch.linalg.vector_norm(check, dim=1, keepdim=True) > row.slack
         return Moved(gap + grip, shift, lost, hurry), torch.stack([offset, grip * ~lost, turn], dim=1)
