@@ -1,5 +1,7 @@
 """The design "relative", on a table without physics, in other column orders, units and kinds of action."""
 
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -287,3 +289,30 @@ def test_any_short_or_still_demonstration_gives_finite_actions():
         agent = PIDM(Carry(), demos, points=[POINTS, "auto"][rng.integers(2)]).learn(1)
         assert np.isfinite(evaluate(agent, Carry(), 1).mean)
         assert np.isfinite(agent.predict(np.zeros(10, np.float32))[0]).all()
+
+
+STORED = {
+    "relative-carry": (Carry, carrier, {}),
+    "relative-push": (Push, pusher, {}),
+    "relative-drawer": (Drawer, opener, {"points": ["0:3 angle=3", "4:7 xyzw=8:12"]}),
+    "frame": (Drawer, opener, {"points": ["0:2", "4:6 angle=7"], "design": "tracking", "updates": 20}),
+}
+
+
+def actions_of(agent, name):
+    """Along a demonstration that it has not seen."""
+    env, expert, _ = STORED[name]
+    state, actions = None, []
+    for seen in collect(env(), expert, 1, seed=8)[0].observations:
+        action, state = agent.predict(seen, state)
+        actions.append(action)
+    return np.array(actions)
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_a_version_2_checkpoint_gives_its_actions(name):
+    folder = Path(__file__).parents[1] / "fixtures/version2"
+    with np.load(folder / "points-actions.npz") as recorded:
+        assert actions_of(load_agent(folder / f"{name}.pidm"), name) == pytest.approx(
+            recorded[name], abs=2e-3
+        )

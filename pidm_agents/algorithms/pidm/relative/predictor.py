@@ -12,6 +12,7 @@ from pidm_agents.geometry.rotations import cross, quaternions, size, turn_betwee
 from pidm_agents.geometry.syntax import Point
 from pidm_agents.preprocess.buffers import BufferModule, derived
 
+HURRY = 4.0  # rows that a push may skip in a step
 COASTING = 2.0  # steps: a push aims from where the object will then be
 
 
@@ -91,13 +92,18 @@ class RelativePredictor(BufferModule):
         offset, grip, turn = frame.unbind(1)
         offsets, hurry, turning = torch.bmm(row.weights, points - row.points), None, None
         if self.oriented or (self.aims and (torch.jit.is_tracing() or row.arms.any())):
-            wanted, hurry = self._wanted_turn(observation, torch.lerp(points, before, -COASTING), rows, row)
-            change = _shortest(wanted - turn) * (row.turn * pace)
+            way = torch.bmm(row.aim[:, None], torch.lerp(points, before, -COASTING))
+            change = _shortest(self._wanted_turn(observation, way, rows, row) - turn) * (row.turn * pace)
             turn = turn + change
             arms = turned(row.arms, turn)
             swing, command = (arms - row.arms).split_with_sizes([1, 1], dim=1)
             offsets = offsets.addcmul(row.weights[:, :, :1], swing, value=-1)  # the hand is meant to be there
             turning = cross(change, arms[:, 0]).addcmul(command[:, 0], pace)
+            if self.aims:  # by how far the goal is still ahead of the push
+                left = (way[:, 0] * arms[:, 1]).sum(dim=1, keepdim=True) / size(row.command)
+                hurry = 1 + row.pushing[:, :1] * ((row.pushing[:, 1:] - left) / size(row.velocity)).clamp(
+                    -1, HURRY
+                )
         hand, anchor, slip, check = offsets.unbind(1)
         left = anchor - offset
         shift = left * torch.where(left < 0, row.less, row.more) * pace
@@ -109,20 +115,18 @@ class RelativePredictor(BufferModule):
         lost = torch.linalg.vector_norm(check, dim=1, keepdim=True) > row.slack
         return Moved(gap + grip, shift, lost, hurry), torch.stack([offset, grip * ~lost, turn], dim=1)
 
-    def _wanted_turn(
-        self, observation: Tensor, points: Tensor, rows: Tensor, row: Row
-    ) -> tuple[Tensor, Tensor | None]:
-        """The anchor's turn from its demonstrated pose, and a push's hurry."""
-        wanted, hurry = 0 * row.less, None
-        for index, (point, angle) in enumerate(self.oriented.items()):
-            own = turn_between(self.orientations[:, index][rows], quaternions(angle, observation))
-            wanted = wanted + row.facing[:, point : point + 1] * own
+    def _wanted_turn(self, observation: Tensor, way: Tensor, rows: Tensor, row: Row) -> Tensor:
+        """The anchor's turn from its demonstrated pose, or that of the (N, 1, 3) `way` that a push has left."""
+        turns = [
+            row.facing[:, point : point + 1]
+            * turn_between(self.orientations[:, i][rows], quaternions(angle, observation))
+            for i, (point, angle) in enumerate(self.oriented.items())
+        ]
         if self.aims:
-            way = (row.plane * torch.bmm(row.aim[:, None], points)).sum(dim=2)
-            ahead, aside, length = way[:, :1], way[:, 1:], size(way)
-            wanted = wanted + cross(*row.plane.unbind(1)) * 2 * (aside / (length + ahead + 1e-20)).atan()
-            hurry = 1 + row.pushing[:, :1] * ((row.pushing[:, 1:] - length) / size(row.velocity)).clamp(-1, 2)
-        return wanted, hurry
+            flat = (row.plane * way).sum(dim=2)
+            ahead, aside = flat.split_with_sizes([1, 1], dim=1)
+            turns.append(cross(*row.plane.unbind(1)) * (2 * (aside / (size(flat) + ahead + 1e-20)).atan()))
+        return sum(turns[1:], turns[0])
 
 
 def _shortest(turns: Tensor) -> Tensor:
