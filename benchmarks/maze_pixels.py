@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from pidm_agents import BC, PIDM, collect, evaluate
-from pidm_agents.base.intervals import mean_interval
+from pidm_agents.base.intervals import seed_interval
 
 ENV, OPTIONS = "PIDM-Maze-v0", {"observation": "pixels"}
-SIZES, SEEDS, ROLLOUTS = (1, 5), 5, 20
+SIZES, SEEDS, ROLLOUTS = (1,), 3, 20
 
 
 def spots(pictures: torch.Tensor) -> torch.Tensor:
@@ -46,7 +46,7 @@ def main() -> None:
             for seed in range(SEEDS):
                 agent = kind(env, collect(env, "noisy", size, seed=seed), seed=seed, **settings).learn()
                 scores[seed] = evaluate(agent, ENV, ROLLOUTS, seed, env_options=OPTIONS).mean
-            cells.append("{:.2f} ({:.2f} to {:.2f})".format(scores.mean(), *mean_interval(scores)))
+            cells.append("{:.2f} ({:.2f} to {:.2f})".format(scores.mean(), *seed_interval(scores)))
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
