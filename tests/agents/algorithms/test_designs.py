@@ -9,7 +9,7 @@ def untrained(task="force", **settings):
     return PIDM(released.make_env(task), released.demonstrations(task), **settings)
 
 
-@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("design", [name for name in DESIGNS if name != "relative"])  # see test_relative
 def test_every_design_learns_loads_and_exports(design, tmp_path):
     case = "pidm-shift" if design == "view-shift" else "pidm-force"
     agent = untrained(released.CASES[case][1], design=design)

@@ -52,8 +52,9 @@ def test_every_public_set_trains_without_an_environment(pidm, data_dir, name):
     if name == "mountaincar_human":
         assert "--actions discrete" in pidm(line, fails=True)
         line += " --actions discrete"
-    (note,) = pidm(line)["notes"]
+    note, *found = pidm(line)["notes"]
     assert ("Discrete" in note) == ("car" in name)
+    assert [text.startswith("The points are 0:2; 2:4") for text in found] == [True] * (name == "pusht")
 
 
 def test_without_an_environment_actions_keep_to_the_recorded_range(pidm):

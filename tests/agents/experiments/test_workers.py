@@ -80,12 +80,13 @@ ONE_TRIAL = (
 
 @contextmanager
 def started(*words, cwd=None, path=()):
-    """Python in a process group of its own, as a shell starts it."""
+    """Python in a process group of its own, as a shell starts it, even if these tests ignore Ctrl-C."""
     path = [*path, Path(toys.__file__).parent, *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, filter(None, path))), "OMP_NUM_THREADS": "2"}
     piped = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     command = [sys.executable, *map(str, words)]
-    with subprocess.Popen(command, cwd=cwd, env=env, start_new_session=True, **piped) as process:
+    fresh = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(command, cwd=cwd, env=env, **fresh, **piped) as process:
         try:
             yield process
         finally:
