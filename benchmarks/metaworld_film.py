@@ -35,6 +35,7 @@ def main() -> None:
     agent = PIDM(env, collect(env, episodes=1, seed=0)).learn()
     films = film(make_expert(env), env, 1, "collect", "Simulated demonstration")
     films += film(agent, env, 3, "evaluate", "PIDM")
+    env.close()
     frames = [Image.new("RGB", (SIDE * len(films), SIDE)) for _ in range(max(map(len, films)) + RATE)]
     for step, frame in enumerate(frames):
         for column, own in enumerate(films):
