@@ -35,9 +35,7 @@ def main() -> None:
     torch.set_num_threads(1)
     walk, missed = collect(MAZE, "noisy"), False
     maze = PIDM(MAZE, walk).learn()
-    print(
-        "Five demonstrations, at the defaults. The targets are 1 of BC's training and 2 of Maze's `predict`.\n"
-    )
+    print("Five demonstrations, by default. The targets are 1 of BC's training and 2 of Maze's `predict`.\n")
     print("| Task | Training | BC's | Ratio | `predict` | On Maze | Ratio |\n|---|---|---|---|---|---|---|")
     for task in ("pick-place-v3", "plate-slide-v3"):  # the second is a push, which is also aimed
         env = gym.make("PIDM-MetaWorld-v0", task=task)

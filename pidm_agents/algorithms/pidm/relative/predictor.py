@@ -116,7 +116,7 @@ class RelativePredictor(BufferModule):
         return Moved(gap + grip, shift, lost, hurry), torch.stack([offset, grip * ~lost, turn], dim=1)
 
     def _wanted_turn(self, observation: Tensor, way: Tensor, rows: Tensor, row: Row) -> Tensor:
-        """The anchor's turn from its demonstrated pose, or that of the (N, 1, 3) `way` that a push has left."""
+        """The anchor's turn from its demonstrated pose, or that of a push's (N, 1, 3) `way` to go."""
         turns = [
             row.facing[:, point : point + 1]
             * turn_between(self.orientations[:, i][rows], quaternions(angle, observation))
