@@ -1,5 +1,7 @@
 """The defaults on tasks outside the suite `public`, with scripted demonstrators and the Ant's expert.
 
+It compares the designs that need no points, so it turns off the search, which would find the puck's goal.
+
 python benchmarks/other_tasks.py [--out runs/other-tasks]
 """
 
@@ -59,7 +61,7 @@ def main() -> None:
         collect(env_id, script, 50).save(out / f"{env_id}.npz")
     suite = out / "other-tasks.toml"
     suite.write_text(SUITE + "".join(f'{name} = {{ data = "{name}.npz" }}\n' for name in SCRIPTS))
-    run_suite(suite, out, progress_bar=True)
+    run_suite(suite, out, settings={"points": []}, progress_bar=True)
     print(f"The report is {out / 'report.html'}")
 
 

@@ -177,7 +177,8 @@ def test_the_readmes_figures_are_the_committed_results():
         rows = pd.read_csv(ROOT / "benchmarks/results" / suite / "results.csv")
         return rows.score[(rows.agent == agent) & (rows.demos == demos) & rows.env.str.contains(env)].mean()
 
-    measured = [mean("navigation", agent, 1) for agent in ("pidm", "bc")]
+    measured = [mean("metaworld", agent, 1) for agent in ("pidm-points", "bc-points", "pidm")]
+    measured += [mean("navigation", agent, 1) for agent in ("pidm", "bc")]
     measured += [mean("navigation-ablation", "state and future", 1)]
     measured += [mean("tour", agent, 1) for agent in ("pidm", "bc")]
     measured += [mean("public", agent, demos, "PushT") for agent in ("pidm", "bc") for demos in (20, 206)]
