@@ -49,7 +49,9 @@ LEROBOT = Format(
     f"{__package__}.lerobot:read_lerobot",
     suffixes=[".parquet"],
     markers=("meta/info.json", "data/chunk-000"),
-    options=(*_KEYS, "step"),
+)
+ROSBAG = Format(
+    f"{__package__}.rosbag:read_rosbag", suffixes=[".bag", ".mcap", ".db3"], markers=("metadata.yaml",)
 )
 BUILT_IN = {
     "npz": NPZ,
@@ -59,6 +61,7 @@ BUILT_IN = {
     "zarr": ZARR,
     "minari": MINARI,
     "lerobot": LEROBOT,
+    "rosbag": ROSBAG,
 }
 FORMATS = Registry(
     "format",
