@@ -36,12 +36,14 @@ class Pipeline(Generic[S]):
     `encoder` is a user's own, or says where a named one is now.
     """
 
+    table: Dataset  # what `fit` was given
     features: Features
     actions: ActionHead
     history: History | None
     geometry: Geometry | None
     points: tuple[Point, ...]
     names: Sequence[str] = ()  # a log's, for the observation's columns
+    declared_points = False  # whether the user named them
     no_points = ""  # why `fit` came to none
     hand: Hand | None = None  # how the actions move the first point, if they do; a loaded agent has none
 
@@ -69,7 +71,7 @@ class Pipeline(Generic[S]):
         If the data is `growing`, later rows may vary where these do not. Unless
         `geometric`, points and angles add no columns.
         """
-        settings, width = self.settings, row_width(self.state_space)
+        settings, width, self.table = self.settings, row_width(self.state_space), dataset
         if not dataset.acted.any():
             raise ValueError("these demonstrations have no actions; at least one episode needs them")
         is_component = np.zeros(width, dtype=bool) if self.images is None else self.images.is_component
@@ -128,6 +130,7 @@ class Pipeline(Generic[S]):
             angles = layout.angles(settings.angles)
         else:
             angles = find_angles(dataset, searched) if searched else ()
+        self.declared_points = settings.points != "auto"
         if settings.points != "auto":
             found = Found(layout.points(settings.points), "points= is empty")
         elif searched:

@@ -11,6 +11,8 @@ from pidm_agents.nn.settings import CONTEXT_NETWORK, PAPER_NETWORK, TOUR_NETWORK
 DESIGNS: Mapping[str, Mapping[str, Any]] = {
     # A hand and objects that lie somewhere else each time. It has no network.
     "relative": {"predictor": "relative", "steering": "full", "idm_input": "linear"},
+    # A robot's joints, each with an action of its own. It has no network either.
+    "servo": {"predictor": "course", "steering": "full", "idm_input": "servo"},
     # A camera that the actions move.
     "view-shift": {"predictor": "sequence", "steering": "full", "idm_input": "shift"}
     | {"residual": True, "hidden": (64, 64), "updates": 500},
@@ -30,6 +32,7 @@ DESIGNS: Mapping[str, Mapping[str, Any]] = {
     # Schäfer et al.'s parts. Their network and training are `preset="paper"`.
     "paper": {"predictor": "nearest", "steering": "full", "idm_input": "state+future", "limit_future": False},
 }
+WHOLE = ("relative", "servo")  # their parts go only with one another
 # What a design leaves unsaid. `train_on` and `joint` follow from its parts.
 USUAL = {
     "k": 1,

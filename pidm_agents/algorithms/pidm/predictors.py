@@ -273,14 +273,14 @@ def register_predictor(name: str, predictor: Any = None) -> Any:
     A subclass of `Predictor` is saved and exported with the agent. A `StatePredictor`, its class or a
     function is Python code: it is not exported, and if it has ``fit``, loading needs it again.
     """
-    if name in ("auto", "relative"):
+    if name in ("auto", "relative", "course"):
         raise ValueError(f"PIDM has its own meaning for the predictor {name!r}; choose another name")
     return PREDICTORS.register(name, predictor)
 
 
 def list_predictors() -> list[str]:
     """The name of every predictor, ours first. No plug-in is imported."""
-    return ["relative" if name == "own" else name for name in PREDICTORS.names()]
+    return [it for name in PREDICTORS.names() for it in (("relative", "course") if name == "own" else [name])]
 
 
 def predictor_class(name: str) -> type[Predictor]:

@@ -14,6 +14,7 @@ from pidm_agents.algorithms.pidm.control import fully_actuated
 from pidm_agents.algorithms.pidm.demonstrator import describe_demonstrator
 from pidm_agents.algorithms.pidm.designs import DESIGNS, USUAL
 from pidm_agents.algorithms.pidm.predictors import OwnPredictor, predictor_class
+from pidm_agents.algorithms.pidm.servo.recordings import ARM, Recordings
 from pidm_agents.algorithms.pidm.settings import PIDMSettings
 from pidm_agents.algorithms.pidm.view_shift import steering_horizon
 from pidm_agents.base.settings import fill_auto
@@ -33,16 +34,15 @@ def choose_design(
     dataset: Dataset,
     pipeline: Pipeline[Any],
     thumbnails: Callable[[], torch.Tensor] | None,
+    recordings: Recordings,
 ) -> PIDMSettings:
     """Fill in each ``"auto"`` but the sizes that every agent shares. `dataset` is what the IDM learns from.
 
     `thumbnails` gives those of its rows, if it has images.
     """
     features, actions = pipeline.features, pipeline.actions
-    if _is_relative(settings, dataset, pipeline):
-        return fill_auto(
-            settings, design="relative", train_on="true", joint=False, **USUAL, **DESIGNS["relative"]
-        )
+    if design := _whole_design(settings, dataset, pipeline, recordings):
+        return fill_auto(settings, design=design, train_on="true", joint=False, **USUAL, **DESIGNS[design])
     if settings.joint is True:
         settings = fill_auto(settings, predictor="learned")
     if settings.design != "auto":
@@ -58,9 +58,37 @@ def choose_design(
     return _applied(settings, actions)
 
 
+def _whole_design(
+    settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[Any], recordings: Recordings
+) -> str | None:
+    """The design without a network that the user asks for, or that suits."""
+    joints = recordings.joints
+    if settings.whole_design == "servo":
+        if not (len(joints) and recordings.scale.any()):
+            raise ValueError(
+                "the design 'servo' needs actions that are the targets or the velocities of observed joints, "
+                "and no column that moves here follows an action in that way"
+            )
+        return "servo"
+    servo = not settings.against("servo") and recordings.suit(bool(pipeline.phases))
+    if not (servo and _in_joint_space(pipeline, recordings)) and _is_relative(settings, dataset, pipeline):
+        return "relative"
+    return "servo" if servo else None
+
+
+def _in_joint_space(pipeline: Pipeline[Any], recordings: Recordings) -> bool:
+    """Whether the points that were found are a chance likeness, or have a hand that an arm's joints move."""
+    joints, count = set(recordings.joints.columns.tolist()), recordings.joints.is_target.sum()
+    if pipeline.declared_points or not pipeline.points:
+        return False
+    hand, met = pipeline.points[0].columns, [c for point in pipeline.points[1:] for c in point.columns]
+    cartesian = len(joints & set(hand)) == 3 and (count <= ARM or recordings.others[met].any())
+    return not joints.isdisjoint(met) or (count >= ARM and not cartesian)
+
+
 def _is_relative(settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[Any]) -> bool:
     """Whether the user asks for the design "relative", or there is a hand with something to go by."""
-    if "relative" in (settings.design, settings.predictor) or settings.idm_input == "linear":
+    if settings.whole_design == "relative":
         if not pipeline.points:
             raise ValueError(
                 "the design 'relative' needs points, and none were found; declare them with points="
@@ -71,7 +99,7 @@ def _is_relative(settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[An
                 "these do not; put the hand first in points="
             )
         return True
-    if settings.against_relative or len(pipeline.points) < 2 or pipeline.hand is None:
+    if settings.against("relative") or len(pipeline.points) < 2 or pipeline.hand is None:
         return False
     # In an object's frame, many of a person's episodes show each of its contacts, and one course cannot.
     covered = pipeline.geometry and pipeline.geometry.frame and len(np.unique(dataset.first)) >= COVERING

@@ -3,20 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pidm_agents.algorithms.pidm.designs import DESIGNS
+from pidm_agents.algorithms.pidm.designs import DESIGNS, WHOLE
 from pidm_agents.algorithms.pidm.predictors import predictor_class
 from pidm_agents.base.messages import unknown
 from pidm_agents.base.settings import Auto, positive
 from pidm_agents.nn.settings import NetworkSettings
 
-NEEDED_BY_RELATIVE = {
-    "design": "relative",
-    **DESIGNS["relative"],
-    "k": (1,),
-    "history": 1,
-    "train_on": "true",
-}
-NEEDED_BY_RELATIVE |= {"detours": False, "residual": False, "joint": False, "squash": False}
+NEEDED_BY_WHOLE = {"k": (1,), "history": 1, "train_on": "true"}
+NEEDED_BY_WHOLE |= {"detours": False, "residual": False, "joint": False, "squash": False}
 NEEDED_BY_SHIFT = {
     "steering": "full",
     "steering_gain": 1,
@@ -46,11 +40,11 @@ class PIDMSettings(NetworkSettings):
     """The share of that part that it closes."""
     limit_future: bool | Auto = "auto"
     """Shorten a predicted displacement that is longer than those the IDM has learned from."""
-    idm_input: Literal["auto", "displacement", "state+displacement", "state+future", "shift", "linear"] = (
-        "auto"
-    )
+    idm_input: Literal[
+        "auto", "displacement", "state+displacement", "state+future", "shift", "linear", "servo"
+    ] = "auto"
     """What the IDM reads. The displacement is the future minus the state; the shift, how an image moves.
-    ``"linear"`` is the model of the hand that goes with the predictor ``"relative"``."""
+    ``"linear"`` and ``"servo"`` are the models of the designs ``"relative"`` and ``"servo"``."""
     scale_displacement: bool = True
     """Divide the displacement by its own spread, which is far below the state's."""
     train_on: Literal["auto", "true", "predicted", "both"] = "auto"
@@ -68,9 +62,9 @@ class PIDMSettings(NetworkSettings):
             raise ValueError(unknown("design", self.design, ["auto", *DESIGNS]))
         if self.k != "auto" and not 0 < len(self.k) == len(set(self.k)):
             raise ValueError(f"k must be one or more different numbers, not {self.k}")
-        if "relative" in (self.design, self.predictor) or self.idm_input == "linear":
-            for name in self.against_relative:
-                raise ValueError(f"{name}={getattr(self, name)!r} does not go with the design 'relative'")
+        if design := self.whole_design:
+            for name in self.against(design):
+                raise ValueError(f"{name}={getattr(self, name)!r} does not go with the design {design!r}")
             return
         may_learn = self.predictor == "auto" or predictor_class(self.predictor).learned
         if self.joint is True and (not may_learn or self.train_on == "true"):
@@ -82,14 +76,27 @@ class PIDMSettings(NetworkSettings):
             )
 
     @property
-    def against_relative(self) -> list[str]:
-        """The settings that rule out the design ``"relative"``."""
-        return [name for name, it in NEEDED_BY_RELATIVE.items() if getattr(self, name) not in ("auto", it)]
+    def whole_design(self) -> str | None:
+        """The design of `WHOLE` that these settings name, or name a part of."""
+        for name in WHOLE:
+            parts = DESIGNS[name]
+            if (
+                name == self.design
+                or self.predictor == parts["predictor"]
+                or self.idm_input == parts["idm_input"]
+            ):
+                return name
+        return None
+
+    def against(self, design: str) -> list[str]:
+        """The settings that rule out a design of `WHOLE`."""
+        needed = {"design": design, **DESIGNS[design], **NEEDED_BY_WHOLE}
+        return [name for name, it in needed.items() if getattr(self, name) not in ("auto", it)]
 
     @property
     def allows_shift(self) -> bool:
         """Whether the other settings go with ``idm_input="shift"``."""
         recalls = self.predictor == "auto" or (
-            self.predictor != "relative" and predictor_class(self.predictor).recalls()
+            not self.whole_design and predictor_class(self.predictor).recalls()
         )
         return recalls and all(getattr(self, name) in ("auto", it) for name, it in NEEDED_BY_SHIFT.items())
