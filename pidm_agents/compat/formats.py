@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 
 @dataclass(frozen=True)
@@ -12,21 +11,29 @@ class Format:
     markers: tuple[str, ...] = ()
 
 
-class ReleasedFormats(Mapping[str, Format]):
-    """The built-in formats, to be read only."""
+_KEYS = ("observations", "actions", "rewards", "episode", "done", "episode_length")
+_RELEASED = {
+    "npz": Format((".npz",), _KEYS),
+    "npy": Format((".npy",), _KEYS),
+    "csv": Format((".csv", ".tsv", ".txt"), (*_KEYS, "step", "delimiter", "decimal", "encoding")),
+    "hdf5": Format((".hdf5", ".h5"), (*_KEYS, "mask")),
+    "zarr": Format((".zarr",), (*_KEYS, "sparse"), (".zgroup", "zarr.json", "meta/episode_ends")),
+    "minari": Format((), ("observations",), ("data/metadata.json",)),
+    "lerobot": Format((".parquet",), (*_KEYS, "step"), ("meta/info.json", "data/chunk-000")),
+}
 
-    def __init__(self, formats: Mapping[str, Any]) -> None:
-        self._formats = formats
+
+class ReleasedFormats(Mapping[str, Format]):
+    """The formats of that release, to be read only."""
 
     def __getitem__(self, name: str) -> Format:
-        form = self._formats[name]
-        return Format(tuple(form.suffixes), tuple(form.options), tuple(form.markers))
+        return _RELEASED[name]
 
     def __setitem__(self, name: str, form: Format) -> None:
         raise TypeError(f"FORMATS can no longer be changed; call register_format({name!r}, reader, ...)")
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._formats)
+        return iter(_RELEASED)
 
     def __len__(self) -> int:
-        return len(self._formats)
+        return len(_RELEASED)

@@ -11,10 +11,12 @@ from pidm_agents.compat import formats as released
 from pidm_agents.data import repair
 from pidm_agents.data.demonstrations import Demonstrations, shared_names
 from pidm_agents.data.files import StrPath
+from pidm_agents.data.formats import paired
+from pidm_agents.data.formats.absent import blaming_pointers, check_shards, is_pointer, pointer_error
 from pidm_agents.data.formats.archive import PICKLE_ADVICE
 from pidm_agents.data.formats.limits import MAX_GIGABYTES, Budget
 from pidm_agents.data.formats.minari import minari_root
-from pidm_agents.data.formats.names import listed, natural_key
+from pidm_agents.data.formats.names import KeyOrderWarning, in_one_order, listed, natural_key
 from pidm_agents.data.formats.navigation import without_companions
 from pidm_agents.data.formats.registry import (
     BUILT_IN,
@@ -27,7 +29,7 @@ from pidm_agents.data.formats.registry import (
 )
 from pidm_agents.data.formats.splitting import OneEpisodeWarning
 
-FORMATS, Format = released.ReleasedFormats(BUILT_IN), released.Format
+FORMATS, Format = released.ReleasedFormats(), released.Format
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth")
 
 
@@ -47,7 +49,9 @@ def load_demos(
 
     `format` is one of `list_formats`, for a name that does not tell. `options` name the columns or keys
     where they are not the usual ones: ``observations``, ``actions``, ``rewards``, ``episode``, ``done``
-    and those of the format. `flatten`, `shift_actions`, `end_at` (a column and a value) and `trim_idle`
+    and those of the format. A table's ``actions`` may also name a second file.
+
+    `flatten`, `shift_actions`, `end_at` (a column and a value) and `trim_idle`
     apply the functions in `repair`, in that order. `env_id` says where the episodes were recorded.
     """
     if not isinstance(path, str | os.PathLike):
@@ -57,7 +61,10 @@ def load_demos(
     for option, flag in {"trim_idle": trim_idle, "flatten": flatten}.items():
         if flag not in (True, False):
             raise ValueError(f"{option} is true or false, not {flag!r}")
-    demos = _read(locate(path), format, Budget(max_gigabytes), options)
+    with warnings.catch_warnings():
+        if not flatten:
+            warnings.simplefilter("ignore", KeyOrderWarning)
+        demos = _read(locate(path), format, Budget(max_gigabytes), options)
     if flatten:
         demos = repair.flatten(demos)
     if shift_actions:
@@ -86,15 +93,24 @@ def locate(path: StrPath) -> Path:
 
 
 def _read(path: Path, format: str | None, budget: Budget, options: dict[str, Any]) -> Demonstrations:
+    name = format or (format_of(path) if path.is_dir() else None)
+    tables = name in (None, "csv", "npy")
+    if tables and (files := paired.named_files(path, options)):
+        return paired.read_paired(files, budget, options)
     if not path.is_dir():
         return _read_file(path, format, budget, options)
-    if name := format or format_of(path):
+    if name:
         form = get_format(name)
         # A bare reader that finds no file named after it is taken to read folders.
         if form.markers or not (form.suffixes or any(path.glob(f"*.{name}"))):
-            return form.read(name, path, budget, options)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", OneEpisodeWarning)  # a file an episode is what a folder means
+            with blaming_pointers(path, form.markers):
+                return form.read(name, path, budget, options)
+    pairs = paired.recordings(path) if tables else []
+    with warnings.catch_warnings(), in_one_order():
+        if len(pairs) != 1:  # a file an episode is what a folder means
+            warnings.simplefilter("ignore", OneEpisodeWarning)
+        if pairs:
+            return _joined({p["observations"]: paired.read_paired(p, budget, options) for p in pairs})
         return _joined({file: _read_file(file, format, budget, options) for file in _files(path, format)})
 
 
@@ -105,8 +121,8 @@ def _read_file(path: Path, format: str | None, budget: Budget, options: dict[str
         start = file.read(128)
     if not start:
         raise ValueError(f"{path} is empty; record or copy it again")
-    if start.startswith(b"version https://git-lfs"):
-        raise ValueError(f"{path} is a Git LFS pointer, not the data; run `git lfs pull` in its repository")
+    if is_pointer(path):
+        raise pointer_error(path)
     zipped = start.startswith(b"PK") and b".npy" in start
     saved = zipped and b"episodes.npy" in start  # by `Demonstrations.save`, which takes any name
     name, suffix = format or ("npz" if saved else format_of(path)), path.suffix.lower()
@@ -147,6 +163,7 @@ def _files(folder: Path, format: str | None) -> list[Path]:
         raise ValueError(
             f"{folder} holds {' and '.join(kinds)} files; say which to read, as in format={kinds[0]}"
         )
+    check_shards(files)
     return files
 
 

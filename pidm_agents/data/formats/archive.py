@@ -74,14 +74,28 @@ def open_archive(path: Path, budget: Budget) -> Iterator[Mapping[str, np.ndarray
             with zipfile.ZipFile(raw) as file:
                 if any(name.endswith(".pkl") for name in file.namelist()):  # as torch.save writes
                     raise ValueError(f"{path} is a pickle; {PICKLE_ADVICE}")
+                _check_directory(raw, file)
                 members = {m.filename[:-4]: m for m in file.infolist() if m.filename.endswith(".npy")}
 
                 def read(key: str) -> np.ndarray:
                     with file.open(members[key]) as member:
-                        return read_array(member, members[key].file_size, f"{path}, key {key!r},", budget)
+                        array = read_array(member, members[key].file_size, f"{path}, key {key!r},", budget)
+                        if member.read(1):  # its checksum is compared only at its end
+                            raise zipfile.BadZipFile(f"{key} is longer than its array")
+                        return array
 
                 yield LazyArrays(list(members), read)
         except frames.NoRoomError:
             raise
         except _ZIP_ERRORS as error:
             raise ValueError(f"{path} is cut off, or is not an npz file; copy or save it again") from error
+
+
+def _check_directory(raw: IO[bytes], file: zipfile.ZipFile) -> None:
+    """No checksum covers a zip's list of members, where damage would hide a key or rename it."""
+    raw.seek(-22 - len(file.comment), 2)
+    end = raw.read(22)
+    if end.startswith(b"PK\5\6") and int.from_bytes(end[10:12], "little") not in (len(file.filelist), 0xFFFF):
+        raise zipfile.BadZipFile("members are missing")
+    for member in file.filelist:
+        file.open(member).close()  # which compares its name with the copy beside its data

@@ -7,8 +7,11 @@ import re
 import unicodedata
 import warnings
 from collections import deque
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -19,32 +22,23 @@ from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.files import atomic_write
 from pidm_agents.data.formats import names
-from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.sheet import (
-    ACTIONS,
-    OBSERVATIONS,
-    Columns,
-    Sheet,
-    assign_columns,
-    to_demonstrations,
+from pidm_agents.data.formats.header import (
+    MAX_COLUMNS,
+    NUMBER,
+    TITLE_LINES,
+    Header,
+    find_columns,
+    find_rows,
+    split,
 )
+from pidm_agents.data.formats.limits import Budget
+from pidm_agents.data.formats.sheet import Columns, Sheet, assign_columns, to_demonstrations
 
-MAX_COLUMNS = 100_000
-_DELIMITERS = (",", ";", "\t", "|")
 _SAMPLE = 2_000_000  # characters that decide the header, the delimiter and the decimal mark
-_TITLE_LINES = 100
 _CHUNK = 2_000_000  # cells parsed at a time
-_NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand or one
 _SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average)\b", re.IGNORECASE)
 _WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0", "": "nan"}
-
-
-@dataclass(frozen=True)
-class _Header:
-    line: int  # from 1
-    delimiter: str
-    cells: list[str]
 
 
 def read_csv(
@@ -54,14 +48,63 @@ def read_csv(
     delimiter: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
+    header: bool | None = None,
     **options: Any,
 ) -> Demonstrations:
-    """Read one row a step, as float64. `options` are those of `assign_columns`."""
+    """Read one row a step, as float64. `options` are those of `assign_columns`, and may be numbers."""
+    delimiter = _checked(delimiter, decimal, header)
+    with _opened(path, encoding, budget) as (file, lines):
+        found, options = find_columns(lines, delimiter, header, options, path)
+        columns = assign_columns(found.cells, path, **options)
+        sheet = _parse(
+            file, found, columns, decimal or _decimal_mark(lines, found, columns, path), path, budget
+        )
+    demos = to_demonstrations(sheet, columns, budget)
+    return demos if found.named else replace(demos, observation_names=())
+
+
+def read_table(
+    path: Path,
+    budget: Budget,
+    *,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+    header: bool | None = None,
+) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """A file of numbers alone: its columns' names, its rows, and the line of each."""
+    delimiter = _checked(delimiter, decimal, header)
+    with _opened(path, encoding, budget) as (file, lines):
+        found = find_rows(lines, delimiter, header, path)
+        columns = Columns(found.cells, [], [], [], [], [], None, single=True)
+        sheet = _parse(
+            file, found, columns, decimal or _decimal_mark(lines, found, columns, path), path, budget
+        )
+    if not len(sheet.row_numbers):
+        raise ValueError(f"{path} has a header but no rows; record or copy it again")
+    table = sheet.block(found.cells, slice(None))
+    for row, column in np.argwhere(~np.isfinite(table))[:1]:
+        raise ValueError(
+            f"{path}, {sheet.at(row)}: a blank, NaN or infinity in column {found.cells[column]!r}; correct it"
+        )
+    return found.cells, table, sheet.row_numbers
+
+
+def _checked(delimiter: str | None, decimal: str | None, header: bool | None) -> str | None:
+    """The delimiter as a character."""
     delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(str(delimiter), delimiter)
     if delimiter is not None and (not isinstance(delimiter, str) or len(delimiter) != 1):
         raise ValueError(f"delimiter is one character, tab or space, not {delimiter!r}")
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal is . or , and not {decimal!r}")
+    if header not in (None, True, False):
+        raise ValueError(f"header is true or false, not {header!r}")
+    return delimiter
+
+
+@contextmanager
+def _opened(path: Path, encoding: str, budget: Budget) -> Iterator[tuple[TextIO, list[str]]]:
+    """The file and its first lines."""
     budget.check(path.stat().st_size, path)
     try:
         file = path.open(encoding=str(encoding))
@@ -69,11 +112,15 @@ def read_csv(
         raise ValueError(f"there is no encoding {encoding!r}; try utf-8, utf-16 or cp1252") from error
     try:
         with file:
-            lines = list(islice(io.StringIO(file.read(_SAMPLE)), _TITLE_LINES + 1000))
-            header = _find_header(lines, delimiter, options, path)
-            columns = assign_columns(header.cells, path, **options)
-            decimal = decimal or _decimal_mark(lines, header, columns, path)
-            sheet = _parse(file, header, columns, decimal, path, budget)
+            sample = file.read(_SAMPLE) + file.readline(_SAMPLE)
+            if "\0" in sample[:4]:
+                raise UnicodeError
+            line = 1
+            for text in chain([sample], iter(partial(file.read, _SAMPLE), "")):
+                line += text.partition("\0")[0].count("\n")
+                if "\0" in text:  # pandas would take it for the end of a cell
+                    raise ValueError(f"{path} is damaged: line {line} holds zero bytes; copy it again")
+            yield file, list(islice(io.StringIO(sample), TITLE_LINES + 1000))
     except UnicodeError as error:
         raise ValueError(
             f"{path} is not {encoding.removesuffix('-sig')} text; save it as CSV UTF-8, "
@@ -81,57 +128,17 @@ def read_csv(
         ) from error
     except csv.Error as error:
         raise ValueError(f"{path} is not a CSV file: {error}") from error
-    return to_demonstrations(sheet, columns, budget)
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    cells = (
-        line.split()
-        if delimiter == " "
-        else next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    )
-    return [cell.strip() for cell in cells]
-
-
-def _find_header(lines: list[str], delimiter: str | None, options: dict[str, Any], path: Path) -> _Header:
-    """The line and delimiter that give the most of the wanted names. Titles and notes may stand above."""
-    if any("\0" in line for line in lines):
-        raise UnicodeError
-    given = filter(None, [options.get("observations"), options.get("actions")])
-    named = [name for value in given for name in names.split_names(value)]
-    usual = re.compile(f"{OBSERVATIONS}|{ACTIONS}|{names.EPISODE}")
-    best: tuple[tuple[int, ...], _Header] | None = None
-    numeric_lines = 0
-    for number, line in enumerate(lines[:_TITLE_LINES], start=1):
-        marks = [delimiter] if delimiter else [mark for mark in _DELIMITERS if mark in line] or [",", " "]
-        splits = {mark: _cells(line.lstrip("#"), mark) for mark in marks if line.strip()}
-        for mark, cells in splits.items():
-            if len(cells) > MAX_COLUMNS:
-                raise ValueError(f"{path} has over {MAX_COLUMNS:,} columns; keep images in npz or HDF5")
-            words = [cell for cell in cells if cell and not _NUMBER.fullmatch(cell)]
-            hits = sum(bool(usual.fullmatch(names.plain(word))) for word in words)
-            hits += sum(len(names.matching(cells, name)) for name in named)
-            below = next((row for other in lines[number:] if any(row := _cells(other, mark))), [])
-            score = (hits * any(map(_NUMBER.fullmatch, below)), hits, len(words))
-            if any(cells) and (best is None or score > best[0]):
-                best = score, _Header(number, mark, cells)
-            numeric_lines += bool(best and best[0][0] and mark == best[1].delimiter and not words)
-        if numeric_lines > 3:
-            break
-    if best is None:
-        raise ValueError(f"{path} has no header in its first {_TITLE_LINES} lines; it may be empty")
-    return best[1]
-
-
-def _decimal_mark(lines: list[str], header: _Header, columns: Columns, path: Path) -> str:
+def _decimal_mark(lines: list[str], header: Header, columns: Columns, path: Path) -> str:
     """The mark that the first rows use, unless it could as well be grouping thousands."""
     wanted = set(columns.numeric)
     numbers = [
         (number, cell)
         for number, line in enumerate(lines[header.line :], start=header.line + 1)
         if header.delimiter != "," or '"' in line
-        for name, cell in zip(header.cells, _cells(line, header.delimiter), strict=False)
-        if name in wanted and _NUMBER.fullmatch(cell)
+        for name, cell in zip(header.cells, split(line, header.delimiter), strict=False)
+        if name in wanted and NUMBER.fullmatch(cell)
     ]
     mark = "," if any("," in cell for _, cell in numbers) else "."
     marked = [(number, cell) for number, cell in numbers if mark in cell]
@@ -144,9 +151,7 @@ def _decimal_mark(lines: list[str], header: _Header, columns: Columns, path: Pat
     return mark
 
 
-def _parse(
-    file: TextIO, header: _Header, columns: Columns, decimal: str, path: Path, budget: Budget
-) -> Sheet:
+def _parse(file: TextIO, header: Header, columns: Columns, decimal: str, path: Path, budget: Budget) -> Sheet:
     width = len(header.cells)
     position = {name: i for i, name in enumerate(header.cells)}
     parts: dict[str, list[np.ndarray]] = {name: [np.empty(0)] for name in [*columns.numeric, *columns.ids]}
@@ -223,11 +228,11 @@ def _numbers(column: pd.Series, name: str, decimal: str, path: Path) -> np.ndarr
     return numbers
 
 
-def _check_ending(file: TextIO, header: _Header, sheet: Sheet) -> None:
+def _check_ending(file: TextIO, header: Header, sheet: Sheet) -> None:
     """A last line that stops short with no line break was cut, perhaps in the middle of a number."""
     file.seek(0)
     (last,) = deque(file, maxlen=1)
-    cells = _cells(last, header.delimiter)
+    cells = split(last, header.delimiter)
     if not last.endswith("\n") and any(cells) and any(header.cells[len(cells) :]):
         raise ValueError(f"{sheet.path} is cut off in {sheet.at(-1)}; copy it again, or remove that line")
 

@@ -1,10 +1,12 @@
 """Named arrays with one row a step, as npz, zarr and HDF5 files hold them.
 
 Episodes are marked by ``episode_ends`` (Diffusion Policy), ``episode_starts`` (Stable Baselines),
-``indices`` (imitation), an ``episode`` id, or end flags such as ``terminals`` and ``timeouts`` (D4RL).
+``indices`` (imitation), an ``episode`` id, end flags such as ``terminals`` and ``timeouts`` (D4RL),
+``is_first`` (RLDS) or ``episode_lengths``.
 """
 
 import functools
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -12,11 +14,12 @@ import numpy as np
 
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
-from pidm_agents.data.formats import splitting
+from pidm_agents.data.formats import batched, splitting, terminals
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.formats.names import (
     END_FLAGS,
     EPISODE,
+    LENGTHS,
     REWARD,
     TERMINATED,
     Choice,
@@ -26,9 +29,10 @@ from pidm_agents.data.formats.names import (
 )
 from pidm_agents.data.trees import Tree
 
-_OBSERVATIONS = r"obs|observations?|states?"
-_ACTIONS = r"acts?|actions?"
+OBSERVATIONS = r"obs|observations?|states?"
+ACTIONS = r"acts?|actions?"
 _MARKS = r"episode_ends|episode_starts|indices"
+_FIRST = r"is_first|episode_start"
 
 
 class LazyArrays(Mapping[str, np.ndarray]):
@@ -65,13 +69,13 @@ def read_flat(
     """Several keys in `observations` give a dict of arrays; several in `actions` are joined."""
     keys = list(arrays)
     if observations is None:
-        observations = choose_one(keys, None, _OBSERVATIONS, "observations", path) or False
-    seen_keys = choose(keys, observations, _OBSERVATIONS, "observations", path)
+        observations = choose_one(keys, None, OBSERVATIONS, "observations", path) or False
+    seen_keys = choose(keys, observations, OBSERVATIONS, "observations", path)
     if not seen_keys:
         raise ValueError(f"{path} has {listed(keys)}; name its observations, as in observations=KEY")
     if actions is None:
-        actions = choose_one(keys, None, _ACTIONS, "actions", path)
-    action_keys = choose(keys, actions, _ACTIONS, "actions", path)
+        actions = choose_one(keys, None, ACTIONS, "actions", path)
+    action_keys = choose(keys, actions, ACTIONS, "actions", path)
     read = functools.cache(arrays.__getitem__)
     # A file of one episode may hold its number, return or outcome, which say nothing of its rows.
     defaults = [
@@ -83,7 +87,9 @@ def read_flat(
     flag_keys = choose(keys, done, END_FLAGS, "done", path)
     id_key = choose_one(keys, episode, EPISODE, "episode", path)
     mark_keys = choose(keys, None, _MARKS, "episode", path)
-    if actions is None and (unused := set(keys) - {*seen_keys, *flag_keys, *mark_keys, reward_key, id_key}):
+    other_marks = choose(keys, None, f"{_FIRST}|{LENGTHS}", "episode", path)
+    used = {*seen_keys, *flag_keys, *mark_keys, *other_marks, reward_key, id_key}
+    if actions is None and (unused := set(keys) - used):
         raise ValueError(
             f"{path} has no usual key for actions, but has {listed(sorted(unused))}; "
             "name it with actions=KEY, or pass actions=false to read observations alone"
@@ -103,18 +109,25 @@ def read_flat(
     paid = None if reward_key is None else rows(reward_key)
     flags = {key: rows(key) for key in flag_keys}
     steps = trees.length(states) if taken is None else len(taken)
+    unmarked = episode is None and done is None
 
     if episode_length is not None:
         ends = splitting.ends_from_length(steps, episode_length, path)
-    elif mark_keys and episode is None and done is None:
+    elif mark_keys and unmarked:
         ends = _marked_ends(mark_keys[0], arrays[mark_keys[0]], steps, path)
-    elif _has_episode_axis(states, taken):
-        return _from_episode_axis(states, taken, paid, path, budget)
-    elif marks := [
-        *([] if id_key is None else [splitting.changes(_one_a_step(rows(id_key), id_key, steps, path))]),
-        *(_one_a_step(flag, key, steps, path).astype(bool) for key, flag in flags.items()),
-    ]:
-        ends = splitting.ends_from_flags(marks[0] if id_key is not None else np.any(marks, axis=0))
+    elif taken is not None and batched.has_episode_axis(
+        states, taken, paid, None if id_key is None else rows(id_key), flags, done is not None, path
+    ):
+        lengths = batched.recorded_steps(keys, read, taken.shape, path)
+        return batched.from_episode_axis(states, taken, paid, flags, lengths, path, budget)
+    elif id_key is not None:
+        ends = splitting.ends_from_flags(splitting.changes(_one_a_step(rows(id_key), id_key, steps, path)))
+    elif unmarked and (stated := _stated_ends({key: read(key) for key in other_marks}, steps)) is not None:
+        ends = stated
+    elif flags:
+        marks = {key: _one_a_step(flag, key, steps, path).astype(bool) for key, flag in flags.items()}
+        last = terminals.last_rows(marks, states, path) if done is None else np.any([*marks.values()], axis=0)
+        ends = splitting.ends_from_flags(last)
     elif episode is False:
         ends = np.array([steps])
     else:
@@ -122,6 +135,7 @@ def read_flat(
             steps, path, "name a key with episode= or done=, or give episode_length="
         )
     budget.take_episodes(len(ends), path)
+    warn_of_blank_rows(states, taken, path)
 
     terminated = np.zeros(len(ends), bool)
     for key in choose(flag_keys, None, TERMINATED, "done", path):
@@ -144,6 +158,33 @@ def join_columns(parts: Mapping[str, np.ndarray], where: object) -> np.ndarray |
     if len({len(part) for part in parts.values()}) > 1:
         raise ValueError(f"{where}: {listed(parts)} differ in length, so they cannot be joined")
     return np.hstack([part.reshape(len(part), -1) for part in parts.values()])
+
+
+def warn_of_blank_rows(states: Tree, actions: np.ndarray | None, where: object) -> None:
+    """A recorder that stops early leaves zeros in the rows that it had allocated."""
+    arrays = [leaf for _, leaf in trees.leaves((states, () if actions is None else actions))]
+    if not all(a.dtype.kind in "biuf" and not a[-2:].any() for a in arrays):
+        return
+    filled = [np.flatnonzero(a.any(axis=tuple(range(1, a.ndim)))) for a in arrays]
+    if any(a.dtype.kind == "f" for a in arrays) and (lasts := [rows[-1] for rows in filled if len(rows)]):
+        warnings.warn(
+            f"{where} holds only zeros from row {max(lasts) + 1:,} on, as if those rows were never written; "
+            "cut them off if the recording stopped there",
+            stacklevel=2,
+        )
+
+
+def _stated_ends(marks: Mapping[str, np.ndarray], steps: int) -> np.ndarray | None:
+    """The ends that flags on first rows give, or lengths that add up to the file's."""
+    for key, values in marks.items():
+        if values.dtype.kind not in "biuf":
+            continue
+        if choose([key], None, _FIRST, "", key):
+            if values.size == steps:
+                return splitting.ends_from_flags(np.roll(values.ravel() != 0, -1))
+        elif values.sum() == steps and (values > 0).all() and (values % 1 == 0).all():
+            return np.cumsum(values, dtype=np.int64)
+    return None
 
 
 def _one_a_step(values: np.ndarray, key: str, steps: int, path: Path) -> np.ndarray:
@@ -183,26 +224,3 @@ def _cut(values: Tree, ends: np.ndarray, what: str, path: Path) -> list[Tree]:
             f"{len(ends)} episodes; give one a step, and optionally each episode's final observation"
         )
     return [trees.take(values, span) for span in splitting.spans(ends)]
-
-
-def _has_episode_axis(states: Tree, actions: np.ndarray | None) -> bool:
-    """Whether the arrays are (episodes, steps, width) rather than (steps, width)."""
-    if actions is None or actions.ndim < 2 or actions.shape[1] < 2:
-        return False
-    shapes = [leaf.shape for _, leaf in trees.leaves(states)]
-    return all(len(s) >= 3 and s[0] == len(actions) and s[1] - actions.shape[1] in (0, 1) for s in shapes)
-
-
-def _from_episode_axis(
-    states: Tree, actions: Tree, rewards: np.ndarray | None, path: Path, budget: Budget
-) -> Demonstrations:
-    budget.take_episodes(len(actions), path)
-    if rewards is not None and len(rewards) != len(actions):
-        raise ValueError(f"{path} has rewards for {len(rewards)} of its {len(actions)} episodes")
-    paid = [None] * len(actions) if rewards is None else list(rewards)
-    return Demonstrations(
-        [
-            Episode(trees.take(states, i), actions[i], paid[i], name=f"{path}, episode {i}")
-            for i in range(len(actions))
-        ]
-    )

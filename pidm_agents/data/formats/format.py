@@ -24,6 +24,9 @@ class Format:
 
     ``writer(demos, path)`` may return a list of notes on what the format could not hold. It is given
     the `env` and `allow_loss` of `save_demos` if it has parameters with those names.
+
+    ``claims(path)`` looks into a file or folder whose suffix or markers other formats have too, and says
+    whether it is of this one. A marker may be a pattern, such as ``"train/*.arrow"``.
     """
 
     reader: Callable[..., Demonstrations] | str
@@ -32,6 +35,7 @@ class Format:
     markers: Sequence[str] = ()  # files that show a folder to be one dataset, which the reader gets whole
     options: Sequence[str] | None = None  # by default, the reader's parameters
     writer: Callable[..., list[str] | None] | str | None = None
+    claims: Callable[[Path], bool] | str | None = None
 
     def __post_init__(self) -> None:
         for function in (self.reader, self.writer or self.reader):
@@ -41,6 +45,14 @@ class Format:
             if isinstance(getattr(self, field), str):
                 object.__setattr__(self, field, (getattr(self, field),))
         object.__setattr__(self, "suffixes", tuple(f".{s.lstrip('*.').lower()}" for s in self.suffixes))
+
+    def takes(self, path: Path) -> bool:
+        """Whether a folder has one of the markers, and a file or folder passes `claims`."""
+        if path.is_dir() and not any(
+            any(path.glob(m)) if "*" in m else (path / m).exists() for m in self.markers
+        ):
+            return False
+        return self.claims is None or bool(_resolved(self.claims)[0](path))
 
     def read(self, name: str, path: Path, budget: Budget, options: Mapping[str, Any]) -> Demonstrations:
         """Check the options, call the reader, and check what it gives. `name` is for messages."""

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import tempfile
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -15,10 +16,11 @@ import numpy as np
 from gymnasium import spaces
 
 from pidm_agents.base.messages import counted
-from pidm_agents.data import trees
+from pidm_agents.data import frames, trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
-from pidm_agents.data.formats import hdf5, origin
+from pidm_agents.data.formats import origin
 from pidm_agents.data.formats.limits import Budget
+from pidm_agents.data.formats.minari_storage import arrow_episodes, hdf5_episodes
 from pidm_agents.data.formats.names import Choice, choose
 from pidm_agents.data.spaces import categories, check_ids, parts, row_width, to_rows
 from pidm_agents.data.trees import Tree
@@ -34,57 +36,65 @@ def minari_root() -> Path:
 
 def read_minari(path: Path, budget: Budget, *, observations: Choice = None) -> Demonstrations:
     """`observations` picks keys of a `Dict` space. The dataset's environment is never made."""
-    storages = require("minari.dataset.minari_storage", "minari", "reading Minari datasets")
+    serialization = require("minari.serialization", "minari", "reading Minari datasets")
     data = path / "data" if (path / "data").is_dir() else path
     damaged = f"{path} is cut off, or is not a Minari dataset; copy or save it again"
     try:
         metadata = json.loads((data / "metadata.json").read_bytes())
         count, steps = int(metadata["total_episodes"]), int(metadata["total_steps"])
         env_id = json.loads(metadata.get("env_spec") or "{}").get("id")
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        read = {"hdf5": hdf5_episodes, "arrow": arrow_episodes, "parquet": arrow_episodes}[
+            metadata["data_format"]
+        ]
+        wanted = {
+            f"{key}s": serialization.deserialize_space(metadata[f"{key}_space"])
+            for key in ("observation", "action")
+            if f"{key}_space" in metadata
+        }
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, AssertionError) as error:
         raise ValueError(damaged) from error
-    if not {"observation_space", "action_space"} <= metadata.keys():
+    if len(wanted) < 2:
         raise ValueError(
             f"{path} does not store its spaces, so Minari would run code that it names; "
             "if you trust it, save it again with a current Minari"
         )
     budget.take_episodes(count, path)
-    if metadata.get("data_format") == "hdf5":
-        with hdf5.open_hdf5(data / "main_data.hdf5") as file:
-            budget.check(sum(dataset.nbytes for dataset in hdf5.datasets(file).values()), path)
-    try:
-        storage = storages.MinariStorage.read(data)
-    except (ValueError, KeyError, TypeError, AssertionError, NotImplementedError) as error:
-        raise ValueError(damaged) from error
-
-    space, keys = storage.observation_space, None
+    space, keys = wanted["observations"], None
     if observations is not None:
         available = list(space.spaces) if isinstance(space, spaces.Dict) else []
         keys = choose(available, observations, "", "observations", path)
+        wanted["observations"] = {key: space[key] for key in keys}
         space = spaces.Tuple([space[key] for key in keys])
     try:
-        row = sum(
-            part.dtype.itemsize * row_width(part) for s in (space, storage.action_space) for part in parts(s)
-        )
+        width = row_width(space) + row_width(wanted["actions"])
     except TypeError as error:
         raise ValueError(f"{path}: {error}; observations= picks keys of a Dict") from error
-    budget.take_bytes((steps + count) * row, path)
+    budget.check(steps * width, path)
 
     episodes = []
     try:
-        for number, stored in enumerate(storage.get_episodes(range(count))):
+        for number, stored in enumerate(read(data, count, wanted, budget)):
             seen, actions, name = stored["observations"], stored["actions"], f"{path}, episode {number}"
-            if keys is not None:
-                seen = {key: seen[key] for key in keys} if len(keys) > 1 else seen[keys[0]]
+            if keys is not None and len(keys) == 1:
+                seen = seen[keys[0]]
             if isinstance(actions, Mapping | tuple):
-                actions = to_rows(storage.action_space, actions, f"{name}: its actions")
+                actions = to_rows(wanted["actions"], actions, f"{name}: its actions")
             terminated = bool(np.any(stored["terminations"][-1:]))
             episodes.append(Episode(seen, actions, stored["rewards"], terminated, name))
-    except (OSError, KeyError, AssertionError) as error:
+            if number == 0:  # only now are the stored types known, which may be narrower than the spaces'
+                row = sum(leaf[0].nbytes for _, leaf in trees.leaves((seen, stored["actions"])))
+                budget.check((steps - len(episodes[0])) * row, path)
+    except frames.NoRoomError:
+        raise
+    except (OSError, KeyError, AttributeError) as error:
         raise ValueError(damaged) from error
     if not episodes:
         raise ValueError(f"{path} has no episodes; record some first")
-    return origin.restore(Demonstrations(episodes, env_id), metadata.get(origin.KEY), path)
+    demos = Demonstrations(episodes, env_id)
+    if demos.steps < steps:
+        message = f"{path} says that it has {steps:,} steps, but holds {demos.steps:,}; the rest are missing"
+        warnings.warn(message, stacklevel=2)
+    return origin.restore(demos, metadata.get(origin.KEY), path)
 
 
 def save_minari(demos: Demonstrations, target: Path, env: gym.Env | None, allow_loss: bool) -> list[str]:

@@ -1,8 +1,11 @@
 """Choosing a file's columns or keys by name."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from pidm_agents.base.messages import unknown
 
@@ -14,9 +17,33 @@ Choice = Names | bool | None
 
 # The usual names, as regexes of their plain forms.
 EPISODE = r"(episode|ep|trajectory|traj|demo)(_?(id|index|idx|number|num|no))?"
+STEP = r"(time_?)?step(_?(id|index))?|frame_index"
 REWARD = r"rews?|(next\.)?rewards?"
 TERMINATED = r"(next\.)?dones?|(is_)?terminals?|terminated|terminations"
 END_FLAGS = rf"{TERMINATED}|truncated|truncations|timeouts?|is_last"
+LENGTHS = r"((episode|ep|trajectory|traj|path|seq)_)?len(gth)?s"
+PADDING = r"is_?pad(ded|ding)?|padded|padding"
+
+# Words that show a column to describe the observations or actions, and not to be one of them.
+_ABOUT = {
+    "observations": rf"{PADDING}|pad_masks?",
+    "actions": rf"{PADDING}|mask(s|ed)?|valid|log_?p(robs?)?|dist_inputs",
+}
+_orders: ContextVar[dict[tuple[str, ...], list[str]]] = ContextVar("orders")
+
+
+class KeyOrderWarning(UserWarning):
+    """The keys of an observation come in another order than they were stored in. It matters to `flatten`."""
+
+
+@contextmanager
+def in_one_order() -> Iterator[None]:
+    """While this lasts, `choose` gives a set of names in the order that it first gave them in."""
+    token = _orders.set({})
+    try:
+        yield
+    finally:
+        _orders.reset(token)
 
 
 def natural_key(name: object) -> tuple[list[str | int], str]:
@@ -74,17 +101,32 @@ def select(available: Sequence[str], wanted: Names, option: str, where: object) 
     for name in [wanted] if isinstance(wanted, str) and wanted in available else split_names(wanted):
         if not (found := matching(available, name)):
             raise ValueError(f"{where}, {option}=: {unknown('name', name, available)}")
-        chosen += found
+        chosen += _without_flags(found, option) or found
     return chosen
 
 
+def _without_flags(names: list[str], option: str) -> list[str]:
+    if option not in _ABOUT:
+        return names
+    about = re.compile(rf"(?<![a-z])({_ABOUT[option]})(?![a-z])")
+    return [name for name in names if not about.search(plain(name))]
+
+
 def choose(available: Sequence[str], wanted: Choice, usual: str, option: str, where: object) -> list[str]:
-    """The names that `wanted` picks or, by default, those whose plain form matches the regex `usual`."""
+    """The names that `wanted` picks or, by default, those whose plain form matches the regex `usual`.
+
+    Neither a pattern nor the default takes a padding flag or a mask for an action, unless it is asked for.
+    """
     if wanted is False:
         return []
     if wanted is None:
-        return in_order([name for name in available if re.fullmatch(usual, plain(name))])
-    return select(available, wanted, option, where)
+        found = _without_flags(in_order([n for n in available if re.fullmatch(usual, plain(n))]), option)
+    else:
+        found = select(available, wanted, option, where)
+    spelled = {plain(name): name for name in found}
+    if len(spelled) < len(found):
+        return found
+    return [spelled[name] for name in _orders.get({}).setdefault((option, *sorted(spelled)), list(spelled))]
 
 
 def choose_one(
@@ -95,3 +137,30 @@ def choose_one(
     if len(found) > 1:
         raise ValueError(f"{where} has {listed(found)}; say which to use, as in {option}={found[0]}")
     return found[0] if found else None
+
+
+def are_numbers(wanted: Choice) -> bool:
+    """Whether an option gives columns by their indices or ranges, as in ``-1`` or ``"0:4"``."""
+    if wanted is None or isinstance(wanted, bool):
+        return False
+    return all(re.fullmatch(r"-?\d+|(-?\d+)?(:(-?\d+)?){1,2}", name) for name in split_names(wanted))
+
+
+def indices(wanted: Choice, width: int, option: str, path: Path) -> list[int]:
+    """The columns that indices and ranges pick, counted from 0."""
+    if wanted is None or wanted is False:
+        return []
+    columns, chosen = range(width), []
+    for name in split_names(wanted):
+        try:
+            bounds = [int(bound) if bound.strip() else None for bound in name.split(":")]
+            found = list(columns[slice(*bounds)]) if ":" in name else [columns[int(name)]]
+        except (ValueError, IndexError, TypeError):
+            found = []
+        if not found:
+            raise ValueError(
+                f"{path} has columns 0 to {width - 1}, so {option}={name} names none; "
+                "give an index such as -1, or a range such as 0:2"
+            )
+        chosen += found
+    return chosen

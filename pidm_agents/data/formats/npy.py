@@ -8,7 +8,7 @@ from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.formats import splitting
 from pidm_agents.data.formats.archive import read_array
 from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.names import Choice, split_names
+from pidm_agents.data.formats.names import Choice, indices
 
 
 def read_npy(
@@ -37,8 +37,8 @@ def read_npy(
             "last, or pass actions=false to read observations alone"
         )
     options = {"actions": actions, "rewards": rewards, "episode": episode, "done": done}
-    taken, paid, ids, flags = (_indices(value, width, option, path) for option, value in options.items())
-    seen = _indices(observations, width, "observations", path)
+    taken, paid, ids, flags = (indices(value, width, option, path) for option, value in options.items())
+    seen = indices(observations, width, "observations", path)
     seen = seen or sorted(set(range(width)) - {*taken, *paid, *ids, *flags})
     if len(paid) > 1 or len(ids) > 1:
         raise ValueError(f"{path}: rewards= and episode= each take one column")
@@ -70,22 +70,3 @@ def read_npy(
             for i, span in enumerate(splitting.spans(ends))
         ]
     )
-
-
-def _indices(wanted: Choice, width: int, option: str, path: Path) -> list[int]:
-    if wanted is None or wanted is False:
-        return []
-    columns, chosen = range(width), []
-    for name in split_names(wanted):
-        try:
-            bounds = [int(bound) if bound.strip() else None for bound in name.split(":")]
-            found = list(columns[slice(*bounds)]) if ":" in name else [columns[int(name)]]
-        except (ValueError, IndexError, TypeError):
-            found = []
-        if not found:
-            raise ValueError(
-                f"{path} has columns 0 to {width - 1}, so {option}={name} names none; "
-                "give an index such as -1, or a range such as 0:2"
-            )
-        chosen += found
-    return chosen

@@ -4,6 +4,7 @@ A package adds one by naming a `Format`, or just a reader, in the entry-point gr
 Such a plug-in is imported only for a path that no other format claims.
 """
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -24,13 +25,13 @@ NPY = Format(f"{__package__}.npy:read_npy", suffixes=[".npy"], options=_KEYS)
 CSV = Format(
     f"{__package__}.csv:read_csv",
     suffixes=[".csv", ".tsv", ".txt"],
-    options=(*_KEYS, "step", "delimiter", "decimal", "encoding"),
+    options=(*_KEYS, "step", "delimiter", "decimal", "encoding", "header"),
     writer=f"{__package__}.csv:write_csv",
 )
 HDF5 = Format(
     f"{__package__}.hdf5:read_hdf5",
     suffixes=[".hdf5", ".h5"],
-    options=(*_KEYS, "mask"),
+    options=(*_KEYS, "mask", "sparse"),
     writer=f"{__package__}.hdf5:write_hdf5",
 )
 ZARR = Format(
@@ -45,13 +46,34 @@ MINARI = Format(
     options=("observations",),
     writer=f"{__package__}.minari:save_minari",
 )
+# As Hugging Face's `datasets` saves or publishes a table.
+_TABLES = ("train/*.arrow", "data-*-of-*.arrow", "data/train-*.parquet")
+IMITATION = Format(
+    f"{__package__}.imitation:read_imitation",
+    suffixes=[".arrow", ".parquet"],
+    markers=(*_TABLES, "state.json", "train/state.json"),
+    claims=f"{__package__}.imitation:is_imitation",
+)
 LEROBOT = Format(
     f"{__package__}.lerobot:read_lerobot",
-    suffixes=[".parquet"],
-    markers=("meta/info.json", "data/chunk-000"),
+    suffixes=[".parquet", ".arrow"],
+    markers=("meta/info.json", "data/chunk-000", "meta_data/info.json", *_TABLES),
 )
+
+
+def _is_bag(path: Path) -> bool:
+    """Other programs write a ``metadata.yaml`` too."""
+    if not path.is_dir() or any(re.search(r"\.(mcap|db3)(\.zstd)?$", entry.name) for entry in path.iterdir()):
+        return True
+    notes = path / "metadata.yaml"
+    return notes.is_file() and b"rosbag2_bagfile_information" in notes.read_bytes()
+
+
 ROSBAG = Format(
-    f"{__package__}.rosbag:read_rosbag", suffixes=[".bag", ".mcap", ".db3"], markers=("metadata.yaml",)
+    f"{__package__}.rosbag:read_rosbag",
+    suffixes=[".bag", ".mcap", ".db3"],
+    markers=("metadata.yaml",),
+    claims=_is_bag,
 )
 BUILT_IN = {
     "npz": NPZ,
@@ -60,6 +82,7 @@ BUILT_IN = {
     "hdf5": HDF5,
     "zarr": ZARR,
     "minari": MINARI,
+    "imitation": IMITATION,
     "lerobot": LEROBOT,
     "rosbag": ROSBAG,
 }
@@ -111,7 +134,11 @@ def formats_by_suffix(files: Sequence[Path]) -> dict[Path, str]:
         known += [(f".{name.lower()}", name) for name in list_formats() if name not in BUILT_IN]
         known.sort(key=lambda pair: -len(pair[0]))  # .log.gz before .gz; of equals, ours first
         found = {f: [name for suffix, name in known if f.name.lower().endswith(suffix)] for f in files}
-        return {file: names[0] for file, names in found.items() if names}
+        taken = {
+            f: [n for n in names if n not in formats or f.is_dir() or formats[n].takes(f)]
+            for f, names in found.items()
+        }
+        return {file: names[0] for file, names in taken.items() if names}
 
     found = matches(_at_hand())
     if any(file.suffix.lower() != ".txt" for file in found) or len(found) == len(files):
@@ -125,9 +152,7 @@ def format_of(path: Path) -> str | None:
         return formats_by_suffix([path]).get(path)
 
     def marked(formats: dict[str, Format]) -> str | None:
-        return next(
-            (n for n, form in formats.items() if any((path / m).exists() for m in form.markers)), None
-        )
+        return next((name for name, form in formats.items() if form.takes(path)), None)
 
     ours = {suffix for form in BUILT_IN.values() for suffix in form.suffixes} - {".txt"}
     if (name := marked(_at_hand())) or any(entry.suffix.lower() in ours for entry in path.iterdir()):

@@ -1,5 +1,6 @@
 """Tables with named columns and one row a step: what the CSV and parquet readers share."""
 
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,13 +11,12 @@ import numpy as np
 import pandas as pd
 
 from pidm_agents.data.demonstrations import Demonstrations, Episode
-from pidm_agents.data.formats import names, splitting
+from pidm_agents.data.formats import names, splitting, terminals
 from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.names import Choice, listed
+from pidm_agents.data.formats.names import STEP, Choice, listed
 
 OBSERVATIONS = r"(obs|observations?)([_\[].*|\.?\d+)?|observation\.(environment_)?state"
 ACTIONS = r"actions?([_\[].*|\.?\d+)?|act_?\d*"
-STEP = r"(time_?)?step(_?(id|index))?|frame_index"
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,14 @@ class Columns:
     ids: list[str]
     episode_length: int | None
     single: bool  # the user said that it is one episode
+    named_flags: bool = True  # the user chose the end flags, so each ends an episode
+    pads: Sequence[str] = ()  # flags on rows whose actions are padding
 
     @property
     def numeric(self) -> list[str]:
         """Those that hold numbers, each once."""
-        return list(
-            dict.fromkeys([*self.observations, *self.actions, *self.rewards, *self.flags, *self.steps])
-        )
+        parts = (self.observations, self.actions, self.rewards, self.flags, self.steps, self.pads)
+        return list(dict.fromkeys(name for part in parts for name in part))
 
 
 def assign_columns(
@@ -61,11 +62,13 @@ def assign_columns(
     taken = names.choose(header, actions, ACTIONS, "actions", path)
     seen = names.choose(header, observations, OBSERVATIONS, "observations", path)
     if observations is None:
-        seen = [name for name in seen if name not in set(taken)]
+        acted = set(taken)
+        seen = [name for name in seen if name not in acted]
     if not seen:
         raise ValueError(
             f"{path} has no obs_* columns, but {listed(header)}; it needs a header, "
-            "and other names are given as in observations=x,y and actions=force"
+            "and other names are given as in observations=x,y and actions=force; without one, give "
+            "numbers, as in observations=0:4 and actions=-1, or a second file, as in actions=actions.csv"
         )
     ids = [] if episode_length is not None else one(episode, names.EPISODE, "episode")
     flags = names.choose(header, done, names.END_FLAGS, "done", path)
@@ -83,7 +86,11 @@ def assign_columns(
         n for n in sorted(used) if counts[names.plain(n)] > 1 and (not named or header.count(n) > 1)
     ]:
         raise ValueError(f"{path} has more than one column named {repeated[0]!r}; rename or remove one")
-    return Columns(seen, taken, paid, flags, steps, ids, episode_length, single=episode is False)
+    pads = names.choose(header, None, rf"actions?[_.]({names.PADDING})", "", path) if taken else []
+    pads = [name for name in pads if name not in used]
+    return Columns(
+        seen, taken, paid, flags, steps, ids, episode_length, episode is False, done is not None, pads
+    )
 
 
 @dataclass(frozen=True)
@@ -112,6 +119,13 @@ def to_demonstrations(sheet: Sheet, columns: Columns, budget: Budget) -> Demonst
         raise ValueError(f"{sheet.path} has a header but no rows; record or copy it again")
     order, ends = _order_and_ends(sheet, columns)
     budget.take_episodes(len(ends), sheet.path)
+    for name in filter(sheet.values.__contains__, columns.pads):
+        if len(padded := np.flatnonzero(np.nan_to_num(sheet.block([name], slice(None))[:, 0]))):
+            warnings.warn(
+                f"{sheet.path}: {name!r} marks {len(padded):,} of its rows as padding, first "
+                f"{sheet.at(padded[0])}; they were read as steps, so remove them if they are none",
+                stacklevel=2,
+            )
     episodes = []
     for number, span in enumerate(splitting.spans(ends)):
         rows = span if order is None else order[span]
@@ -130,11 +144,14 @@ def _order_and_ends(sheet: Sheet, columns: Columns) -> tuple[np.ndarray | None, 
     if columns.ids:
         return _by_id(sheet, columns, sheet.values[columns.ids[0]])
     if columns.flags:
-        last = np.nan_to_num(sheet.block(columns.flags, slice(None))).any(axis=1)
+        flags = {n: np.nan_to_num(sheet.block([n], slice(None))).any(axis=1) for n in columns.flags}
+        last, final = np.any(list(flags.values()), axis=0), np.zeros(count, bool)
         if columns.actions:  # a final observation may follow the flagged row
             final = np.isnan(sheet.block(columns.actions, slice(None))).all(axis=1)
             final &= last | np.append(False, last[:-1])
             last = final | (last & ~np.append(final[1:], False))
+        if not (columns.named_flags or final.any()):
+            last = terminals.last_rows(flags, {n: sheet.values[n] for n in columns.observations}, sheet.path)
         return None, splitting.ends_from_flags(last)
     if columns.steps:
         return _by_id(sheet, columns, np.zeros(count, int))

@@ -34,6 +34,13 @@ def read_zarr(path: Path, budget: Budget, *, sparse: bool = False, **options: An
             raise ValueError(f"{where} holds pickled objects; {PICKLE_ADVICE}")
         if metadata.get("zarr_format") == 3 and zarr.__version__.startswith("2."):
             raise ValueError(f"{path} is in zarr's format 3; upgrade with: pip install 'zarr>=3'")
+        if absent := [
+            name for name in re.findall(r'"(?:id|name)": "(.*?)"', codecs) if not _is_codec(name, metadata)
+        ]:
+            raise ValueError(
+                f"{where} needs the codec {absent[0]!r}, which is not installed; install its package "
+                "and register it before loading, or name other keys, as in observations=state"
+            )
         damaged = ValueError(f"{where} is cut off or damaged; copy or save it again")
         try:
             array = zarr.open_array(str(folder), mode="r")
@@ -55,6 +62,20 @@ def read_zarr(path: Path, budget: Budget, *, sparse: bool = False, **options: An
             raise damaged from error
 
     return read_flat(LazyArrays(list(found), read), path, budget, **options)
+
+
+def _is_codec(name: str, metadata: dict[str, Any]) -> bool:
+    """Whether zarr finds a codec of this name."""
+    if metadata.get("zarr_format") == 3:
+        from zarr.registry import get_codec_class
+
+        try:
+            return bool(get_codec_class(name))
+        except (KeyError, ValueError, ImportError):
+            return False
+    from numcodecs import registry
+
+    return name in registry.codec_registry or name in registry.entries
 
 
 def _arrays(path: Path) -> dict[str, tuple[Path, dict[str, Any]]]:

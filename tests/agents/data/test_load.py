@@ -1,9 +1,11 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pidm_agents.data.demonstrations import Demonstrations, Episode
+from pidm_agents.data.formats.registry import format_of
 from pidm_agents.data.load import load_demos
 
 
@@ -90,3 +92,46 @@ def test_files_that_cannot_be_read(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=message):
         load_demos(tmp_path / name)
+
+
+def test_a_folders_files_are_read_in_the_first_ones_order(tmp_path):
+    (tmp_path / "a.csv").write_text("obs_x,obs_y,action_u,action_v\n1,2,3,4\n")
+    (tmp_path / "b.csv").write_text("action_v,Obs Y,action_u,obs_x\n4,2,3,1\n")
+    demos = load_demos(tmp_path)
+    assert demos[:1].digest() == demos[1:].digest()
+    assert load_demos(tmp_path / "b.csv", episode=False)[0].actions.tolist() == [[4, 3]]
+
+
+def test_a_gap_in_numbered_files_counts_where_their_names_give_the_total(tmp_path):
+    for i in (0, 2):
+        one(i).save(tmp_path / f"run_{i}.npz")
+    assert len(load_demos(tmp_path)) == 2
+    for i in (0, 2):
+        (tmp_path / f"run_{i}.npz").rename(tmp_path / f"run-{i:02}-of-03.npz")
+    with pytest.raises(ValueError, match=r"2 of the 3 files run-\*.*missing"):
+        load_demos(tmp_path)
+    one(1).save(tmp_path / "run-01-of-03.npz")
+    assert len(load_demos(tmp_path)) == 3
+
+
+def test_only_a_bags_metadata_makes_a_folder_a_bag(tmp_path):
+    (tmp_path / "a.csv").write_text("obs_0,action\n1,0\n")
+    (tmp_path / "metadata.yaml").write_text("operator: left-handed\n")
+    (tmp_path / "state.json").write_text("{}")
+    assert len(load_demos(tmp_path)) == 1
+    (tmp_path / "metadata.yaml").write_text("rosbag2_bagfile_information:\n  version: 5\n")
+    assert format_of(tmp_path) == "rosbag"
+
+
+def test_a_git_lfs_pointer_is_blamed_only_for_what_it_causes(tmp_path):
+    pytest.importorskip("pyarrow")
+    pointer, table = "version https://git-lfs.example/spec/v1\n", tmp_path / "data/chunk-000/a.parquet"
+    table.parent.mkdir(parents=True)
+    pd.DataFrame({"observation.state": [[1.0]], "action": [[2.0]], "episode_index": 0}).to_parquet(table)
+    (tmp_path / "a.mp4").write_text(pointer)
+    assert len(load_demos(tmp_path)) == 1
+    with pytest.raises(ValueError, match="did you mean 'action'"):
+        load_demos(tmp_path, actions="acton")
+    table.write_text(pointer)
+    with pytest.raises(ValueError, match=r"a\.parquet is a Git LFS pointer"):
+        load_demos(tmp_path)

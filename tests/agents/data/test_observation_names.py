@@ -54,9 +54,12 @@ def test_a_folder_warns_of_columns_in_another_order(tmp_path):
     for name in ("a", "b"):
         (tmp_path / f"{name}.csv").write_text("obs_x,obs_y,action\n1,2,3\n")
     assert load_demos(tmp_path).observation_names == ("obs_x", "obs_y")
-    (tmp_path / "c.csv").write_text("obs_y,obs_x,action\n2,1,3\n")
-    with pytest.warns(UserWarning, match=r"column 0 is 'obs_x' in .*, but 'obs_y' in .*c\.csv"):
-        assert load_demos(tmp_path).observation_names == ()
+    for name, columns in {"c": ["obs_x", "obs_y"], "d": ["obs_y", "obs_x"]}.items():
+        Demonstrations.from_arrays([np.ones((2, 2))], observation_names=columns).save(
+            tmp_path / f"{name}.npz"
+        )
+    with pytest.warns(UserWarning, match=r"column 0 is 'obs_x' in .*, but 'obs_y' in .*d\.npz"):
+        assert load_demos(tmp_path, format="npz").observation_names == ()
 
 
 def test_flattened_keys_become_names():

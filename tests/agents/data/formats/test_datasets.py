@@ -7,8 +7,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
-from pidm_agents.data.load import load_demos
+from pidm_agents.data.load import load_demos, locate
 from pidm_agents.data.save import save_demos
 
 STATE = np.arange(1, 13, dtype=np.float32).reshape(6, 2)
@@ -215,3 +216,93 @@ def test_minari_keeps_pixels_and_drops_actions_only_when_allowed(minari, tmp_pat
     assert "dropped" in save_demos(demos, tmp_path / "a-v0", allow_loss=True)[0]
     (episode,) = load_demos(tmp_path / "a-v0", observations="pixels")
     assert np.array_equal(episode.observations, pixels) and len(episode) == 2
+
+
+def write_minari(minari, name, storage, space, seen, infos=None, **options):
+    from minari.data_collector import EpisodeBuffer
+
+    pytest.importorskip("h5py" if storage == "hdf5" else "pyarrow")
+    if options and minari.__version__ == "0.5.3":
+        pytest.skip("Minari 0.5.3 stores every image as JPEG")
+    buffers = []
+    for values in seen:
+        steps = trees.length(values) - 1
+        ends = np.arange(steps) == steps - 1
+        actions = np.arange(steps) % 3
+        buffers.append(
+            EpisodeBuffer(None, None, None, values, actions, 1.0 * ends, ends, ends & False, infos or {})
+        )
+    spaces = {"observation_space": space, "action_space": gym.spaces.Discrete(3)}
+    minari.create_dataset_from_buffers(name, buffers, data_format=storage, **spaces, **options)
+    return locate(name)
+
+
+STORAGES = pytest.mark.parametrize("storage", ["hdf5", "arrow", "parquet"])
+IMAGE = gym.spaces.Box(0, 255, (32, 40, 3), np.uint8)
+
+
+@pytest.mark.filterwarnings("ignore:.*None")
+@STORAGES
+def test_minaris_long_episodes_are_whole(minari, storage):
+    seen = [np.arange(count, dtype=np.float32)[:, None] for count in (70_000, 3)]
+    demos = load_demos(write_minari(minari, "long-v0", storage, gym.spaces.Box(0, 1e6, (1,)), seen))
+    for episode, values in zip(demos, seen, strict=True):
+        assert np.array_equal(episode.observations, values) and episode.terminated
+        assert np.array_equal(episode.actions, np.arange(len(values) - 1) % 3)
+
+
+@pytest.mark.filterwarnings("ignore:.*None")
+@STORAGES
+def test_minaris_infos_and_unnamed_keys_are_neither_read_nor_counted(minari, storage):
+    hand = gym.spaces.Tuple([gym.spaces.Discrete(9), gym.spaces.Box(0, 99, (2,))])
+    space = gym.spaces.Dict(hand=hand, camera=IMAGE)
+    seen = {"hand": (np.arange(6), STATE), "camera": np.full((6, *IMAGE.shape), 90, np.uint8)}
+    infos = {"success": np.ones(6, bool), "contacts": np.ones((6, 500))}
+    folder = write_minari(minari, "hand-v0", storage, space, [seen], infos)
+    (episode,) = load_demos(folder, observations="hand", max_gigabytes=1e-6)
+    assert episode.observations[0].tolist() == [*range(6)] and np.array_equal(episode.observations[1], STATE)
+    assert np.array_equal(load_demos(folder, max_gigabytes=25e-6)[0].observations["camera"], seen["camera"])
+    with pytest.raises(ValueError, match="past the limit"):
+        load_demos(folder, max_gigabytes=20e-6)
+    file = next(f for f in folder.rglob("*.*") if f.suffix != ".json")
+    file.write_text("version https://git-lfs.example/spec/v1\n")
+    with pytest.raises(ValueError, match=f"{file.name} is a Git LFS pointer"):
+        load_demos(folder)
+    file.unlink()
+    with pytest.raises(ValueError, match="is missing"):
+        load_demos(folder)
+
+
+@pytest.mark.filterwarnings("ignore:.*None")
+@STORAGES
+def test_minaris_raw_images_whether_or_not_its_metadata_says_so(minari, storage):
+    pixels = np.random.default_rng(0).integers(256, size=(3, *IMAGE.shape), dtype=np.uint8)
+    folder = write_minari(minari, "raw-v0", storage, IMAGE, [pixels], jpeg_encoding=False)
+    assert np.array_equal(load_demos(folder)[0].observations, pixels)
+    metadata = json.loads((folder / "data/metadata.json").read_text())
+    del metadata["jpeg_encoding"]  # as releases without JPEG left it
+    (folder / "data/metadata.json").write_text(json.dumps(metadata | {"total_steps": 9}))
+    with pytest.warns(UserWarning, match="9 steps, but holds 2"):
+        assert np.array_equal(load_demos(folder)[0].observations, pixels)
+
+
+@pytest.mark.parametrize(
+    ("version", "file", "change"),
+    [
+        (2, ".zarray", {"compressor": {"id": "rare_jpeg"}}),
+        (2, ".zarray", {"filters": [{"id": "rare_jpeg", "level": 2}]}),
+        (3, "zarr.json", {"codecs": [{"name": "bytes"}, {"name": "rare_jpeg", "configuration": {}}]}),
+    ],
+)
+def test_a_missing_zarr_codec_is_named(tmp_path, version, file, change):
+    header = write_zarr(tmp_path / "a.zarr", version) / "data/state" / file
+    header.write_text(json.dumps(json.loads(header.read_text()) | change))
+    with pytest.raises(ValueError, match="'state', needs the codec 'rare_jpeg', which is not installed"):
+        load_demos(tmp_path / "a.zarr")
+
+
+@pytest.mark.parametrize("name", ["data/action/1.0", "data/state/.zarray"])
+def test_a_git_lfs_pointer_in_zarr(tmp_path, name):
+    (write_zarr(tmp_path / "a.zarr", 2) / name).write_text("version https://git-lfs.example/spec/v1\n")
+    with pytest.raises(ValueError, match=f"{name} is a Git LFS pointer"):
+        load_demos(tmp_path / "a.zarr")

@@ -1,0 +1,177 @@
+"""Where a text table starts, what separates its cells, and what its columns are called."""
+
+import csv
+import re
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pidm_agents.data.formats import names
+from pidm_agents.data.formats.sheet import ACTIONS, OBSERVATIONS
+
+MAX_COLUMNS = 100_000
+TITLE_LINES = 100
+NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_VALUE = re.compile(rf"{NUMBER.pattern}|[-+]?(nan|inf)|true|false", re.IGNORECASE)
+_DELIMITERS = (",", ";", "\t", "|")
+_OPTIONS = ("observations", "actions", "rewards", "episode", "done", "step")
+
+
+@dataclass(frozen=True)
+class Header:
+    """The line above the rows, from 1. Columns that are not `named` have their numbers as `cells`."""
+
+    line: int
+    delimiter: str
+    cells: list[str]
+    named: bool = True
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    """A line's cells."""
+    cells = (
+        line.split()
+        if delimiter == " "
+        else next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    )
+    return [cell.strip() for cell in cells]
+
+
+def find_header(lines: list[str], delimiter: str | None, options: dict[str, Any], path: Path) -> Header:
+    """The line and delimiter that give the most of the wanted names. Titles and notes may stand above."""
+    given = [options.get("observations"), options.get("actions")]
+    named = [
+        n for value in given if value is not None and value is not False for n in names.split_names(value)
+    ]
+    usual = re.compile(f"{OBSERVATIONS}|{ACTIONS}|{names.EPISODE}")
+    best: tuple[tuple[int, ...], Header] | None = None
+    numeric_lines = 0
+    for number, line in enumerate(lines[:TITLE_LINES], start=1):
+        marks = [delimiter] if delimiter else [mark for mark in _DELIMITERS if mark in line] or [",", " "]
+        splits = {mark: split(line.lstrip("#"), mark) for mark in marks if line.strip()}
+        for mark, cells in splits.items():
+            _check_width(len(cells), path)
+            words = [cell for cell in cells if cell and not NUMBER.fullmatch(cell)]
+            hits = sum(bool(usual.fullmatch(names.plain(word))) for word in words)
+            hits += sum(len(names.matching(cells, name)) for name in named)
+            below = next((row for other in lines[number:] if any(row := split(other, mark))), [])
+            score = (hits * any(map(NUMBER.fullmatch, below)), hits, len(words))
+            if any(cells) and (best is None or score > best[0]):
+                best = score, Header(number, mark, cells)
+            numeric_lines += bool(best and best[0][0] and mark == best[1].delimiter and not words)
+        if numeric_lines > 3:
+            break
+    if best is None:
+        raise ValueError(f"{path} has no header in its first {TITLE_LINES} lines; it may be empty")
+    return best[1]
+
+
+def _check_width(width: int, path: Path) -> None:
+    if width > MAX_COLUMNS:
+        raise ValueError(f"{path} has over {MAX_COLUMNS:,} columns; keep images in npz or HDF5")
+
+
+def find_rows(lines: list[str], delimiter: str | None, header: bool | None, path: Path) -> Header:
+    """The place above the first row of numbers, with the names that stand there, if any.
+
+    `header` says whether the first line as wide as the table holds names, where it could be either.
+    """
+    numbered = [
+        (i, line) for i, line in enumerate(lines) if line.strip() and not line.lstrip().startswith("#")
+    ]
+    if not numbered:
+        raise ValueError(f"{path} has no rows; record or copy it again")
+    sample = [line for _, line in numbered[: TITLE_LINES + 20]][-20:]
+    mark = (
+        delimiter
+        or max(
+            (";", "\t", "|", ",", " "),  # of equals, the first: 1,5;2,5 has two numbers either way
+            key=lambda m: (
+                sum(bool(_VALUE.fullmatch(c)) for line in sample for c in _trimmed(line, m)[:100])
+                * any(m in line for line in sample)
+            ),
+        )
+    )
+    if not delimiter and not any(mark in line for line in sample[-3:]):
+        mark = " "
+    rows = [cells for line in sample if (cells := _trimmed(line, mark))]
+    width = max(Counter(map(len, rows)).items(), key=lambda pair: pair[::-1], default=(1, 0))[0]
+    _check_width(width, path)
+    numeric = {i for cells in rows[-3:] for i, cell in enumerate(cells) if _VALUE.fullmatch(cell)}
+
+    def is_row(cells: list[str]) -> bool:
+        values = {i for i, cell in enumerate(cells) if _VALUE.fullmatch(cell)}
+        return bool(values and (len(values) == len(cells) or (len(cells) >= width and values & numeric)))
+
+    start = next((i for i, line in numbered[:TITLE_LINES] if is_row(_trimmed(line, mark))), None)
+    if start is None:
+        raise ValueError(f"{path} has no row of numbers in its first {TITLE_LINES} lines")
+    cells = _trimmed(lines[start], mark)
+    above = next((row for i in range(start)[::-1] if (row := _trimmed(lines[i].lstrip("# "), mark))), [])
+    numbers = [str(i) for i in range(width)]
+    if len(above) == width and header is not False:
+        return Header(start, mark, above) if len(set(above)) == width else Header(start, mark, numbers, False)
+    if header is None and len(cells) > 1 and cells in (numbers, ["", *numbers[:-1]]) and len(rows) > 1:
+        header = True  # as pandas names the columns of an array
+        if cells[0] and all(cell.lstrip("-").isdigit() for row in rows for cell in row):
+            warnings.warn(
+                f"{path}, line {start + 1}, was read as a header; pass header=false if it is a step",
+                stacklevel=2,
+            )
+    return Header(start + 1, mark, cells) if header else Header(start, mark, numbers, False)
+
+
+def _trimmed(line: str, delimiter: str) -> list[str]:
+    cells = split(line, delimiter) if line.strip() else []
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def find_columns(
+    lines: list[str], delimiter: str | None, header: bool | None, options: dict[str, Any], path: Path
+) -> tuple[Header, dict[str, Any]]:
+    """The header, and `options` with names in place of the columns' numbers."""
+    by_number = [option for option in _OPTIONS if names.are_numbers(options.get(option))]
+    wanted = [n for o in by_number if o in _OPTIONS[:2] for n in names.split_names(options[o])]
+    found = None if header is False else find_header(lines, delimiter, options, path)
+    if found is None or wanted:
+        rows = find_rows(lines, delimiter, header, path)
+        if found is None or rows.named or not _are_names(wanted, found.cells):
+            found = rows
+    options = dict(options)
+    for option in by_number:
+        if not (found.named and set(names.split_names(options[option])) <= set(found.cells)):
+            options[option] = [
+                found.cells[i] for i in names.indices(options[option], len(found.cells), option, path)
+            ]
+    if (
+        wanted
+        and options.get("observations") is None
+        and not names.choose(found.cells, None, OBSERVATIONS, "", path)
+    ):
+        given = [options[o] for o in _OPTIONS if options.get(o) is not None and options[o] is not False]
+        used = {name for value in given for name in names.select(found.cells, value, "", path)}
+        usual = f"{names.EPISODE}|{names.REWARD}|{names.END_FLAGS}|{names.STEP}|"
+        used |= set(names.choose(found.cells, None, usual, "", path))
+        options["observations"] = [name for name in found.cells if name not in used] or None
+    if not found.named and options.get("actions") is None:
+        raise ValueError(
+            f"{path} has {len(found.cells)} unnamed columns; say which are the actions, as in actions=-1 for "
+            "the last, or pass actions=false to read observations alone"
+        )
+    return found, options
+
+
+def _are_names(wanted: list[str], cells: list[str]) -> bool:
+    """Whether the numbers that the user gave head columns, as wavelengths do, and cannot be their places."""
+    if not set(wanted) <= set(cells):
+        return False
+    counted = [int(cell) for cell in cells if cell.isdigit()]
+    worded = any(cell and not _VALUE.fullmatch(cell) for cell in cells)
+    in_turn = len(counted) > 1 and counted == list(range(counted[0], counted[0] + len(counted)))
+    return max(map(int, wanted)) >= len(cells) or (
+        worded and in_turn and all(not c or c.isdigit() or not NUMBER.fullmatch(c) for c in cells)
+    )

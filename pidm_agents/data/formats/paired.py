@@ -1,0 +1,137 @@
+"""Observations in one file and actions in another, as `numpy.savetxt` or `numpy.save` leaves them."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pidm_agents.base.messages import unknown
+from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.formats import names
+from pidm_agents.data.formats.absent import is_pointer, pointer_error
+from pidm_agents.data.formats.archive import read_array
+from pidm_agents.data.formats.flat import ACTIONS, OBSERVATIONS, read_flat
+from pidm_agents.data.formats.limits import Budget
+
+_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".npy")
+_OPTIONS = ("observations", "actions", "rewards", "episode", "done")
+_DIALECT = ("delimiter", "decimal", "encoding", "header")
+_PART = re.compile(
+    rf"(?<![a-z])(?:(?P<observations>{OBSERVATIONS})|(?P<actions>{ACTIONS})|(?P<rewards>{names.REWARD})"
+    rf"|{names.END_FLAGS}|episode_(ends|starts|lengths|ids?)|^episodes?$)(?![a-z])"
+)
+
+
+def named_files(path: Path, options: Mapping[str, Any]) -> dict[str, Path]:
+    """The files that options such as ``actions="actions.txt"`` name, beside `path` or from here."""
+    folder = path if path.is_dir() else path.parent
+    found: dict[str, Path] = {}
+    for option in _OPTIONS if path.is_dir() or path.suffix.lower() in _SUFFIXES else ():
+        value = options.get(option)
+        if isinstance(value, str | os.PathLike) and Path(value).suffix.lower() in _SUFFIXES:
+            places = [p for p in (folder / Path(value).expanduser(), Path(value)) if p.is_file()]
+            if not places:
+                raise FileNotFoundError(f"{option}={value} names no file in {folder} or the current folder")
+            if not places[0].samefile(places[-1]):
+                raise ValueError(
+                    f"{option}={value} is in {folder} and the current folder; give its full path"
+                )
+            found[option] = places[0]
+    if found and not path.is_dir():
+        found.setdefault("observations", path)
+    return found
+
+
+def recordings(folder: Path) -> list[dict[str, Path]]:
+    """The sets of files whose names differ only in a word such as ``obs`` or ``actions``."""
+    found: dict[str, dict[str, Path]] = {}
+    for file in sorted(folder.iterdir(), key=lambda file: names.natural_key(file.name)):
+        stem = names.plain(file.stem)
+        if file.suffix.lower() in _SUFFIXES and stem[0] not in ".~" and (parts := [*_PART.finditer(stem)]):
+            key = next((key for key, word in parts[-1].groupdict().items() if word), parts[-1][0])
+            files = found.setdefault(stem[: parts[-1].start()] + "*" + stem[parts[-1].end() :], {})
+            if files.setdefault(key, file) != file:
+                files[f"{key} again"] = file
+    needed = {"observations", "actions"}
+    if not any(needed <= files.keys() for files in found.values()):
+        return []
+    whole = {re.sub(r"\d+", "#", stem) for stem, files in found.items() if needed <= files.keys()}
+    kept = [
+        found[stem] for stem in sorted(found, key=names.natural_key) if re.sub(r"\d+", "#", stem) in whole
+    ]
+    for files in kept:
+        if absent := needed - files.keys():
+            raise ValueError(
+                f"the {min(absent)} beside {min(files.values())} are missing; copy their file too"
+            )
+        for key in files:
+            if twin := files.get(f"{key} again"):
+                raise ValueError(
+                    f"{folder} has {files[key].name} and {twin.name}; keep one, or name the files"
+                )
+    return kept
+
+
+def read_paired(files: Mapping[str, Path], budget: Budget, options: Mapping[str, Any]) -> Demonstrations:
+    """`files` has a table for each key. Options that name no file pick columns of the observations' file."""
+    from pidm_agents.data.formats.csv import read_table
+
+    for option in options.keys() - {*_OPTIONS, *_DIALECT, "episode_length"}:
+        raise ValueError(
+            unknown("option for a pair of files", option, [*_OPTIONS, *_DIALECT, "episode_length"])
+        )
+    if "observations" not in files:
+        raise ValueError(
+            f"name the file of observations beside {min(files.values())}, as in observations=obs.txt"
+        )
+    arrays, gaps, main = {}, [], files["observations"]
+    chosen = {option: value for option, value in options.items() if option in _OPTIONS and value is False}
+    for key, file in files.items():
+        if is_pointer(file):
+            raise pointer_error(file)
+        picks = {o: v for o, v in options.items() if o in _OPTIONS and v not in (None, "") and v is not False}
+        picks = {o: v for o, v in picks.items() if file == main and not str(v).lower().endswith(_SUFFIXES)}
+        if file.suffix.lower() == ".npy":
+            if picks:
+                raise ValueError(f"{file} is read whole beside other files; drop {', '.join(picks)}")
+            with file.open("rb") as opened:
+                arrays[key] = read_array(opened, file.stat().st_size, str(file), budget)
+            continue
+        header, table, lines = read_table(file, budget, **{o: options[o] for o in _DIALECT if o in options})
+        gaps += [f"{file}, line {lines[row] + 1}" for row in np.flatnonzero(np.diff(lines) > 1)[:1]]
+        for option, columns in _columns(header, key, picks, file).items():
+            if option in (key, *picks) or option not in files:
+                arrays[option] = table[:, columns]
+    seen, taken = (
+        np.atleast_1d(arrays.get(key, arrays["observations"])) for key in ("observations", "actions")
+    )
+    if gaps and len(seen) != len(taken):
+        raise ValueError(
+            f"{gaps[0]}, is blank or NaN, so its rows may not match the other file's; correct it"
+        )
+    chosen |= {option: option for option in ("episode", "done") if option in arrays and option not in chosen}
+    if "done" in chosen and options.get("done") is None:
+        del chosen["done"]  # it has a usual name
+    return read_flat(arrays, main, budget, episode_length=options.get("episode_length"), **chosen)
+
+
+def _columns(header: list[str], key: str, picks: Mapping[str, Any], file: Path) -> dict[str, list[int]]:
+    """The columns of each key. The file's own key has all but its index and what plays another part."""
+    place = {name: i for i, name in enumerate(header)}
+    found = {
+        option: names.indices(wanted, len(header), option, file)
+        if names.are_numbers(wanted)
+        else [place[name] for name in names.select(header, wanted, option, file)]
+        for option, wanted in picks.items()
+    }
+    for option, usual in {"episode": names.EPISODE, "rewards": names.REWARD, "done": names.END_FLAGS}.items():
+        if key in ("observations", "actions") and (named := names.choose(header, None, usual, option, file)):
+            used = [place[name] for name in named]
+            found |= {option: found.get(option, used)} if option != "done" else {n: [place[n]] for n in named}
+    others = {column for columns in found.values() for column in columns}
+    own = names.choose(header, None, rf"(?!({names.STEP})$).+", key, file)
+    found.setdefault(key, [place[name] for name in own if place[name] not in others])
+    return found
