@@ -115,6 +115,12 @@ def read_flat(
         ends = splitting.ends_from_length(steps, episode_length, path)
     elif mark_keys and unmarked:
         ends = _marked_ends(mark_keys[0], arrays[mark_keys[0]], steps, path)
+    elif (
+        unmarked
+        and not id_key
+        and (stated := _stated_ends({k: read(k) for k in other_marks}, steps)) is not None
+    ):
+        ends = stated
     elif taken is not None and batched.has_episode_axis(
         states, taken, paid, None if id_key is None else rows(id_key), flags, done is not None, path
     ):
@@ -122,8 +128,6 @@ def read_flat(
         return batched.from_episode_axis(states, taken, paid, flags, lengths, path, budget)
     elif id_key is not None:
         ends = splitting.ends_from_flags(splitting.changes(_one_a_step(rows(id_key), id_key, steps, path)))
-    elif unmarked and (stated := _stated_ends({key: read(key) for key in other_marks}, steps)) is not None:
-        ends = stated
     elif flags:
         marks = {key: _one_a_step(flag, key, steps, path).astype(bool) for key, flag in flags.items()}
         last = terminals.last_rows(marks, states, path) if done is None else np.any([*marks.values()], axis=0)

@@ -222,7 +222,8 @@ def _read_episode(plan: _Plan, path: Path, budget: Budget, sparse: bool) -> Epis
     if len(parts) == 1:
         (observations,) = parts.values()
     terminated = any(read(key).ravel()[-1:].any() for key in plan.flags)
-    return Episode(observations, actions, plan.reward and read(plan.reward), terminated, plan.name)
+    rewards = None if plan.reward is None else read(plan.reward)
+    return Episode(observations, actions, rewards, terminated, plan.name)
 
 
 def _warn_of_missing(parent: Any, members: list[str], demos: Demonstrations, path: Path) -> None:

@@ -15,6 +15,7 @@ MAX_COLUMNS = 100_000
 TITLE_LINES = 100
 NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _VALUE = re.compile(rf"{NUMBER.pattern}|[-+]?(nan|inf)|true|false", re.IGNORECASE)
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
 _DELIMITERS = (",", ";", "\t", "|")
 _OPTIONS = ("observations", "actions", "rewards", "episode", "done", "step")
 
@@ -78,34 +79,24 @@ def find_rows(lines: list[str], delimiter: str | None, header: bool | None, path
 
     `header` says whether the first line as wide as the table holds names, where it could be either.
     """
-    numbered = [
-        (i, line) for i, line in enumerate(lines) if line.strip() and not line.lstrip().startswith("#")
-    ]
+    numbered = [(i, line) for i, line in enumerate(lines) if line.strip() and not _COMMENT.match(line)]
     if not numbered:
         raise ValueError(f"{path} has no rows; record or copy it again")
     sample = [line for _, line in numbered[: TITLE_LINES + 20]][-20:]
-    mark = (
-        delimiter
-        or max(
-            (";", "\t", "|", ",", " "),  # of equals, the first: 1,5;2,5 has two numbers either way
-            key=lambda m: (
-                sum(bool(_VALUE.fullmatch(c)) for line in sample for c in _trimmed(line, m)[:100])
-                * any(m in line for line in sample)
-            ),
-        )
-    )
-    if not delimiter and not any(mark in line for line in sample[-3:]):
-        mark = " "
+    mark = delimiter or _delimiter_of(sample)
     rows = [cells for line in sample if (cells := _trimmed(line, mark))]
     width = max(Counter(map(len, rows)).items(), key=lambda pair: pair[::-1], default=(1, 0))[0]
     _check_width(width, path)
     numeric = {i for cells in rows[-3:] for i, cell in enumerate(cells) if _VALUE.fullmatch(cell)}
 
-    def is_row(cells: list[str]) -> bool:
+    def is_row(line: str) -> bool:
+        """A damaged first row is a row too, or it would be skipped as a title."""
+        cells = _trimmed(line, mark)
         values = {i for i, cell in enumerate(cells) if _VALUE.fullmatch(cell)}
-        return bool(values and (len(values) == len(cells) or (len(cells) >= width and values & numeric)))
+        wordless = re.match(r"\W*\d", line) and not re.search(r"[^\W\d]{2}", line)
+        return bool(wordless or 2 * len(values) > len(cells) or (len(cells) >= width and values & numeric))
 
-    start = next((i for i, line in numbered[:TITLE_LINES] if is_row(_trimmed(line, mark))), None)
+    start = next((i for i, line in numbered[:TITLE_LINES] if is_row(line)), None)
     if start is None:
         raise ValueError(f"{path} has no row of numbers in its first {TITLE_LINES} lines")
     cells = _trimmed(lines[start], mark)
@@ -121,6 +112,19 @@ def find_rows(lines: list[str], delimiter: str | None, header: bool | None, path
                 stacklevel=2,
             )
     return Header(start + 1, mark, cells) if header else Header(start, mark, numbers, False)
+
+
+def _delimiter_of(rows: list[str]) -> str:
+    """The mark that parts the most numbers. Beside semicolons, a comma is a decimal mark."""
+    marks = [
+        mark for mark in (";", "|", "\t", ",") if 2 * sum(mark in row for row in rows[-5:]) > len(rows[-5:])
+    ]
+    if marks and marks[0] in ";|":
+        return marks[0]
+    return max(
+        [*marks, " "],
+        key=lambda m: sum(bool(_VALUE.fullmatch(c)) for row in rows for c in _trimmed(row, m)[:100]),
+    )
 
 
 def _trimmed(line: str, delimiter: str) -> list[str]:
@@ -141,6 +145,13 @@ def find_columns(
         rows = find_rows(lines, delimiter, header, path)
         if found is None or rows.named or not _are_names(wanted, found.cells):
             found = rows
+    ends = [split(line, found.delimiter)[-1] for line in lines[found.line :][:5] if line.strip()]
+    if not found.named and not any(ends) and any(name.startswith("-") for name in wanted):
+        warnings.warn(
+            f"{path}: its rows end in an empty cell, which was not counted as column -1; "
+            "count columns from 0 to be sure",
+            stacklevel=2,
+        )
     options = dict(options)
     for option in by_number:
         if not (found.named and set(names.split_names(options[option])) <= set(found.cells)):

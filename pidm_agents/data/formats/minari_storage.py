@@ -4,6 +4,7 @@ Minari's own reader decodes every key and all infos, and takes each Arrow batch 
 """
 
 import io
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from pidm_agents.data.formats import arrow_tables, h5
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.formats.names import natural_key
 from pidm_agents.data.trees import Tree
+
+_IN_ORDER = 131_072  # rows: Minari writes a longer table from several threads, which may swap its blocks
 
 Spaces = Mapping[str, Any]
 """The space of ``observations`` and of ``actions``. A plain dict holds some keys of a `Dict`."""
@@ -72,6 +75,11 @@ def arrow_episodes(data: Path, count: int, wanted: Spaces, budget: Budget) -> It
         if not parts:
             raise _missing(data, number, count)
         whole = trees.map_leaves(lambda *leaves: np.concatenate(leaves), *parts) if parts[1:] else parts[0]
+        if len(whole["rewards"]) > _IN_ORDER:
+            doubt = f"{folder}: Minari may write the blocks of over {_IN_ORDER:,} steps out of order"
+            if any(leaf[-1].any() for _, leaf in trees.leaves(tuple(whole[key] for key in columns[1:]))):
+                raise ValueError(f"{doubt}, and did so here; record it again in its hdf5 format")
+            warnings.warn(f"{doubt}; its hdf5 format is safe from that", stacklevel=2)
         yield {
             key: tree if key == "observations" else trees.take(tree, slice(-1)) for key, tree in whole.items()
         }

@@ -10,7 +10,7 @@ import numpy as np
 
 from pidm_agents.base.messages import unknown
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.data.formats import names
+from pidm_agents.data.formats import names, sheet
 from pidm_agents.data.formats.absent import is_pointer, pointer_error
 from pidm_agents.data.formats.archive import read_array
 from pidm_agents.data.formats.flat import ACTIONS, OBSERVATIONS, read_flat
@@ -88,7 +88,9 @@ def read_paired(files: Mapping[str, Path], budget: Budget, options: Mapping[str,
             f"name the file of observations beside {min(files.values())}, as in observations=obs.txt"
         )
     arrays, gaps, main = {}, [], files["observations"]
-    chosen = {option: value for option, value in options.items() if option in _OPTIONS and value is False}
+    chosen: dict[str, Any] = {
+        option: value for option, value in options.items() if option in _OPTIONS and value is False
+    }
     for key, file in files.items():
         if is_pointer(file):
             raise pointer_error(file)
@@ -119,7 +121,7 @@ def read_paired(files: Mapping[str, Path], budget: Budget, options: Mapping[str,
 
 
 def _columns(header: list[str], key: str, picks: Mapping[str, Any], file: Path) -> dict[str, list[int]]:
-    """The columns of each key. The file's own key has all but its index and what plays another part."""
+    """The columns of each key. The file's own has those of a usual name, or all that play no other part."""
     place = {name: i for i, name in enumerate(header)}
     found = {
         option: names.indices(wanted, len(header), option, file)
@@ -132,6 +134,9 @@ def _columns(header: list[str], key: str, picks: Mapping[str, Any], file: Path) 
             used = [place[name] for name in named]
             found |= {option: found.get(option, used)} if option != "done" else {n: [place[n]] for n in named}
     others = {column for columns in found.values() for column in columns}
-    own = names.choose(header, None, rf"(?!({names.STEP})$).+", key, file)
+    usual = {"observations": sheet.OBSERVATIONS, "actions": sheet.ACTIONS}.get(key, re.escape(key))
+    own = names.choose(header, None, usual, key, file) or names.choose(
+        header, None, rf"(?!({names.STEP})$).+", key, file
+    )
     found.setdefault(key, [place[name] for name in own if place[name] not in others])
     return found

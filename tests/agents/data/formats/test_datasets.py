@@ -306,3 +306,22 @@ def test_a_git_lfs_pointer_in_zarr(tmp_path, name):
     (write_zarr(tmp_path / "a.zarr", 2) / name).write_text("version https://git-lfs.example/spec/v1\n")
     with pytest.raises(ValueError, match=f"{name} is a Git LFS pointer"):
         load_demos(tmp_path / "a.zarr")
+
+
+@pytest.mark.filterwarnings("ignore:.*None")
+def test_minaris_arrow_blocks_out_of_order(minari):
+    seen = np.zeros((140_000, 1), np.float32)
+    folder = write_minari(minari, "long-v0", "arrow", gym.spaces.Box(0, 1, (1,)), [seen])
+    arrow, (file,) = pytest.importorskip("pyarrow"), folder.rglob("*.arrow")
+    blocks = arrow.ipc.open_file(file.read_bytes()).read_all().to_batches()
+
+    def load(last):
+        with arrow.ipc.new_file(str(file), blocks[0].schema) as writer:
+            for block in sorted(blocks, key=last):
+                writer.write_batch(block)
+        return load_demos(folder)
+
+    with pytest.warns(UserWarning, match=r"may write the blocks .* out of order"):
+        assert load(lambda block: -len(block)).steps == 139_999
+    with pytest.raises(ValueError, match="and did so here"):
+        load(lambda block: (len(block), block["actions"][-1].as_py()))

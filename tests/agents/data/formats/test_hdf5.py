@@ -120,11 +120,11 @@ def test_robomimics_counts_are_believed(path):
         return load_demos(path)
 
     assert load(15, 15)[0].observations.tolist() == [[1, 1]] * 15
-    with pytest.warns(UserWarning, match="30 steps .* holds 15; some are missing"):
+    with pytest.warns(UserWarning, match=r"30 steps .* holds 15; some are missing"):
         load(15, 30)
     with pytest.raises(ValueError, match="2 of its 3 chunks"):
         load(25, 25)
-    with pytest.raises(ValueError, match="50 steps .* holds 40"):
+    with pytest.raises(ValueError, match=r"50 steps .* holds 40"):
         load(50, 50)
 
 

@@ -14,7 +14,7 @@ SAVED = {
     "spaces": "  " + ROWS.replace(",", "   ").replace("\n", " \n"),
     "tabs": ROWS.replace(",", "\t"),
     "decimal commas": ROWS.replace(",", ";").replace(".", ","),
-    "Windows": "\ufeff" + ROWS.replace("\n", ",\r\n"),
+    "Windows": "\ufeff" + ROWS.replace("\n", "\r\n"),
     "title": "Arm log, day 2\n# rate 50\n\n" + ROWS,
     "names": "run,x,y,force\n" + ROWS,
     "names in a comment": "# run x y force\n" + ROWS.replace(",", " "),
@@ -53,8 +53,17 @@ def test_a_first_row_is_never_taken_for_names_in_silence(read):
     with pytest.warns(UserWarning, match="line 1, was read as a header; pass header=false"):
         assert read("0,1,2\n3,4,5\n", **options).steps == 1
     assert read("0,1,2\n3,4,5\n", header=False, **options).steps == 2
+    with pytest.raises(ValueError, match="line 1: '#DIV/0!' in column '0'"):
+        read("#DIV/0!,1,2\n3,4,5\n", **options)
     with pytest.raises(ValueError, match="line 1: 'x' in column '1'"):
         read("0,x,2\n3,4,5\n6,7,8\n", **options)
+
+
+def test_an_empty_last_column_is_no_column(read):
+    text = ROWS.replace("\n", ",\n")
+    assert joined(read(text, episode=0, actions=3)) == (SEEN, TAKEN)
+    with pytest.warns(UserWarning, match="not counted as column -1"):
+        assert joined(read(text, episode=0, actions=-1)) == (SEEN, TAKEN)
 
 
 @pytest.mark.parametrize("header", ["t,400,410,u", ",0,1,2", "t,1,2,3"])
