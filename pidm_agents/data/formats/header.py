@@ -32,11 +32,11 @@ class Header:
 
 def split(line: str, delimiter: str) -> list[str]:
     """A line's cells."""
-    cells = (
-        line.split()
-        if delimiter == " "
-        else next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    )
+    if delimiter == " ":
+        return line.split()
+    if delimiter not in line and '"' not in line:  # it may be longer than `csv` lets a cell be
+        return [line.strip()] if line.strip("\r\n") else []
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     return [cell.strip() for cell in cells]
 
 
@@ -104,9 +104,11 @@ def find_rows(lines: list[str], delimiter: str | None, header: bool | None, path
     numbers = [str(i) for i in range(width)]
     if len(above) == width and header is not False:
         return Header(start, mark, above) if len(set(above)) == width else Header(start, mark, numbers, False)
-    if header is None and len(cells) > 1 and cells in (numbers, ["", *numbers[:-1]]) and len(rows) > 1:
-        header = True  # as pandas names the columns of an array
-        if cells[0] and all(cell.lstrip("-").isdigit() for row in rows for cell in row):
+    if header is None and cells in (numbers, ["", *numbers[:-1]]) and len(rows) > 1:
+        # So pandas names the columns of an array, whose floats it never writes as 0 or 1.
+        certain = not cells[0] or not any(cell.lstrip("-").isdigit() for row in rows[1:] for cell in row)
+        header = certain or width > 1
+        if header and not certain:
             warnings.warn(
                 f"{path}, line {start + 1}, was read as a header; pass header=false if it is a step",
                 stacklevel=2,

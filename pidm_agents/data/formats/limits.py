@@ -22,8 +22,10 @@ class Budget:
     def check(self, count: int, where: object) -> None:
         """Refuse `count` more bytes, which `where` holds or claims to hold, if they would not fit."""
         if self._bytes + count > self._gigabytes * 1e9:
+            total = (self._bytes + count) / 10**9
+            shown = f"{total:.3g}" if total > 1.01 * self._gigabytes else f"{total:.10g}"
             raise ValueError(
-                f"{where} brings the data to {(self._bytes + count) / 10**9:.3g} GB, past the limit of "
+                f"{where} brings the data to {shown} GB, past the limit of "
                 f"{self._gigabytes:g} GB; read fewer episodes or keys, or raise max_gigabytes"
             )
 

@@ -18,7 +18,6 @@ SAVED = {
     "title": "Arm log, day 2\n# rate 50\n\n" + ROWS,
     "names": "run,x,y,force\n" + ROWS,
     "names in a comment": "# run x y force\n" + ROWS.replace(",", " "),
-    "pandas' numbers": "0,1,2,3\n" + ROWS,
     "text ids": ROWS.replace("0,", "a,", 2).replace("\n1,", "\nb,"),
 }
 
@@ -57,6 +56,18 @@ def test_a_first_row_is_never_taken_for_names_in_silence(read):
         read("#DIV/0!,1,2\n3,4,5\n", **options)
     with pytest.raises(ValueError, match="line 1: 'x' in column '1'"):
         read("0,x,2\n3,4,5\n6,7,8\n", **options)
+
+
+def test_the_header_that_pandas_gives_an_array(read, tmp_path):
+    demos = read(pd.DataFrame(np.c_[SEEN, TAKEN]).to_csv(index=False), actions=-1, episode=False)
+    assert joined(demos) == (SEEN, TAKEN)
+    for text in (pd.DataFrame(TAKEN, dtype=float).to_csv(index=False), "0\n0\n1\n3\n"):
+        (tmp_path / "u.csv").write_text(text)
+        assert read(ROWS, actions="u.csv", episode=False)[0].actions[1:].tolist() == TAKEN[1:]
+
+
+def test_a_long_row_separated_by_spaces(read):
+    assert read(f"{0.5:.40f} " * 4000, actions=-1, episode=False)[0].observations.shape == (1, 3999)
 
 
 def test_an_empty_last_column_is_no_column(read):
