@@ -10,7 +10,7 @@ import numpy as np
 
 from pidm_agents.base.messages import unknown
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.data.formats import names, sheet
+from pidm_agents.data.formats import names
 from pidm_agents.data.formats.absent import is_pointer, pointer_error
 from pidm_agents.data.formats.archive import read_array
 from pidm_agents.data.formats.flat import ACTIONS, OBSERVATIONS, read_flat
@@ -122,6 +122,8 @@ def read_paired(files: Mapping[str, Path], budget: Budget, options: Mapping[str,
 
 def _columns(header: list[str], key: str, picks: Mapping[str, Any], file: Path) -> dict[str, list[int]]:
     """The columns of each key. The file's own has those of a usual name, or all that play no other part."""
+    from pidm_agents.data.formats import sheet  # which imports pandas
+
     place = {name: i for i, name in enumerate(header)}
     found = {
         option: names.indices(wanted, len(header), option, file)
