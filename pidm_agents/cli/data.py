@@ -24,9 +24,8 @@ def list_sets(as_json: JsonFlag = False) -> None:
             path = None
         fields = ("name", "env_id", "env_kwargs", "source", "episodes", "licence", "page")
         sets.append({**{field: getattr(entry, field) for field in fields}, "path": path})
-        rows.append(
-            [name, entry.env_id, entry.source, str(entry.episodes), entry.licence, "yes" if path else "no"]
-        )
+        here = "yes" if path else "no"
+        rows.append([name, entry.env_id or "none", entry.source, str(entry.episodes), entry.licence, here])
     emit({"sets": sets}, columns(rows), as_json)
 
 

@@ -10,6 +10,7 @@ from pidm_agents.data.published import PublishedSet, cache_dir, published_set
 
 HOST = "https://raw.githubusercontent.com"
 _CONNECTIONS = 4
+_RETRIES = 2  # for each file, after a wait of one second and then two
 
 
 class FetchError(OSError):
@@ -20,14 +21,14 @@ def fetch(name: str, directory: Path | None = None, *, host: str = HOST, progres
     """Download a set's files from its pinned commit, and return the set's file or folder.
 
     A file is kept only if its checksum is right, and one that is already there is not downloaded again,
-    so a second call resumes or mends the first. `directory` replaces the cache, and `host` is a mirror
-    that serves ``owner/repository/commit/path``.
+    so a second call resumes or mends the first. A file that fails is tried twice more. `directory` replaces
+    the cache, and `host` is a mirror that serves ``owner/repository/commit/path``.
     """
     entry = published_set(name)
     root = cache_dir() if directory is None else Path(directory).expanduser()
-    remote = f"{host.rstrip('/')}/{entry.repository}/{entry.commit}/{entry.remote_path}"
+    remote = f"{host.rstrip('/')}/{entry.repository}/{entry.commit}/{entry.remote_path}".rstrip("/")
     urls = {file: remote + file.removeprefix(entry.path) for file in entry.checksums}
-    store = pooch.create(root, base_url="", registry=entry.checksums, urls=urls)
+    store = pooch.create(root, base_url="", registry=entry.checksums, urls=urls, retry_if_failed=_RETRIES)
     for folder in {(root / file).parent for file in urls}:
         folder.mkdir(parents=True, exist_ok=True)
     logger = pooch.get_logger()
@@ -41,11 +42,16 @@ def fetch(name: str, directory: Path | None = None, *, host: str = HOST, progres
     return root / entry.path
 
 
+def _download(url: str, temporary: str, store: pooch.Pooch) -> None:
+    Path(temporary).unlink()  # pooch made it for its owner alone; a new file follows the umask
+    pooch.HTTPDownloader(chunk_size=65536)(url, temporary, store)
+
+
 def _fetch_file(store: pooch.Pooch, file: str, entry: PublishedSet) -> None:
     import requests
 
     try:
-        store.fetch(file, downloader=pooch.HTTPDownloader(chunk_size=65536))
+        store.fetch(file, downloader=_download)
     except (requests.RequestException, ValueError) as error:
         if isinstance(error, requests.HTTPError) and error.response is not None:
             cause = f"the server answered {error.response.status_code}"

@@ -26,13 +26,13 @@ class PublishedSet:
 
     name: str
     path: str  # inside PIDM_DATA_DIR or the cache
-    env_id: str
+    env_id: str | None  # a real robot has none
     source: str  # who or what played
     episodes: int
     licence: str
     repository: str
     commit: str
-    remote_path: str  # inside the repository
+    remote_path: str  # inside the repository; empty where the set is all of it
     task: str | None = None
     env_kwargs: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)  # for `load_demos`
@@ -41,7 +41,7 @@ class PublishedSet:
     @property
     def page(self) -> str:
         """Where a person can download it."""
-        return f"https://github.com/{self.repository}/tree/{self.commit}/{self.remote_path}"
+        return f"https://github.com/{self.repository}/tree/{self.commit}/{self.remote_path}".rstrip("/")
 
     @property
     def checksums(self) -> dict[str, str]:
@@ -140,6 +140,17 @@ _SETS = [
         commit="9a1de23df6574e1b94e1da742e3326eb1f61c013",
         remote_path="dapg/demonstrations/door-v0_demos.pickle",
     ),
+    PublishedSet(  # Yifan Tian's recordings of a Unitree G1, with the video of episode 1 alone
+        name="g1",
+        path="public/g1_lerobot",
+        env_id=None,
+        source="real robot",
+        episodes=100,
+        licence="MIT",
+        repository="YifanTian07/G1-policy-train",
+        commit="d1d3bb45f16a99eb3220c88b4f84f6c92d306f88",
+        remote_path="",
+    ),
 ]
 PUBLISHED: Mapping[str, PublishedSet] = {entry.name: entry for entry in _SETS}
 
@@ -157,11 +168,11 @@ def published_name(task: str | None, kind: str) -> str:
         raise ValueError(f"published demonstrations are {' or '.join(navigation.SOURCES)}, not {kind!r}")
     sets = [entry for entry in PUBLISHED.values() if entry.source == navigation.SOURCES[kind]]
     for entry in sets:
-        if task is not None and task in (entry.task, entry.env_id, entry.env_id.rpartition(":")[2]):
+        if task is not None and task in (entry.task, entry.env_id, str(entry.env_id).rpartition(":")[2]):
             return entry.name
     raise ValueError(
         f"there are no published {kind} demonstrations of {task or 'this task'}, only of "
-        f"{', '.join(entry.task or entry.env_id for entry in sets)}; give a file, or use `pidm record`"
+        f"{', '.join(str(entry.task or entry.env_id) for entry in sets)}; give a file, or use `pidm record`"
     )
 
 

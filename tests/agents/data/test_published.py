@@ -3,6 +3,7 @@
 import hashlib
 import http.server
 import json
+import os
 import pickle
 import socket
 import threading
@@ -35,9 +36,12 @@ def test_each_set_has_its_checksums_and_loads(data_dir, name):
     for file, digest in entry.checksums.items():
         if (data_dir / file).exists() or not entry.repack:
             assert hashlib.sha256((data_dir / file).read_bytes()).hexdigest() == digest
+    if name == "g1":
+        pytest.importorskip("pyarrow")
     demos = load_published(name)
     assert (len(demos), demos.env_id, demos.source) == (entry.episodes, entry.env_id, entry.source)
-    assert sum(idle_steps(episode) > 0 for episode in demos) == (name == "multiroom_human")
+    waits = sum(idle_steps(episode) > 0 for episode in demos)
+    assert waits == {"multiroom_human": 1, "g1": 17}.get(name, 0)
 
 
 @pytest.mark.parametrize(
@@ -75,23 +79,30 @@ def cache(data_dir, tmp_path, monkeypatch):
     """An empty cache, and no other place to look."""
     monkeypatch.delenv("PIDM_DATA_DIR")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
     monkeypatch.setattr("pooch.os_cache", lambda project: tmp_path / project)
     return published.cache_dir()
 
 
 @pytest.fixture
 def server(data_dir):
-    """Serves the published files at their pinned addresses. `replaced` changes or removes some."""
+    """Serves the published files at their pinned addresses.
+
+    `replaced` changes or removes some, and `failures` are the statuses of the next answers.
+    """
     files = {
-        f"/{e.repository}/{e.commit}/{e.remote_path}{file.removeprefix(e.path)}": data_dir / file
+        f"/{e.repository}/{e.commit}/{e.remote_path}".rstrip("/") + file.removeprefix(e.path): data_dir / file
         for e in PUBLISHED.values()
         for file in e.checksums
     }
-    state = SimpleNamespace(requests=[], replaced={})
+    state = SimpleNamespace(requests=[], replaced={}, failures=[])
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             state.requests.append(self.path)
+            if state.failures:
+                self.send_error(state.failures.pop())
+                return
             file = files[self.path]
             body = state.replaced[file.name] if file.name in state.replaced else file.read_bytes()
             self.send_response(404 if body is None else 200)
@@ -125,6 +136,32 @@ def test_fetch_resumes_and_mends(cache, server, capsys):
     (folder / last).write_bytes(b"damaged")
     fetch("zigzag_human", host=server.url)
     assert len(server.requests) == 2 and len(load_published("zigzag_human")) == 50
+
+
+def test_a_download_is_tried_three_times(cache, server):
+    server.failures += [503] * 5
+    with pytest.raises(FetchError, match="answered 503"):
+        fetch("mountaincar_human", host=server.url)
+    assert len(server.requests) == 3
+    assert fetch("mountaincar_human", host=server.url).is_file() and len(server.requests) == 6
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+@pytest.mark.parametrize(("umask", "mode"), [(0o022, 0o644), (0o007, 0o660)])
+def test_a_download_follows_the_umask(cache, server, umask, mode):
+    before = os.umask(umask)
+    try:
+        assert fetch("mountaincar_human", host=server.url).stat().st_mode & 0o777 == mode
+    finally:
+        os.umask(before)
+
+
+def test_a_set_that_is_a_whole_repository(cache, server):
+    pytest.importorskip("pyarrow")
+    assert fetch("g1", host=server.url) == cache / "public/g1_lerobot"
+    assert f"/YifanTian07/G1-policy-train/{PUBLISHED['g1'].commit}/meta/info.json" in server.requests
+    demos = load_published("g1")
+    assert (demos.steps, demos.env_id, demos.observation_names[3]) == (35_965, None, "kLeftElbow")
 
 
 def test_wrong_bytes_are_not_kept(cache, server):
