@@ -1,96 +1,198 @@
-"""The parquet files of a LeRobot dataset (versions 2 and 3), or any parquet table of steps."""
+"""A LeRobot dataset of version 1, 2 or 3, or any parquet or Arrow table of steps."""
 
-import json
+import math
+import re
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.names import natural_key, numbered
-from pidm_agents.data.formats.sheet import Sheet, assign_columns, to_demonstrations
-from pidm_envs.extras import require
+from pidm_agents.data.formats import lerobot_checks, names
+from pidm_agents.data.formats.lerobot_cameras import image_files, images, named_videos, videos
+from pidm_agents.data.formats.lerobot_columns import cameras_of, choose_columns
+from pidm_agents.data.formats.lerobot_meta import Metadata
+from pidm_agents.data.formats.lerobot_tables import Filter, Tables
+from pidm_agents.data.formats.limits import MAX_EPISODES, Budget
+from pidm_agents.data.formats.names import Choice, Names
+from pidm_agents.data.formats.sheet import Sheet, to_demonstrations
+from pidm_agents.data.formats.video import Camera, ImageSize
+
+_EPISODE, _FRAME, _TASK = "episode_index", "frame_index", "task_index"
+_ROW = "\0row"  # no column has this name
 
 
-def read_lerobot(path: Path, budget: Budget, **options: Any) -> Demonstrations:
-    """Read only the chosen columns, so images and videos cost nothing. See `assign_columns`."""
-    arrow = require("pyarrow", "lerobot", "reading parquet files")
-    parquet = require("pyarrow.parquet", "lerobot", "reading parquet files")
-    files = [path]
-    if path.is_dir():
-        found = (path / "data" if (path / "data").is_dir() else path).rglob("[!.]*.parquet")
-        if not (files := sorted(found, key=natural_key)):
-            raise ValueError(f"{path} holds no parquet files; download the dataset's data folder too")
-    file = files[0]
-    try:
-        columns = assign_columns(parquet.read_schema(file).names, path, **options)
-        wanted = list(dict.fromkeys([*columns.numeric, *columns.ids]))
-        for file in files:
-            budget.take_bytes(_claimed_bytes(parquet.read_metadata(file), wanted), file)
-        parts: dict[str, list[np.ndarray]] = {name: [] for name in wanted}
-        for file in files:
-            with parquet.ParquetFile(file) as opened:
-                if missing := set(wanted) - set(opened.schema_arrow.names):
-                    raise ValueError(f"{file} lacks the column {min(missing)!r} that {files[0]} has")
-                for batch in opened.iter_batches(columns=wanted):
-                    for name in wanted:
-                        parts[name].append(_array(arrow, batch[name], name, name in columns.numeric, file))
-    except (arrow.ArrowException, OSError) as error:
-        raise ValueError(f"{file} is cut off, or is not a parquet file; copy or save it again") from error
-    for name, arrays in parts.items():
-        if len(widths := {array.shape[1:] for array in arrays}) > 1:
-            raise ValueError(f"{path}: column {name!r} has rows of shapes {sorted(widths)}; give it one")
-    values = {name: np.concatenate(parts.pop(name) or [np.empty(0)]) for name in wanted}
-    demos = to_demonstrations(Sheet(path, values, np.arange(len(values[wanted[0]])), "row"), columns, budget)
-    names: list[str] = []
+def read_lerobot(
+    path: Path,
+    budget: Budget,
+    *,
+    observations: Choice = None,
+    actions: Choice = None,
+    rewards: Choice = None,
+    episode: Choice = None,
+    done: Choice = None,
+    episode_length: int | None = None,
+    step: Choice = None,
+    episodes: Names | None = None,
+    task: Names | None = None,
+    image_size: ImageSize = None,
+) -> Demonstrations:
+    """Read only the chosen columns of the chosen episodes. A camera is decoded if `observations` names it.
+
+    `episodes` are the dataset's own numbers, as in ``[3, 7]`` or ``"0:5"``. `task` is an index, a text or a
+    pattern, or a list of them. See `assign_columns` for the rest.
+    """
+    meta, numbers = Metadata(path), None if episodes is None else _numbers(episodes)
+    tables = Tables(meta.files(numbers))
+    cameras = cameras_of(meta, tables)
+    marks = {"episode": episode, "done": done, "episode_length": episode_length, "step": step}
+    columns = choose_columns(meta, tables, list(cameras), observations, actions, rewards=rewards, **marks)
+    cameras = {key: cameras[key] for key in columns.observations if key in cameras}
+    if image_size is not None and not cameras:
+        raise ValueError(f"image_size= shrinks a camera's frames; name a camera of {path} in observations=")
+    ids = next(iter(columns.ids), _EPISODE if tables.shared(_EPISODE) else None)
+    only = _filter(meta, tables, ids, numbers, task)
+    for key in (key for key in cameras if cameras[key] == "image"):
+        next(image_files(key, meta, tables, only), None)  # to fail before the long read
+
+    numeric = [name for name in columns.numeric if name not in cameras]
+    clocks = [name for name in (ids, _FRAME, "timestamp", _TASK) if ids and name and tables.shared(name)]
+    values = tables.read(list(dict.fromkeys([*numeric, *columns.ids, *clocks])), numeric, budget, only)
+    for key in dict.fromkeys([*columns.observations, *columns.actions]):
+        if key not in cameras:
+            values[key] = _as_declared(meta, key, values[key])
+    if ids:
+        _check(meta, values, ids, numbers, task)
+
+    count = len(next(iter(values.values()), ()))
+    sheet = Sheet(path, {**values, _ROW: np.arange(count)} if cameras else values, np.arange(count), "row")
+    if not cameras:
+        demos = to_demonstrations(sheet, columns, budget)
+        return replace(demos, observation_names=_names(meta, columns.observations, values))
+
+    demos = to_demonstrations(sheet, replace(columns, observations=[_ROW]), budget)
+    rows = [each.observations[:, 0].astype(int) for each in demos]
+    parts = {}
     for key in columns.observations:
-        own, width = _declared_names(path, key), values[key][0].size
-        distinct = len(own) == len(set(own) - set(names)) == width > 1
-        names += own if distinct else numbered(key, width)
-    return replace(demos, observation_names=names)
+        if key not in cameras:
+            parts[key] = [sheet.block([key], own) for own in rows]
+            continue
+        camera = Camera(f"{path}: {key}", count, image_size, budget)
+        if cameras[key] == "image":
+            parts[key] = images(camera, image_files(key, meta, tables, only), rows)
+            continue
+        if columns.ids != [_EPISODE] or (_FRAME in values and columns.steps != [_FRAME]):
+            raise ValueError(f"{path}: videos follow {_EPISODE} and {_FRAME}; leave episode= and step= out")
+        shown = [int(values[_EPISODE][own[0]]) for own in rows]
+        if cameras[key] == "video":
+            places = [meta.video(key, number) for number in shown]
+        else:
+            places = [*named_videos(key, meta, tables, only, rows)]
+        parts[key] = videos(camera, places, shown, rows)
+    seen = [
+        dict(zip(parts, own, strict=True)) if len(own) > 1 else own[0]
+        for own in zip(*parts.values(), strict=True)
+    ]
+    return Demonstrations([replace(each, observations=own) for each, own in zip(demos, seen, strict=True)])
 
 
-def _declared_names(path: Path, key: str) -> list[str]:
-    """What ``meta/info.json`` calls the numbers of a feature: in a list, nested lists or a table of lists."""
-
-    def flat(names: Any) -> list[str]:
-        if isinstance(names, dict | list):
-            return [
-                name for part in (names.values() if isinstance(names, dict) else names) for name in flat(part)
-            ]
-        return [names] if isinstance(names, str) else []
-
-    try:
-        return flat(json.loads((path / "meta/info.json").read_bytes())["features"][key]["names"])
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
-        return []  # the numbers are whole without them
-
-
-def _claimed_bytes(metadata: Any, wanted: list[str]) -> int:
-    prefixes = tuple(f"{name}." for name in wanted)
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    chunks = (group.column(i) for group in groups for i in range(group.num_columns))
-    return sum(
-        max(chunk.total_uncompressed_size, chunk.num_values * (4 if chunk.physical_type == "FLOAT" else 8))
-        for chunk in chunks
-        if f"{chunk.path_in_schema}.".startswith(prefixes)
+def _numbers(episodes: Names) -> list[int]:
+    numbers: set[int] = set()
+    spans = (
+        [f"{episodes.start}:{episodes.stop}"] if isinstance(episodes, range) and episodes.step == 1 else None
     )
+    for word in spans or names.split_names(episodes):
+        if not (match := re.fullmatch(r"(?:(\d{0,15}):)?(\d{1,15})", word)):
+            numbers.clear()
+            break
+        last = int(match[2])
+        span = range(last, last + 1) if match[1] is None else range(int(match[1] or 0), last)
+        if len(numbers) + len(span) > MAX_EPISODES:
+            raise ValueError(f"episodes= names more than the limit of {MAX_EPISODES:,} episodes")
+        numbers.update(span)
+    if not numbers:
+        raise ValueError(f"episodes= takes the numbers of episodes, as in 3, [3,7] or 0:5, not {episodes!r}")
+    return sorted(numbers)
 
 
-def _array(arrow: Any, column: Any, name: str, numeric: bool, file: Path) -> np.ndarray:
-    """A column as (rows,), or a column of lists as (rows, width)."""
-    rows = len(column)
-    if isinstance(column, arrow.ExtensionArray):
-        column = column.storage
-    while isinstance(column, arrow.ListArray | arrow.LargeListArray | arrow.FixedSizeListArray):
-        if column.null_count or np.ptp(column.value_lengths().to_numpy()):
+def _filter(
+    meta: Metadata, tables: Tables, ids: str | None, numbers: list[int] | None, task: Names | None
+) -> Filter:
+    """The episodes to read: those among `numbers` with a frame of `task`."""
+    if numbers is None and task is None:
+        return None
+    if ids is None or (task is not None and not tables.shared(_TASK)):
+        raise ValueError(f"{meta.path} has no {_TASK if ids else _EPISODE} column to pick episodes by")
+    only = None if numbers is None else (ids, np.array(numbers))
+    wanted = [ids] if task is None else [ids, _TASK]
+    index = tables.read(wanted, wanted, Budget(), only)
+    if numbers is not None and len(missing := np.setdiff1d(numbers, index[ids])):
+        raise ValueError(
+            f"{meta.path} is missing episode {lerobot_checks.with_files(meta, missing.tolist())}; "
+            "download it, or name others in episodes="
+        )
+    if task is None:
+        return only
+    present = np.unique(index[_TASK]).tolist()
+    texts = [meta.tasks.get(number, "") for number in present]
+    chosen = []
+    for word in map(str, task if isinstance(task, Iterable) and not isinstance(task, str) else [task]):
+        matches = set(names.matching(texts, word))
+        found = [n for n, text in zip(present, texts, strict=True) if str(n) == word or text in matches]
+        if not found:
             raise ValueError(
-                f"{file}: the lists in column {name!r} differ in length; give every row one width"
+                f"{meta.path} has no task {word!r}, only {lerobot_checks.task_names(meta, present)}"
             )
-        column = column.flatten()
-    values = column.to_numpy(zero_copy_only=False)
-    if numeric and (values.dtype.kind not in "biuf" or not len(values)):
-        raise ValueError(f"{file}: column {name!r} does not hold numbers; name columns that do")
-    return values if len(values) == rows else values.reshape(rows, -1)
+        chosen += found
+    return ids, np.unique(index[ids][np.isin(index[_TASK], chosen)])
+
+
+def _check(
+    meta: Metadata, values: Mapping[str, np.ndarray], ids: str, numbers: list[int] | None, task: Names | None
+) -> None:
+    if values[ids].ndim > 1:
+        raise ValueError(f"{meta.path}: column {ids!r} has several values on a row, so it marks no episodes")
+    clocks = {
+        name: column for name, column in values.items() if column.ndim == 1 and column.dtype.kind in "iuf"
+    }
+    rows = pd.Series(values[ids]).groupby(values[ids], sort=False).indices
+    if _FRAME in clocks:
+        rows = {number: own[np.argsort(clocks[_FRAME][own], kind="stable")] for number, own in rows.items()}
+    if ids == _EPISODE:
+        lerobot_checks.check_counts(meta, rows, everything=meta.whole and numbers is None and task is None)
+    if meta.info or _FRAME in clocks or ids == _EPISODE:  # another table's clock may be of any kind
+        lerobot_checks.check_timing(meta, rows, clocks)
+    if _TASK in clocks and task is None:
+        lerobot_checks.check_tasks(meta, rows, clocks[_TASK])
+
+
+def _as_declared(meta: Metadata, key: str, column: np.ndarray) -> np.ndarray:
+    """A column in the type that the metadata declares, unless that would change a value."""
+    feature = meta.features.get(key, {})
+    shape, dtype = feature.get("shape", ()), feature.get("dtype", "")
+    sized = isinstance(shape, list) and all(isinstance(size, int) and size > 0 for size in shape)
+    if sized and len(column) and math.prod(shape) != column[0].size:
+        warnings.warn(
+            f"{meta.path}: {key!r} has a width of {column[0].size}, but its info.json gives the shape "
+            f"{shape}; the files may be of another dataset",
+            stacklevel=2,
+        )
+    if dtype != column.dtype.name and re.fullmatch(r"bool|u?int(8|16|32|64)|float(16|32|64)", str(dtype)):
+        with np.errstate(all="ignore"):
+            if np.array_equal(declared := column.astype(dtype), column, equal_nan=True):
+                return declared
+    return column
+
+
+def _names(meta: Metadata, keys: Sequence[str], values: Mapping[str, np.ndarray]) -> list[str]:
+    """A name for each column of the observation: the metadata's, with the feature's where two share them."""
+    found: list[str] = []
+    for key in keys:
+        own, width = meta.names(key), values[key][0].size
+        if len(own) != len(set(own)) or len(own) != width or (width == 1 and key.endswith(own[0])):
+            own = names.numbered(key, width)
+        found += [f"{key}[{name}]" for name in own] if set(own) & set(found) else own
+    return found

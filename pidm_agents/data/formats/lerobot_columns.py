@@ -1,0 +1,96 @@
+"""Which columns of a LeRobot dataset are its observations, cameras and actions."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from pidm_agents.data.formats import names
+from pidm_agents.data.formats.lerobot_meta import Metadata
+from pidm_agents.data.formats.lerobot_tables import Tables
+from pidm_agents.data.formats.names import Choice
+from pidm_agents.data.formats.sheet import ACTIONS, OBSERVATIONS, Columns, assign_columns
+
+_PADDING = r".*_is_pad(ded|ding)?"
+_ABOUT_ACTIONS = rf"{_PADDING}|.*_masks?([_\[.].*|\d+)?|actions?_((is_)?valid|pad(ded|ding)?|time_?stamps?)"
+
+
+def cameras_of(meta: Metadata, tables: Tables) -> dict[str, str]:
+    """Each camera's storage: ``"video"``, ``"image"`` in the table, or ``"path"`` of a video on each row."""
+    cameras = {}
+    for name, kind in tables.types.items():
+        fields = {kind.field(i).name for i in range(kind.num_fields)}
+        if fields in ({"bytes", "path"}, {"path", "timestamp"}):
+            cameras[name] = "image" if "bytes" in fields else "path"
+    return cameras | {key: "video" for key, each in meta.features.items() if each.get("dtype") == "video"}
+
+
+def choose_columns(
+    meta: Metadata,
+    tables: Tables,
+    cameras: Sequence[str],
+    observations: Choice,
+    actions: Choice,
+    **others: Any,
+) -> Columns:
+    """As `assign_columns`, but by the metadata first. The observations may include `cameras`."""
+    numeric = [name for name in _in_order(meta, tables) if name not in cameras]
+    texts = [key for key, feature in meta.features.items() if feature.get("dtype") == "string"]
+
+    def usual(pattern: str, flags: str) -> list[str]:
+        found = names.choose(numeric, None, pattern, "", meta.path)
+        found = [name for name in found if name not in texts and not re.fullmatch(flags, names.plain(name))]
+        return [name for name in found if name in meta.features] or found
+
+    header = [*numeric, *cameras]
+    if actions is None:
+        taken = usual(ACTIONS, _ABOUT_ACTIONS)
+        if "action" in meta.features and "action" in taken and len(taken) > 1:
+            warnings.warn(
+                f"{meta.path} has {names.listed(taken)}, and only 'action' was read, as LeRobot does; "
+                f"choose with actions=action or actions={','.join(taken)}",
+                stacklevel=2,
+            )
+            taken = ["action"]
+        if not (actions := taken or None):
+            header = [name for name in header if not re.fullmatch(ACTIONS, names.plain(name))]
+    if observations is None:
+        acted = names.choose(header, actions, ACTIONS, "actions", meta.path)
+        seen = [name for name in usual(OBSERVATIONS, _PADDING) if name not in acted]
+        if not seen and cameras:
+            raise ValueError(
+                f"{meta.path} has no observation.state, but {names.listed([*cameras, *numeric])}; "
+                f"name what to read, as in observations={cameras[0]}"
+            )
+        observations = seen or None
+    elif observations is not False and observations not in header:
+        # A pattern takes cameras only if it fits nothing else, so that no video is decoded by accident.
+        observations = [
+            found
+            for name in names.split_names(observations)
+            for found in names.matching(numeric, name)
+            or names.matching(cameras, name)
+            or names.matching(cameras, f"*.{name}")
+            or [name]
+        ]
+    columns = assign_columns(header, meta.path, observations=observations, actions=actions, **others)
+    if misused := [name for name in replace(columns, observations=[]).numeric if name in cameras]:
+        raise ValueError(f"{meta.path}: {misused[0]!r} is a camera, so it can only be an observation")
+    return columns
+
+
+def _in_order(meta: Metadata, tables: Tables) -> list[str]:
+    """The columns in the order of the metadata, and else of their names, with the state first.
+
+    In a plain table of single numbers the order of the columns is that of the vector, as in a CSV file.
+    """
+    header, roles = tables.header, f"{OBSERVATIONS}|{ACTIONS}"
+    vectors = any(
+        kind.num_fields for name, kind in tables.types.items() if re.fullmatch(roles, names.plain(name))
+    )
+    if meta.features or vectors or any(name.startswith("observation.") for name in header):
+        header = sorted(header, key=lambda name: (name != "observation.state", names.natural_key(name)))
+    # A declared state or action that the files lack is kept, so that reading it fails by its name.
+    declared = [key for key in meta.features if key in header or re.fullmatch(roles, names.plain(key))]
+    return [*declared, *(name for name in header if name not in declared)]

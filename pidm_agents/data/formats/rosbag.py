@@ -1,0 +1,101 @@
+"""ROS 1 and ROS 2 bags, an episode each. A row takes each column's latest value, and never a later one."""
+
+import math
+from contextlib import closing
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+
+from pidm_agents.data.demonstrations import Demonstrations, Episode
+from pidm_agents.data.files import StrPath
+from pidm_agents.data.formats.limits import Budget
+from pidm_agents.data.formats.names import Choice, Names, listed, natural_key, split_names
+from pidm_agents.data.formats.rosbag_file import Bag
+from pidm_agents.data.formats.rosbag_streams import Stream, collect
+from pidm_agents.data.formats.rosbag_timing import row_times
+from pidm_agents.data.formats.video import ImageSize
+
+_SUFFIXES = (".bag", ".mcap", ".db3")
+
+
+def read_rosbag(
+    path: Path,
+    budget: Budget,
+    *,
+    observations: Choice = None,
+    actions: Choice = None,
+    rate: float | None = None,
+    joints: Names | None = None,
+    max_silence: float | None = None,
+    image_size: ImageSize = None,
+    definitions: StrPath | None = None,
+) -> Demonstrations:
+    """Read a bag, or a folder of bags, at `rate` rows a second.
+
+    `observations` and `actions` are topics, each with an optional path to a field: ``/odom.twist.twist``.
+    `joints` picks and orders the joints, which are otherwise sorted by name. A topic that is silent for over
+    `max_silence` seconds is warned of. `definitions` has the ``.msg`` files of types that a bag lacks.
+    """
+    for option, value in {"rate": rate, "max_silence": max_silence}.items():
+        if value is not None and (value is True or not isinstance(value, Real) or not 0 < value < math.inf):
+            raise ValueError(f"{option} must be a positive number, not {value!r}")
+    seen, taken, order = (split_names(names) if names else [] for names in (observations, actions, joints))
+    episodes: list[Episode] = []
+    columns: list[list[str]] = []
+    for file in _bags(path):
+        budget.take_episodes(1, file)
+        with closing(Bag(file, None if definitions is None else Path(definitions).expanduser())) as bag:
+            streams = {name: Stream(bag, name, order) for name in [*seen, *taken]}
+            if not seen or not (taken or actions is False) or rate is None:
+                raise ValueError(
+                    f"{file} holds {bag.contents()}; name its topics and the rows a second, as in "
+                    "observations=/joint_states, actions=/command (or actions=false) and rate=30"
+                )
+            if cameras := [name for name in taken if streams[name].camera]:
+                raise ValueError(f"{file}: {cameras[0]} is a camera, so it can only be an observation")
+            if image_size is not None and not any(stream.camera for stream in streams.values()):
+                raise ValueError("image_size= shrinks a camera's frames; name a camera in observations=")
+            collect(bag, list(streams.values()), order, budget)
+            ticks = row_times(file, list(streams.values()), rate, max_silence, budget)
+            parts = {
+                name: stream.frames(ticks, image_size, budget) if stream.camera else stream.rows(ticks)
+                for name, stream in streams.items()
+            }
+        own = [[column for name in names for column in streams[name].columns] for names in (seen, taken)]
+        if own != (columns := columns or own):
+            odd = sorted({*own[0], *own[1]} ^ {*columns[0], *columns[1]})
+            raise ValueError(
+                f"{file} and {episodes[0].name} differ in the columns {listed(odd)}; pick those that every "
+                "bag has, by their fields or with joints="
+            )
+        if with_camera := any(streams[name].camera for name in seen):
+            observed = {name: parts[name] for name in seen} if len(seen) > 1 else parts[seen[0]]
+        else:
+            observed = np.hstack([parts[name] for name in seen])
+        acted = np.hstack([parts[name] for name in taken]) if taken else None
+        episodes.append(Episode(observed, acted, name=str(file)))
+    return Demonstrations(episodes, observation_names=() if with_camera else columns[0])
+
+
+def _bags(path: Path) -> list[Path]:
+    """`path` if it is a bag, or else the bags in it. A ROS 2 bag is a folder with ``metadata.yaml``."""
+
+    def is_bag(entry: Path) -> bool:
+        return (entry / "metadata.yaml").is_file() if entry.is_dir() else entry.suffix in _SUFFIXES
+
+    if path.is_file() or is_bag(path):
+        return [path]
+    entries = sorted((e for e in path.iterdir() if e.name[0] not in ".~"), key=lambda e: natural_key(e.name))
+    for entry in entries:
+        if entry.is_dir() and not is_bag(entry) and any(map(is_bag, entry.iterdir())):
+            raise ValueError(
+                f"{entry} is missing its metadata.yaml; run `ros2 bag reindex` on it, or move it"
+            )
+        if entry.name.endswith(".bag.active"):
+            raise ValueError(
+                f"{entry} was never closed; run `rosbag reindex` on it and rename it, or move it"
+            )
+    if not (bags := list(filter(is_bag, entries))):
+        raise ValueError(f"{path} holds no ROS bags, but {listed(entry.name for entry in entries)}")
+    return bags
