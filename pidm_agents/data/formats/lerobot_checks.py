@@ -50,7 +50,7 @@ def check_counts(meta: Metadata, rows: Rows, everything: bool) -> None:
     if meta.episodes and (extra := [number for number in rows if number not in meta.episodes]):
         faults.append(f"has {counted(len(extra), 'episode')} that its metadata does not list: {some(extra)}")
     lengths = {n: (len(rows[n]), meta.episodes.get(n, {}).get("length")) for n in rows}
-    wrong = {n: pair for n, pair in lengths.items() if isinstance(pair[1], int) and pair[0] != pair[1]}
+    wrong = {n: (have, said) for n, (have, said) in lengths.items() if isinstance(said, int) and have != said}
     if wrong:
         cause = "frames missing" if any(have < said for have, said in wrong.values()) else "extra frames"
         faults.append(

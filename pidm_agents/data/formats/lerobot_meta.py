@@ -53,7 +53,7 @@ class Metadata:
             with _reading(file, safetensors.SafetensorError):
                 index = safetensors.numpy.load_file(file)
                 return {i: {"length": int(n)} for i, n in enumerate(index["to"] - index["from"])}
-        episodes = {}
+        episodes: dict[int, dict[str, Any]] = {}
         for file in self._present("meta/episodes.jsonl", "meta/episodes/*/[!.]*.parquet"):
             rows = _rows(file)
             with _reading(file):
@@ -63,7 +63,7 @@ class Metadata:
     @cached_property
     def tasks(self) -> dict[int, str]:
         """The text of each ``task_index``. Version 3 keeps it in the index of a pandas table."""
-        tasks = {}
+        tasks: dict[int, str] = {}
         for file in self._present("meta/tasks.jsonl", "meta/tasks.parquet"):
             rows = _rows(file)
             with _reading(file):
@@ -135,7 +135,7 @@ class Metadata:
     def _placed(self, template: str, episode: int, prefix: str, **fields: Any) -> Path | None:
         if not isinstance(pattern := self.info.get(template), str):
             return None
-        chunk = episode // int(self.info.get("chunks_size") or 1000)
+        chunk = episode // (int(self.info.get("chunks_size") or 0) or 1000)
         fields |= {"episode_index": episode, "episode_chunk": chunk}
         if "{file_index" in pattern:
             row = self.episodes.get(episode, {})
@@ -161,17 +161,11 @@ def _rows(file: Path) -> list[dict[str, Any]]:
 
 @contextmanager
 def _reading(file: Path, *errors: type[Exception]) -> Iterator[None]:
+    faults: tuple[type[Exception], ...]
+    faults = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError, *errors)
     try:
         yield
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-        *errors,
-    ) as error:
+    except faults as error:
         if file.is_file():
             refuse_pointer(file)
         raise ValueError(

@@ -99,7 +99,7 @@ class Tables:
                     if not indexed and mapped.read_at(8, max(mapped.size() - 8, 0)) != _END_OF_STREAM:
                         raise OSError("the stream has no end mark")
                     yield (arrow.ipc.open_file if indexed else arrow.ipc.open_stream)(mapped)
-        except (arrow.ArrowException, OSError) as error:
+        except (arrow.ArrowException, OSError, UnicodeDecodeError) as error:
             if not file.exists():
                 raise ValueError(f"{file} is missing; download it again") from error
             refuse_pointer(file)
@@ -114,7 +114,7 @@ class Tables:
         """The row groups of a parquet file that may hold a wanted row."""
 
         def may_hold(group: int, column: str, values: np.ndarray) -> bool:
-            seen = next((chunk.statistics for chunk in self._chunks(file, group, [column])), None)
+            seen: Any = next((chunk.statistics for chunk in self._chunks(file, group, [column])), None)
             known = seen is not None and seen.has_min_max and isinstance(seen.min, int)
             return not known or bool(((seen.min <= values) & (values <= seen.max)).any())
 

@@ -84,8 +84,8 @@ class Fields:
                     yield f"{label}[{key}]", item
                 else:
                     yield from self._numbers(item, path[1:], f"{label}[{key}]", [] if key in names else names)
-        elif dataclasses.is_dataclass(value):
-            kind, every, usual, naming = _layout(type(value))
+        elif hasattr(value, "__msgtype__"):
+            kind, every, usual, naming = _layout(value.__class__)
             if path and path[0] not in every:
                 raise ValueError(f"{label}: {unknown('field', path[0], every)}")
             names = next((own for field in naming if isinstance(own := getattr(value, field), list)), names)

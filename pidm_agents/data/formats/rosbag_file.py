@@ -1,7 +1,7 @@
 """One ROS 1 or ROS 2 bag, opened through `rosbags`: its topics and their messages."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -56,7 +56,7 @@ class Bag:
             )
         return topic, bare[len(topic.lstrip("/")) :]
 
-    def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
+    def messages(self, topics: Collection[str]) -> Generator[tuple[str, int, bytes], None, None]:
         """The topic, the time and the bytes of each message of `topics`."""
         counts = dict.fromkeys(topics, 0)
         connections = [c for topic in counts for c in self.topics[topic].connections]

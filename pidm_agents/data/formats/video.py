@@ -85,7 +85,9 @@ class Camera:
         av = require("av", "video", "reading videos")
         found, reformatter = 0, av.video.reformatter.VideoReformatter()
         try:
-            with av.open(str(file.absolute()), container_options=_CONTAINERS) as container:
+            with av.open(
+                str(file.absolute()), container_options=_CONTAINERS, metadata_errors="ignore"
+            ) as container:
                 decoded = _between(container, *span) if span else container.decode(video=0)
                 for frame in islice(decoded, count):
                     height, width = self._fit(frame.height, frame.width, file)
