@@ -1,9 +1,11 @@
 """Demonstrations as the agents see them: each image as the principal components of its pixels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from gymnasium import spaces
 
 from pidm_agents.data import trees
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Part:
-    """One array of an observation that has images, and the columns that stand for it."""
+    """One array of an observation that has several, or images, and the columns that stand for it."""
 
     path: str  # as in `trees.leaves`
     columns: range
@@ -40,7 +42,8 @@ class Encoded:
         """Encode with the agents' default settings. Without a `space`, images are told by their form."""
         known = observation_space_of(demos[0].observations) if space is None else space
         if not any(is_image(part) for _, part in named_parts(known)):
-            return cls(demos, demos, space)
+            flat = isinstance(demos[0].observations, np.ndarray)
+            return cls(demos, demos, space, () if flat else _parts(known, repeat(False)))
         from pidm_agents.preprocess.encoders import Encoder
         from pidm_agents.preprocess.images import ImageFeatures
         from pidm_agents.preprocess.settings import Settings
@@ -51,10 +54,8 @@ class Encoded:
             replace(e, observations=to_rows(features.space, e.observations, f"the observations of {e.name}"))
             for e in features.convert(demos)
         ]
-        parts, start = [], 0
-        for (path, part), image in zip(named_parts(features.space), features.is_image, strict=True):
-            parts.append(Part(path, range(start, start := start + row_width(part)), image))
-        return cls(demos, replace(demos, episodes=episodes), features.space, tuple(parts), features)
+        parts = _parts(features.space, features.is_image)
+        return cls(demos, replace(demos, episodes=episodes), features.space, parts, features)
 
     @property
     def images(self) -> list[Part]:
@@ -66,12 +67,13 @@ class Encoded:
         return [column for part in self.images for column in part.columns[first:]]
 
     def name(self, column: int) -> str:
-        """A column's number and, where there are images, what it stands for."""
+        """A column as its owner knows it: see `column_name`. An image has principal components instead."""
         for part in self.parts:
             if column in part.columns:
-                kind = "principal component" if part.is_image else "column"
-                return f"column {column} ({kind} {column - part.columns[0]} of {part.path or 'the image'})"
-        return f"column {column}"
+                if part.is_image:
+                    return f"principal component {column - part.columns[0]} of {part.path or 'the image'}"
+                return column_name(self.recorded, part.path, column - part.columns[0])
+        return column_name(self.recorded, "", column)
 
     def recorded_column(self, column: int) -> int:
         """The number that `repair.end_at`, which counts pixels, has for a column that is no component."""
@@ -89,6 +91,21 @@ class Encoded:
             for part in self.parts
         )
         return f"The columns are {'; '.join(spans)}."
+
+
+def column_name(demos: Demonstrations, path: str, column: int) -> str:
+    """A column by its number in the recorded array at `path`, and by the log's name for it, if any."""
+    if path:
+        return f"column {column} of {path}"
+    names = demos.observation_names
+    return f"column {column} ({names[column]!r})" if column < len(names) else f"column {column}"
+
+
+def _parts(space: spaces.Space, images: Iterable[bool]) -> tuple[Part, ...]:
+    parts, start = [], 0
+    for (path, part), image in zip(named_parts(space), images, strict=False):
+        parts.append(Part(path, range(start, start := start + row_width(part)), image))
+    return tuple(parts)
 
 
 def named_parts(space: spaces.Space, path: str = "") -> Iterator[tuple[str, Any]]:

@@ -8,15 +8,21 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from scipy.ndimage import median_filter
 
 from pidm_agents.analysis.action_timing import likely_shift, likely_shift_by_flow
 from pidm_agents.analysis.bad_frames import freezes, wrong_ranges
+from pidm_agents.analysis.copied_actions import copied_actions
+from pidm_agents.analysis.discontinuities import discontinuities
 from pidm_agents.analysis.encoded import Encoded
+from pidm_agents.analysis.endings import other_endings
+from pidm_agents.analysis.findings import Fault, Repair, named, to_leave_out
 from pidm_agents.analysis.forecast import Forecast, forecast
 from pidm_agents.analysis.landmarks import Landmarks, find_landmarks
+from pidm_agents.analysis.motion import Motion
 from pidm_agents.analysis.optical_flow import optical_flow
 from pidm_agents.analysis.outliers import outlying_episodes
+from pidm_agents.analysis.rates import mixed_rates
+from pidm_agents.analysis.spikes import spikes
 from pidm_agents.analysis.transitions import TooLittleDataError, Transitions, tabulate
 from pidm_agents.base.messages import counted
 from pidm_agents.data.columns import Columns
@@ -25,16 +31,6 @@ from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.inferred import observation_space_of
 from pidm_agents.data.repair import idle_steps, shift_actions
 from pidm_agents.data.spaces import categories, parts, to_rows
-
-
-@dataclass(frozen=True)
-class Fault:
-    """One thing that is wrong. `episodes` are the numbers of those affected; empty means all."""
-
-    kind: str  # shifted, idle, overrun, out-of-range, frozen, spike, outlier or duplicate
-    problem: str
-    fix: str
-    episodes: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -60,10 +56,28 @@ def check_demos(
 
     Ranges are checked against the spaces given. `points` and `angles` are the agents' settings.
     """
-    checkup = _examine(demos, observation_space, action_space, match_on)
-    landmarks = find_landmarks(demos, observation_space, action_space, match_on, points, angles)
-    foreseen = checkup.forecast and replace(checkup.forecast, relative=landmarks.design == "relative")
-    return replace(checkup, forecast=foreseen, landmarks=landmarks)
+    faults, notes, encoded = _examine(demos, observation_space, action_space, match_on)
+    landmarks, foreseen = (
+        find_landmarks(demos, observation_space, action_space, match_on, points, angles),
+        None,
+    )
+    try:
+        if encoded is not None:
+            foreseen = forecast(encoded[0], None, encoded[1], match_on)
+            foreseen = replace(foreseen, relative=landmarks.design == "relative")
+    except TooLittleDataError as error:
+        notes.append(f"There is no forecast: {error}.")
+    return Checkup(faults, foreseen, notes, landmarks)
+
+
+def find_faults(
+    demos: Demonstrations,
+    observation_space: spaces.Space | None = None,
+    action_space: spaces.Space | None = None,
+    match_on: Sequence[int] | None = None,
+) -> list[Fault]:
+    """The faults of `check_demos` alone, which is much quicker."""
+    return _examine(demos, observation_space, action_space, match_on)[0]
 
 
 def _examine(
@@ -71,7 +85,8 @@ def _examine(
     observation_space: spaces.Space | None,
     action_space: spaces.Space | None,
     match_on: Sequence[int] | None,
-) -> Checkup:
+) -> tuple[list[Fault], list[str], tuple[Encoded, spaces.Space | None] | None]:
+    """The faults, the notes, and the data and action space from which a forecast can be made, if any."""
     faults, notes = list[Fault](), []
     if observation_space is None or action_space is None:
         notes.append("Without an environment, values were not checked against its bounds.")
@@ -81,7 +96,7 @@ def _examine(
     plain = [*_frozen(demos, space), *_idle_starts(demos), *_duplicates(demos)]
     if pixels := list(_wrong_pixels(demos, space)):
         notes.append("There is no forecast, and most checks were left out, until the pixels are in range.")
-        return Checkup([*pixels, *faults, *plain], None, notes)
+        return [*pixels, *faults, *plain], notes, None
 
     encoded = Encoded.of(demos, observation_space)
     if observation_space is not None and encoded.space is not None:
@@ -93,7 +108,16 @@ def _examine(
         )
         encoded = replace(encoded, space=state_space)
     dataset, state_space, _ = tabulate(encoded.demos, encoded.space, action_space)
-    faults += [*_spikes(dataset, encoded), *_overruns(dataset, state_space, encoded), *plain]
+    faults += [*spikes(dataset, encoded), *_overruns(dataset, state_space, encoded), *plain]
+    endings = []
+    if (motion := Motion.of(demos)) is not None:
+        faults += [
+            *copied_actions(demos, motion),
+            *discontinuities(demos, motion),
+            *mixed_rates(demos, motion),
+        ]
+        endings = list(other_endings(demos, motion))
+    kinds = {fault.kind for fault in faults}
 
     data, shift, flow = None, 0, optical_flow(encoded) if encoded.images else None
     with suppress(TooLittleDataError):  # the forecast reports it
@@ -104,21 +128,21 @@ def _examine(
             shift = likely_shift(data)
         else:  # components change too unevenly with a move to tell its timing
             shift = likely_shift(triples(components=0)) or likely_shift_by_flow(data, flow)
-    if shift:
+    if shift and not kinds & {"copied-state", "mixed-rates"}:  # which both bend the timing
         faults.insert(0, _shifted(shift))
         kept = [i for i, episode in enumerate(demos) if len(episode) > abs(shift)]
         recorded, states = (shift_actions(each[kept], shift) for each in (demos, encoded.demos))
         encoded = replace(encoded, recorded=recorded, demos=states)
         notes.append("The forecast is for the actions once shifted.")
-    for reason, numbers in outlying_episodes(demos, data, flow).items():
-        problem = f"{reason.capitalize()}: {_named(demos, numbers)}."
-        faults.append(
-            Fault("outlier", problem, f"If they are mistakes, {_leave_out(numbers)}", tuple(numbers))
-        )
-    try:
-        return Checkup(faults, forecast(encoded, None, action_space, match_on), notes)
-    except TooLittleDataError as error:
-        return Checkup(faults, None, [*notes, f"There is no forecast: {error}."])
+    if kinds & {"reset", "mixed-rates"}:
+        notes.append("Outliers are not looked for until each episode is one attempt, at one rate.")
+        return [*faults, *endings], notes, (encoded, action_space)
+    outliers = outlying_episodes(demos, data, flow)
+    for reason, numbers in outliers.items():
+        problem = f"{reason.capitalize()}: {named(demos, numbers)}."
+        faults.append(to_leave_out("outlier", problem, "If they are mistakes,", numbers, len(demos)))
+    faults += [fault for fault in endings if list(fault.episodes) not in outliers.values()]
+    return faults, notes, (encoded, action_space)
 
 
 def _shifted(shift: int) -> Fault:
@@ -129,7 +153,8 @@ def _shifted(shift: int) -> Fault:
         else "early, or take that long to have an effect."
     )
     fix = f"Read with --read shift_actions={shift}, added to any shift that you already apply."
-    return Fault("shifted", problem, fix + " If the delay is the machine's own, leave it." * (shift < 0))
+    fix += " If the delay is the machine's own, leave it." * (shift < 0)
+    return Fault("shifted", problem, fix, repair=Repair(shift_actions=shift))
 
 
 def _wrong_pixels(demos: Demonstrations, space: spaces.Space) -> Iterator[Fault]:
@@ -142,7 +167,7 @@ def _wrong_pixels(demos: Demonstrations, space: spaces.Space) -> Iterator[Fault]
 def _frozen(demos: Demonstrations, space: spaces.Space) -> Iterator[Fault]:
     if found := dict(sorted(freezes(demos, space))):
         problem = f"The camera seems to freeze in {counted(len(found), 'episode')}: {found[min(found)]}."
-        yield Fault("frozen", problem, f"If it did, {_leave_out(list(found))}", tuple(found))
+        yield to_leave_out("frozen", problem, "If it did,", found, len(demos))
 
 
 def _idle_starts(demos: Demonstrations) -> Iterator[Fault]:
@@ -154,7 +179,9 @@ def _idle_starts(demos: Demonstrations) -> Iterator[Fault]:
             f"{len(numbers)} of {len(demos)} episodes start idle, for up to {idle.max()} steps, "
             "which teaches an agent to wait for ever."
         )
-        yield Fault("idle", problem, "Read with --read trim_idle=true.", tuple(numbers))
+        yield Fault(
+            "idle", problem, "Read with --read trim_idle=true.", tuple(numbers), Repair(trim_idle=True)
+        )
 
 
 def _overruns(dataset: Dataset, space: spaces.Space, encoded: Encoded) -> Iterator[Fault]:
@@ -178,7 +205,8 @@ def _overruns(dataset: Dataset, space: spaces.Space, encoded: Encoded) -> Iterat
                     f"If so, read with --read 'end_at=[{encoded.recorded_column(column)},{extreme!s}]', or "
                     "with the goal's own value."
                 ) + " That option counts pixels among the columns." * bool(encoded.images)
-                yield Fault("overrun", problem, fix, tuple(np.flatnonzero(ended).tolist()))
+                repair = Repair(end_at=(encoded.recorded_column(column), float(str(extreme))))
+                yield Fault("overrun", problem, fix, tuple(np.flatnonzero(ended).tolist()), repair)
 
 
 def _out_of_range(
@@ -213,35 +241,9 @@ def _out_of_range(
         yield Fault("out-of-range", problem, fix, tuple(numbers))
 
 
-def _spikes(dataset: Dataset, encoded: Encoded) -> Iterator[Fault]:
-    """Readings of a step or two that leave their column's usual range by ten times its width."""
-    starts = np.unique(dataset.first)
-    for column in np.delete(np.arange(dataset.observations.shape[1]), encoded.components()).tolist():
-        values = dataset.observations[:, column]
-        steady = median_filter(values, 5, mode="mirror")
-        width = np.ptp(steady)
-        if width and len(rows := np.flatnonzero(np.abs(values - steady) > 10 * width)):
-            numbers = np.unique(starts.searchsorted(dataset.first[rows])).tolist()
-            problem = (
-                f"Observation {encoded.name(column)} jumps far outside its usual {steady.min():g} to "
-                f"{steady.max():g}, first to {values[rows[0]]:g} in episode number {numbers[0]}, "
-                f"step {rows[0] - dataset.first[rows[0]]}."
-            )
-            yield Fault("spike", problem, f"Correct the readings, or {_leave_out(numbers)}", tuple(numbers))
-
-
 def _duplicates(demos: Demonstrations) -> Iterator[Fault]:
     originals: dict[str, int] = {}
     digests = (Demonstrations([episode]).digest() for episode in demos)
     if copies := [i for i, digest in enumerate(digests) if originals.setdefault(digest, i) != i]:
-        problem = f"Exact copies of earlier episodes: {_named(demos, copies)}."
-        yield Fault("duplicate", problem, f"To count each once, {_leave_out(copies)}", tuple(copies))
-
-
-def _named(demos: Demonstrations, numbers: list[int]) -> str:
-    more = f" and {len(numbers) - 3} more" if len(numbers) > 3 else ""
-    return ", ".join(demos[number].name for number in numbers[:3]) + more
-
-
-def _leave_out(numbers: list[int]) -> str:
-    return f"leave out the episodes numbered {', '.join(map(str, numbers))}, counting from 0."
+        problem = f"Exact copies of earlier episodes: {named(demos, copies)}."
+        yield to_leave_out("duplicate", problem, "To count each once,", copies, len(demos))

@@ -12,8 +12,7 @@ from pidm_agents.compat.parts import ReleasedTable
 from pidm_agents.data.columns import Columns, noise_columns, phase_columns
 from pidm_agents.data.dataset import MAX_COLUMNS, Dataset, spread_out
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.data.inferred import look_like_ids
-from pidm_agents.data.repair import flatten
+from pidm_agents.data.inferred import look_like_ids, observation_space_of
 from pidm_agents.data.spaces import categories, row_width
 
 MAX_TRIPLES = 50_000  # of more, a fixed random sample is used
@@ -68,8 +67,8 @@ class Transitions(ReleasedTable):
             raise ValueError(f"match_on names column {outside[0]}, but the columns are 0 to {width - 1}")
         if match_on is not None and (named := set(matched) & set(encoded.components())):
             raise ValueError(
-                f"match_on names {encoded.name(min(named))}; name flags or ids, on which states can agree. "
-                f"{encoded.legend()}"
+                f"match_on names column {min(named)}, {encoded.name(min(named))}; name flags or ids, on "
+                f"which states can agree. {encoded.legend()}"
             )
         rows = np.flatnonzero(dataset.acted & dataset.has_future)
         if not len(rows):
@@ -121,12 +120,11 @@ def tabulate(
 ) -> tuple[Dataset, spaces.Space, spaces.Space]:
     """`demos` as a dataset, and its two spaces.
 
-    Without a space, observations are unbounded numbers, and actions are ids if stored as a few integers.
+    Without a space, observations are unbounded numbers, in the agents' order of a dict's keys, and actions
+    are ids if stored as a few integers.
     """
     if observation_space is None:
-        if not isinstance(demos[0].observations, np.ndarray):
-            demos = flatten(demos)
-        observation_space = spaces.Box(-np.inf, np.inf, demos[0].observations.shape[1:] or (1,))
+        observation_space = observation_space_of(demos[0].observations)
     if (width := row_width(observation_space)) > MAX_COLUMNS:
         raise ValueError(
             f"observations have {width} numbers and the limit is {MAX_COLUMNS}; if they are images, give "

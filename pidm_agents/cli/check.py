@@ -8,6 +8,7 @@ import typer
 from pidm_agents.base.messages import unknown
 from pidm_agents.cli.options import EnvArgs, JsonFlag, emit, parse_pairs
 from pidm_agents.cli.reading import ReadOptions
+from pidm_agents.cli.repairing import repair_command
 from pidm_agents.cli.studying import DemosArgument, MatchOn, OptionalEnv, read_study
 
 SETTINGS = ("points", "angles")
@@ -37,11 +38,15 @@ def check(
     study = read_study(source, read, env_id, env_args, match_on)
     demos = study.demos
     checkup = check_demos(demos, study.observation_space, study.action_space, study.match_on, **given)
-    result = {"episodes": len(demos), "steps": demos.steps, **asdict(checkup)}
+    repairs = [fault.repair for fault in checkup.faults]
+    command = repair_command(repairs, len(demos), source, study.published, read or [])
+    result = {"episodes": len(demos), "steps": demos.steps, **asdict(checkup), "command": command}
     lines = [
         f"Episodes: {len(demos):,}. Steps: {demos.steps:,}. Faults found: {len(checkup.faults) or 'none'}."
     ]
     lines += [f"- {fault.problem}\n  {fault.fix}" for fault in checkup.faults]
+    if command:
+        lines.append(f"To write a repaired copy, which you should check in turn:\n  {command}")
     lines.append(str(checkup.landmarks))
     if checkup.forecast is not None:
         result["forecast"]["pays"] = checkup.forecast.pays

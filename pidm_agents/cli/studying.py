@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pidm_agents.cli.options import parse_pairs
-from pidm_agents.cli.reading import read_demos
+from pidm_agents.cli.reading import published_for, read_demos
 
 if TYPE_CHECKING:
     import numpy as np
@@ -33,7 +33,7 @@ MatchOn = Annotated[
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """All but `demos` and `match_on` are `None` without an environment."""
+    """The spaces, the position and the picture are `None` without an environment."""
 
     demos: "Demonstrations"
     match_on: tuple[int, ...] | None  # `None` leaves the phases to be found
@@ -41,6 +41,7 @@ class Study:
     action_space: "Space | None" = None
     position_columns: tuple[int, int] | None = None
     picture: "np.ndarray | None" = None
+    published: str | None = None  # the set's name, where the source is a published one
 
 
 def read_study(
@@ -56,7 +57,7 @@ def read_study(
     if env_id is None:
         if env_args:
             raise ValueError("--env-arg needs --env")
-        return Study(read_demos(source, read), tuple(match_on or ()) or None)
+        return Study(read_demos(source, read), tuple(match_on or ()) or None, published=published_for(source))
     with make_env(env_id, **parse_pairs(env_args)) as env:
         task, base = Task.of(env), env.unwrapped
         demos = read_demos(source, read, task.name or env_id)
@@ -68,4 +69,5 @@ def read_study(
             task.action_space,
             getattr(base, "position_columns", None),
             base.draw_map() if hasattr(base, "draw_map") else None,
+            published_for(source, task.name or env_id),
         )

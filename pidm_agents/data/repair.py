@@ -1,7 +1,8 @@
 """Corrections for common faults of recordings. Each returns new `Demonstrations`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -150,3 +151,59 @@ def end_at(demos: Demonstrations, column: int, value: float) -> Demonstrations:
         steps = int((side != side[0]).argmax()) if side[0] else 0
         episodes.append(replace(_part(episode, steps), terminated=True) if steps else episode)
     return replace(demos, episodes=episodes)
+
+
+def split_episodes(demos: Demonstrations, starts: Mapping[int, Sequence[int]]) -> Demonstrations:
+    """Start a new episode at each of the steps that `starts` lists for an episode's number.
+
+    The action before such a step is kept, without an outcome. A piece without a step is dropped.
+    """
+    _check_numbers(demos, starts)
+    episodes = []
+    for number, episode in enumerate(demos):
+        count, own = trees.length(episode.observations), sorted(set(starts.get(number, ())))
+        if own and not 0 < own[0] <= own[-1] < count:
+            raise ValueError(f"{episode.name} can be split at steps 1 to {count - 1}, not at {own}")
+        for start, stop in pairwise([0, *own, count]) if own else ():
+            if min(stop - (episode.actions is None), len(episode)) > start:
+                rewards = None if episode.rewards is None else episode.rewards[start:stop]
+                episodes.append(
+                    Episode(
+                        trees.take(episode.observations, slice(start, stop)),
+                        None if episode.actions is None else episode.actions[start:stop],
+                        rewards,
+                        episode.terminated and stop >= len(episode),
+                        f"{episode.name} from step {start}",
+                    )
+                )
+        episodes += [] if own else [episode]
+    return replace(demos, episodes=episodes)
+
+
+def downsample(demos: Demonstrations, factor: int, numbers: Iterable[int] | None = None) -> Demonstrations:
+    """Keep one row in `factor` of the episodes with these `numbers`, or of all, as a slower logger would have.
+
+    Rewards are summed. That suits actions that hold until the next, such as targets, speeds and forces, but
+    not displacements, which would have to be summed too.
+    """
+    if not isinstance(factor, int | np.integer) or factor < 1:
+        raise ValueError(f"downsampling takes a whole factor, such as 2, not {factor!r}")
+    episodes = list(demos)
+    for number in _check_numbers(demos, range(len(demos)) if numbers is None else numbers):
+        episode = episodes[number]
+        if len(episode) < factor:
+            raise ValueError(f"{episode.name} has {len(episode)} steps, too few for one in {factor}; drop it")
+        rewards = episode.rewards
+        episodes[number] = replace(
+            episode,
+            observations=trees.take(episode.observations, slice(None, None, factor)),
+            actions=None if episode.actions is None else episode.actions[::factor],
+            rewards=None if rewards is None else np.add.reduceat(rewards, range(0, len(rewards), factor)),
+        )
+    return replace(demos, episodes=episodes)
+
+
+def _check_numbers(demos: Demonstrations, numbers: Iterable[int]) -> set[int]:
+    if outside := (chosen := set(numbers)) - set(range(len(demos))):
+        raise ValueError(f"there is no episode {min(outside)}; they are numbered 0 to {len(demos) - 1}")
+    return chosen

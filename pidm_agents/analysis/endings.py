@@ -1,0 +1,113 @@
+"""Episodes that end elsewhere than most, as failed attempts do."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from pidm_agents.analysis.findings import Fault, named, to_leave_out
+from pidm_agents.analysis.motion import Motion
+from pidm_agents.data.demonstrations import Demonstrations
+
+FAR = 0.15  # of the way that a column usually travels in an episode
+CHANCE = 0.01  # the most that luck alone may give a finding
+
+
+def other_endings(demos: Demonstrations, motion: Motion) -> Iterator[Fault]:
+    """Where over half the episodes end at one value of a column, those that end far from it, beyond a gap.
+
+    Episodes whose first observation already sets them apart had another goal.
+    """
+    count, firsts, lasts = len(demos), np.unique(motion.dataset.first), np.unique(motion.dataset.last)
+    ways = np.median(
+        [np.ptp(own.cumsum(axis=0), axis=0) for own in np.split(motion.steps, firsts[1:])], axis=0
+    )
+    if count < 4 or not len(columns := np.flatnonzero(motion.travels & (ways > 0))):
+        return
+    offsets = np.column_stack([_offsets(motion, column, lasts) / ways[column] for column in columns.tolist()])
+    spreads = np.median(offsets[lasts], axis=0)
+    away = np.median(offsets[firsts], axis=0) > 0.3
+    # A joint that starts and ends against its stop has no goal there.
+    shared = (spreads < FAR) & (away | (spreads > 0))
+    if not shared.any():
+        return
+    ends, far = offsets[lasts] * shared, np.zeros(count, dtype=bool)
+    # A moderate gap will do in all columns together, which count as two. One column alone needs a wide one.
+    tests = [(ends[:, shared].mean(axis=1), 2.0, min(shared.sum(), 2), 1)]
+    tests += [
+        (own, 6.0, 1, len(columns)) for own in ends[:, shared & away].T if count > 5 or len(columns) <= 2
+    ]
+    for distances, ratio, freedom, tries in tests:
+        if (off := _beyond_a_gap(distances, ratio)).any() and not _foretold(motion.starts, off):
+            luck = (count - off.sum() - 1) * freedom * np.log(2 * np.quantile(distances[~off], 0.75) + 0.002)
+            far |= off & (luck + _log_choices(count, off.sum()) + np.log(count * tries) < np.log(CHANCE))
+    if not 0 < far.sum() < count / 2:
+        return
+    if (shared & away).any():
+        far &= ~_went_on(motion, offsets[:, shared & away], columns[shared & away], far)
+    if far.any() and not _outlasted(demos, far):
+        found = np.flatnonzero(far).tolist()
+        values = motion.dataset.observations[lasts, columns[worst := ends[found[0]].argmax()]]
+        problem = (
+            f"{len(found)} of {count} episodes end elsewhere than the rest: {named(demos, found)}. "
+            f"Most end with {motion.names[columns[worst]]} near {values[ends[:, worst].argmin()]:.3g}, and "
+            f"number {found[0]} at {values[found[0]]:.3g}."
+        )
+        yield to_leave_out("ends-elsewhere", problem, "If they failed,", found, count)
+
+
+def _offsets(motion: Motion, column: int, lasts: np.ndarray) -> np.ndarray:
+    """(N,) each row's distance from the middle of the shortest interval that holds over half the ends."""
+    values, period = motion.dataset.observations[:, column], motion.periods[column]
+    ends, half = np.sort(values[lasts]), len(lasts) // 2
+    ends = np.r_[ends, ends[:half] + period] if period else ends
+    first = (ends[half:] - ends[:-half]).argmin()
+    offsets = values - np.median(ends[first : first + half + 1])
+    return np.abs((offsets + period / 2) % period - period / 2 if period else offsets)
+
+
+def _beyond_a_gap(offsets: np.ndarray, ratio: float) -> np.ndarray:
+    """A mask of those, fewer than half, that lie far out and `ratio` times as far as any other.
+
+    People stray, so one or two need a gap of four times at least.
+    """
+    ordered = np.sort(offsets)[len(offsets) // 2 :]
+    ratios = np.where(np.arange(len(ordered) - 1, 0, -1) > 2, ratio, max(ratio, 4))
+    gaps = ordered[1:] > np.maximum(ratios * ordered[:-1], FAR * (1 + 1 / ratio))
+    return offsets > (ordered[gaps.argmax()] if gaps.any() else np.inf)
+
+
+def _log_choices(count: int, chosen: int) -> float:
+    return math.lgamma(count + 1) - math.lgamma(chosen + 1) - math.lgamma(count - chosen + 1)
+
+
+def _foretold(starts: np.ndarray, off: np.ndarray) -> bool:
+    """Whether a column of the first observations, such as a goal or a cue, tells the `off` episodes apart."""
+    low, high = starts[~off].min(axis=0), starts[~off].max(axis=0)
+    outside = np.maximum(low - starts[off], starts[off] - high).min(axis=0)
+    unlikely = _log_choices(len(off), off.sum()) > np.log((off.sum() + 1) * starts.shape[1] / 0.1)
+    told = outside > (0 if unlikely else 3 * (high - low))
+    return bool((told & (np.ptp(starts, axis=0) > FAR)).any())
+
+
+def _went_on(motion: Motion, offsets: np.ndarray, columns: np.ndarray, far: np.ndarray) -> np.ndarray:
+    """(episodes,) those that reached the common end earlier, and so did the task, unless many then left it.
+
+    If most pass through it on their way, as on a circuit, the task has no end state and all are marked.
+    """
+    dataset, lasts = motion.dataset, np.unique(motion.dataset.last)
+    distances = np.sqrt(np.square(offsets).mean(axis=1))
+    there = distances < np.clip(2 * distances[lasts[~far]].max(), 0.05, FAR)
+    speeds = np.abs(motion.steps[lasts[~far] - 1][:, columns]) / motion.brisk[columns]
+    reached = np.bincount(motion.episodes, there) > 0
+    if np.median(speeds.max(axis=1)) < 0.4:  # the others come to rest there
+        return reached & ((far & reached).sum() < max(3, len(far) / 4))
+    early = np.arange(len(dataset)) - dataset.first < 0.7 * (dataset.last - dataset.first)
+    return reached | ((np.bincount(motion.episodes, there & early)[~far] > 0).mean() > 0.5)
+
+
+def _outlasted(demos: Demonstrations, far: np.ndarray) -> bool:
+    """Whether the `far` episodes are longer and earn more, as where the common end is a way to fail."""
+    lengths = np.array([len(episode) for episode in demos])
+    returns = np.array([np.nan if e.rewards is None else e.rewards.sum(dtype=float) for e in demos])
+    return all(np.median(values[far]) > np.median(values[~far]) for values in (lengths, returns))
