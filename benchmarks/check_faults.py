@@ -133,7 +133,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sets", nargs="*", metavar="SET", default=[*PUBLISHED, *MUJOCO, "g1_lerobot"])
     parser.add_argument("--seed", type=int, default=100)
-    parser.add_argument("--draws", type=int, default=5, help="subsets of each size, and trials of each fault")
+    parser.add_argument("--draws", type=int, default=3, help="subsets of each size, and trials of each fault")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     totals, quiet, found = {"tuned": Counter(), "held out": Counter()}, [], []

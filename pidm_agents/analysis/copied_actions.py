@@ -15,7 +15,7 @@ LEAD = 0.4  # steps: a target that leads the state by less moves no servo. The n
 
 
 def copied_actions(demos: Demonstrations, motion: Motion) -> Iterator[Fault]:
-    """Episodes in which at least half the action's columns equal a column of the state, and do not lead it."""
+    """Episodes in which half the action's columns or more equal one of the state, and do not lead it."""
     dataset, every = motion.dataset, np.arange(len(motion.steps))
     rows = np.flatnonzero(dataset.acted & (every > dataset.first) & dataset.has_future)
     rows = spread_out(rows, max(5000, 50 * len(demos)))

@@ -101,15 +101,16 @@ def _gaps(motion: Motion, resets: np.ndarray) -> np.ndarray:
     excess = (missed * expected).sum(axis=1) / size
     aligned = np.abs(excess) > 0.8 * np.linalg.norm(missed, axis=1)
     # Setting off from rest is no gap, and the step beside a gap only seems to fall short.
-    speeds = np.linalg.norm(motion.steps[:, used] / motion.brisk[used], axis=1)
-    slower = np.minimum(speeds[rows - 1], speeds[rows + 1])
+    moves = motion.steps[:, used] / motion.brisk[used]
+    speeds, turns = np.linalg.norm(moves, axis=1), np.linalg.norm(moves[rows + 1] - moves[rows - 1], axis=1)
+    slower, faster = np.sort([speeds[rows - 1], speeds[rows + 1]], axis=0)
     far = aligned & (slower > 0.1 * used.sum() ** 0.25) & (np.abs(excess) > 0.65 * size)
-    faster = np.maximum(speeds[rows - 1], speeds[rows + 1])
-    steady = (speeds[rows] > 1.5 * faster) & (slower > 0.6 * faster)
+    steady = (speeds[rows] > 1.5 * faster) & (turns < 0.6 * faster)
     far &= np.where(excess > 0, steady | (excess > 4 * SURE), speeds[rows] < 0.6 * slower)
     episodes, found = motion.episodes[rows], np.zeros(len(rows), dtype=bool)
     for level, fewest in ((SURE, 1), (LIKELY, 3)):
         over, short = far & (excess > level), far & (excess < -level)
+        short &= ~np.roll(over, 1) & ~np.roll(over, -1)
         overs, shorts = (np.bincount(episodes, each) for each in (over, short))
         if over.sum() > 2 * short.sum():
             found |= over & (overs - shorts >= fewest)[episodes]

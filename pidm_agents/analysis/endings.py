@@ -19,32 +19,23 @@ def other_endings(demos: Demonstrations, motion: Motion) -> Iterator[Fault]:
     Episodes whose first observation already sets them apart had another goal.
     """
     count, firsts, lasts = len(demos), np.unique(motion.dataset.first), np.unique(motion.dataset.last)
-    ways = np.median(
-        [np.ptp(own.cumsum(axis=0), axis=0) for own in np.split(motion.steps, firsts[1:])], axis=0
-    )
+    paths = (own.cumsum(axis=0) for own in np.split(motion.steps, firsts[1:]))
+    ways = np.median([np.ptp(path, axis=0) for path in paths], axis=0)
     if count < 4 or not len(columns := np.flatnonzero(motion.travels & (ways > 0))):
         return
     offsets = np.column_stack([_offsets(motion, column, lasts) / ways[column] for column in columns.tolist()])
-    spreads = np.median(offsets[lasts], axis=0)
-    away = np.median(offsets[firsts], axis=0) > 0.3
+    spreads, away = np.median(offsets[lasts], axis=0), np.median(offsets[firsts], axis=0) > 0.3
     # A joint that starts and ends against its stop has no goal there.
-    shared = (spreads < FAR) & (away | (spreads > 0))
-    if not shared.any():
+    if not (shared := (spreads < 2 * FAR) & (away | (spreads > 0))).any():
         return
     ends, far = offsets[lasts] * shared, np.zeros(count, dtype=bool)
-    # A moderate gap will do in all columns together, which count as two. One column alone needs a wide one.
-    tests = [(ends[:, shared].mean(axis=1), 2.0, min(shared.sum(), 2), 1)]
-    tests += [
-        (own, 6.0, 1, len(columns)) for own in ends[:, shared & away].T if count > 5 or len(columns) <= 2
-    ]
-    for distances, ratio, freedom, tries in tests:
-        if (off := _beyond_a_gap(distances, ratio)).any() and not _foretold(motion.starts, off):
-            luck = (count - off.sum() - 1) * freedom * np.log(2 * np.quantile(distances[~off], 0.75) + 0.002)
-            far |= off & (luck + _log_choices(count, off.sum()) + np.log(count * tries) < np.log(CHANCE))
+    for off in _candidates(ends[:, shared], away[shared], len(columns)):
+        if off.any() and not _foretold(motion.starts, off):
+            far |= off
     if not 0 < far.sum() < count / 2:
         return
     if (shared & away).any():
-        far &= ~_went_on(motion, offsets[:, shared & away], columns[shared & away], far)
+        far &= ~_went_on(motion, offsets[:, shared & away], far)
     if far.any() and not _outlasted(demos, far):
         found = np.flatnonzero(far).tolist()
         values = motion.dataset.observations[lasts, columns[worst := ends[found[0]].argmax()]]
@@ -66,14 +57,35 @@ def _offsets(motion: Motion, column: int, lasts: np.ndarray) -> np.ndarray:
     return np.abs((offsets + period / 2) % period - period / 2 if period else offsets)
 
 
-def _beyond_a_gap(offsets: np.ndarray, ratio: float) -> np.ndarray:
-    """A mask of those, fewer than half, that lie far out and `ratio` times as far as any other.
+def _candidates(ends: np.ndarray, away: np.ndarray, moving: int) -> Iterator[np.ndarray]:
+    """Masks of episodes that stand out by their `ends`, which are offsets in the columns where most agree.
 
-    People stray, so one or two need a gap of four times at least.
+    `away` marks the columns that start elsewhere. They are some of the `moving` ones that were tried.
+    """
+    count, width = ends.shape
+    if width > 2 or away.any() or width == moving:  # all columns together, the tighter counting more
+        together = np.average(ends, axis=1, weights=1 / (np.median(ends, axis=0) + 0.05))
+        yield _unless_luck(together, 2, min(width, 2 + (width > 5)), 1)  # columns move together, so few count
+    for own, left in zip(ends.T, away, strict=True):
+        if left and (count > 5 or moving <= 2):  # one column, by a wide gap
+            yield _unless_luck(own, 6, 1, moving)
+
+
+def _unless_luck(offsets: np.ndarray, ratio: float, freedom: int, tries: int) -> np.ndarray:
+    """`_beyond_a_gap`, if ends spread evenly in `freedom` dimensions would rarely leave the rest so close."""
+    off, count = _beyond_a_gap(offsets, ratio, FAR * (1 + 1 / ratio)), len(offsets)
+    luck = (count - off.sum() - 1) * freedom * np.log(2 * np.quantile(offsets[~off], 0.75) + 0.002)
+    return off & (luck + _log_choices(count, off.sum()) + np.log(count * tries) < np.log(CHANCE))
+
+
+def _beyond_a_gap(offsets: np.ndarray, ratio: float, least: float) -> np.ndarray:
+    """A mask of those, fewer than half, that exceed `least` and are `ratio` times any other.
+
+    People stray, so one or two need twice that gap.
     """
     ordered = np.sort(offsets)[len(offsets) // 2 :]
-    ratios = np.where(np.arange(len(ordered) - 1, 0, -1) > 2, ratio, max(ratio, 4))
-    gaps = ordered[1:] > np.maximum(ratios * ordered[:-1], FAR * (1 + 1 / ratio))
+    ratios = np.where(np.arange(len(ordered) - 1, 0, -1) > 2, ratio, 2 * ratio)
+    gaps = ordered[1:] > np.maximum(ratios * ordered[:-1], least)
     return offsets > (ordered[gaps.argmax()] if gaps.any() else np.inf)
 
 
@@ -90,7 +102,7 @@ def _foretold(starts: np.ndarray, off: np.ndarray) -> bool:
     return bool((told & (np.ptp(starts, axis=0) > FAR)).any())
 
 
-def _went_on(motion: Motion, offsets: np.ndarray, columns: np.ndarray, far: np.ndarray) -> np.ndarray:
+def _went_on(motion: Motion, offsets: np.ndarray, far: np.ndarray) -> np.ndarray:
     """(episodes,) those that reached the common end earlier, and so did the task, unless many then left it.
 
     If most pass through it on their way, as on a circuit, the task has no end state and all are marked.
@@ -98,9 +110,9 @@ def _went_on(motion: Motion, offsets: np.ndarray, columns: np.ndarray, far: np.n
     dataset, lasts = motion.dataset, np.unique(motion.dataset.last)
     distances = np.sqrt(np.square(offsets).mean(axis=1))
     there = distances < np.clip(2 * distances[lasts[~far]].max(), 0.05, FAR)
-    speeds = np.abs(motion.steps[lasts[~far] - 1][:, columns]) / motion.brisk[columns]
+    shortly_before = lasts - 1 - (lasts - np.unique(dataset.first)) // 6
     reached = np.bincount(motion.episodes, there) > 0
-    if np.median(speeds.max(axis=1)) < 0.4:  # the others come to rest there
+    if there[shortly_before[~far]].mean() > 0.5:  # the others come to rest there
         return reached & ((far & reached).sum() < max(3, len(far) / 4))
     early = np.arange(len(dataset)) - dataset.first < 0.7 * (dataset.last - dataset.first)
     return reached | ((np.bincount(motion.episodes, there & early)[~far] > 0).mean() > 0.5)

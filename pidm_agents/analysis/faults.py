@@ -138,7 +138,10 @@ def _examine(
         notes.append("Outliers are not looked for until each episode is one attempt, at one rate.")
         return [*faults, *endings], notes, (encoded, action_space)
     outliers = outlying_episodes(demos, data, flow)
+    failed = {number for fault in endings for number in fault.episodes}
     for reason, numbers in outliers.items():
+        if set(numbers) < failed:
+            continue
         problem = f"{reason.capitalize()}: {named(demos, numbers)}."
         faults.append(to_leave_out("outlier", problem, "If they are mistakes,", numbers, len(demos)))
     faults += [fault for fault in endings if list(fault.episodes) not in outliers.values()]

@@ -92,7 +92,7 @@ class Motion:
     def expected(
         self, rows: np.ndarray, *more: np.ndarray, pace: np.ndarray | float = 1.0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The steps at `rows`, over their `pace`, and a linear fit of them to the state, the action and `more`.
+        """The steps at `rows` over their `pace`, and their linear fit to the state, action and `more`.
 
         Both are in units of the fit's usual error in each column, so that a column counts as far as it can
         be foretold. The worst steps are left out of the fit.

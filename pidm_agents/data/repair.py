@@ -181,7 +181,7 @@ def split_episodes(demos: Demonstrations, starts: Mapping[int, Sequence[int]]) -
 
 
 def downsample(demos: Demonstrations, factor: int, numbers: Iterable[int] | None = None) -> Demonstrations:
-    """Keep one row in `factor` of the episodes with these `numbers`, or of all, as a slower logger would have.
+    """Keep one row in `factor` of the episodes with these `numbers`, or of all, as a slower logger would.
 
     Rewards are summed. That suits actions that hold until the next, such as targets, speeds and forces, but
     not displacements, which would have to be summed too.

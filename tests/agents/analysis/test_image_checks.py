@@ -148,14 +148,14 @@ def test_faults_of_a_state_beside_an_image_name_its_key(pan):
 
     demos = shown(pan[:4], with_state)
     (fault,) = check_demos(demos).faults
-    assert "column 65 (column 1 of ['state']) stuck at 1.3" in fault.problem
+    assert "column 1 of ['state'] stuck at 1.3" in fault.problem
     column, value = re.search(r"end_at=\[(\d+),(.*?)]", fault.fix).groups()
     ended = end_at(demos, int(column), float(value))
     assert [(e.observations["state"][:, 1] == 1.3).sum() for e in ended] == [1] * 4
 
     space = spaces.Dict(camera=PAN[0], state=spaces.Box(0, 2, (2,)))
     (fault,) = check_demos(ended, space, Pan.action_space).faults
-    assert "column 64 (column 0 of ['state']), which takes 0 to 2" in fault.problem
+    assert "column 0 of ['state'], which takes 0 to 2" in fault.problem
 
 
 def test_what_cannot_be_judged_of_images_is_a_note(pan):
