@@ -118,6 +118,8 @@ def _examine(
         ]
         endings = list(other_endings(demos, motion))
     kinds = {fault.kind for fault in faults}
+    if "overrun" in kinds:  # a column that is stuck spoils the model of a step
+        faults = [fault for fault in faults if fault.kind != "dropped-frames"]
 
     data, shift, flow = None, 0, optical_flow(encoded) if encoded.images else None
     with suppress(TooLittleDataError):  # the forecast reports it
