@@ -68,6 +68,7 @@ def _match(action: np.ndarray, states: np.ndarray, speeds: np.ndarray) -> tuple[
     spread, centred = states.std(axis=0) + 1e-30, states - states.mean(axis=0)
     slopes = centred.T @ action / len(action) / spread**2
     units = UNITS.ravel()[np.abs(np.log(np.abs(slopes)[:, None] / UNITS.ravel() + 1e-30)).argmin(axis=1)]
+    units = np.where(np.abs(slopes / units - 1) < 0.1, units, 1)
     ahead = action[:, None] / units - states
     misfit = np.sqrt(np.square(ahead).mean(axis=0)) / spread
     if misfit[best := int(misfit.argmin())] < 0.3:
