@@ -74,6 +74,11 @@ class DAgger(Agent[DAggerSettings]):
     settings_class = DAggerSettings
     policy: CloningPolicy
     interactive = asks_expert = True
+    expert: Any = None  # a checkpoint holds none
+    _played: tuple[
+        tuple[Demonstrations, list[list[Any]]], ...
+    ] = ()  # each round's episodes, and their labels
+    _batches: Batches | None = None  # the demonstrations and those rounds, as the network reads them
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "paper-context": {**CONTEXT_NETWORK, "updates": 95_000, "first_share": 50 / 95, "round_episodes": 20}
     }
@@ -89,7 +94,22 @@ class DAgger(Agent[DAggerSettings]):
                     demos = collect(first, expert, count, arguments.get("seed", 0))
         self.expert = expert
         super().__init__(env, cast(Demonstrations, demos), **arguments)
-        self._batches: Batches | None = None  # everything labelled so far
+
+    def add_demos(self, more: Demonstrations, *, expert: Any = None, **arguments: Any) -> "DAgger":
+        """As every agent's, and the states that the expert has labelled stay in the data.
+
+        A checkpoint holds neither those nor the `expert`, so a loaded agent needs that and ``env=``.
+        """
+        with self._undone_on_error():
+            self.expert = self.expert if expert is None else expert
+            return super().add_demos(more, **arguments)
+
+    def take_demos(self, demos: Demonstrations) -> None:
+        if self.expert is None:
+            raise ValueError("a checkpoint holds no expert to ask; pass one to add_demos as expert=")
+        with opened_copies(self.env, 1) as (first, *_):
+            as_expert(first, self.expert)
+        self._batches = None
 
     @classmethod
     def check_installed(cls) -> None:
@@ -111,6 +131,8 @@ class DAgger(Agent[DAggerSettings]):
         settings, updates = self.settings, cast(int, self.settings.updates)
         if self._batches is None:
             self._aggregate(dataset)
+            for played in self._played:
+                self._aggregate(self._labelled(*played))
 
         class InMemory(DAggerTrainer):
             def _try_load_demos(trainer) -> None:
@@ -180,16 +202,21 @@ class DAgger(Agent[DAggerSettings]):
             yield from visits
 
     def _label(self, visits: list[_Visit]) -> None:
-        """Add a round to the data: histories of the executed actions, and the expert's labels as targets."""
-
-        def tabulate(actions: str) -> Dataset:
-            name = "an episode that the expert labelled"
-            episodes = [Episode(trees.stack(v.seen), getattr(v, actions), name=name) for v in visits]
-            return self.pipeline.tabulate(Demonstrations(episodes))
-
-        self._aggregate(
-            replace(self.pipeline.with_history(tabulate("executed")), actions=tabulate("labels").actions)
+        """Add a round to the data."""
+        name = "an episode that the expert labelled"
+        executed = Demonstrations(
+            [Episode(trees.stack(v.seen), np.array(v.executed), name=name) for v in visits]
         )
+        self._played += ((executed, [visit.labels for visit in visits]),)
+        self._aggregate(self._labelled(*self._played[-1]))
+
+    def _labelled(self, executed: Demonstrations, labels: list[list[Any]]) -> Dataset:
+        """Histories of the executed actions, with the expert's labels as targets."""
+        labelled = Demonstrations(
+            [replace(e, actions=np.array(own)) for e, own in zip(executed, labels, strict=True)]
+        )
+        seen, told = (self.pipeline.tabulate(demos) for demos in (executed, labelled))
+        return replace(self.pipeline.with_history(seen), actions=told.actions)
 
     def _aggregate(self, dataset: Dataset) -> None:
         states, targets = (part[torch.from_numpy(dataset.acted)] for part in self.policy.read(dataset))

@@ -32,12 +32,13 @@ def export(
         raise FileExistsError(f"{out} exists and is not an ONNX file; give --out another name")
     moved = {"encoder": encoder} if encoder else {}
     result = export_onnx(load_agent(checkpoint, trust_remote_code=trust, **moved), out)
-    inputs, outputs = (
+    inputs, outputs, optional, checks = (
         ", ".join(f"{name} ({', '.join(['batch', *map(str, shape)])})" for name, shape in shapes.items())
-        for shapes in (result.inputs, result.outputs)
+        for shapes in (result.inputs, result.outputs, result.optional_inputs, result.checks)
     )
     text = (
         f"Wrote {out}: {inputs} -> {outputs}\n"
+        f"It also gives {checks}{optional and f', and takes {optional} if you like'}.\n"
         f"On {result.checked} observations, onnxruntime's actions differ from the agent's by at most "
         f"{result.largest_difference:.2g}."
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pidm_agents.cli.options import EnvArgs, JsonFlag, Seed, SetOptions, emit, parse_pairs, show_progress
+from pidm_agents.cli.options import EnvArgs, JsonFlag, SetOptions, emit, parse_pairs, show_progress
 from pidm_agents.cli.reading import ReadOptions, read_demos
 
 if TYPE_CHECKING:
@@ -25,8 +25,9 @@ Trust = Annotated[bool, typer.Option("--trust-remote-code", help="Let an image e
 
 def train(
     name: Annotated[
-        str, typer.Argument(metavar="AGENT", help="A name from `pidm list`, or module:Class.")
-    ] = "pidm",
+        str | None,
+        typer.Argument(metavar="AGENT", help="A name from `pidm list`, or module:Class. By default, pidm."),
+    ] = None,
     env_id: Annotated[
         str | None,
         typer.Option("--env", help="A Gymnasium id, or module:Id. Without it, the data gives the spaces."),
@@ -46,8 +47,20 @@ def train(
     env_args: EnvArgs = None,
     device: Device = "cpu",
     trust: Trust = False,
-    seed: Seed = 0,
+    seed: Annotated[
+        int | None, typer.Option(min=0, help="Seeds all that is random. By default 0, or that of --from.")
+    ] = None,
     as_json: JsonFlag = False,
+    checkpoint: Annotated[
+        Path | None, typer.Option("--from", help="Add --demos to this checkpoint's, and train it anew.")
+    ] = None,
+    old_source: Annotated[
+        str | None, typer.Option("--old-demos", help="What it learned from, if it does not hold that.")
+    ] = None,
+    keep_demos: Annotated[
+        bool | None,
+        typer.Option("--keep-demos/--no-keep-demos", help="Store the demonstrations. By default, to 64 MB."),
+    ] = None,
 ) -> None:
     """Train an agent and save it."""
     from functools import partial
@@ -55,10 +68,40 @@ def train(
     from pidm_agents.core import registry
     from pidm_agents.data.inferred import infer_spaces
     from pidm_agents.data.tasks import make_env, task_of
+    from pidm_agents.io.checkpoint import read_header
 
-    kind, given = registry.agent_class(name), parse_pairs(pairs)
+    given = parse_pairs(pairs)
     if "seed" in given:
         raise ValueError("give the seed with --seed, not with --set")
+    if env_args and env_id is None:
+        raise ValueError("--env-arg needs --env")
+    factory = env_id and partial(make_env, env_id, **parse_pairs(env_args))
+    finish = partial(_learn_and_save, out=out, steps=steps, keep_demos=keep_demos, as_json=as_json)
+    if checkpoint is not None:
+        from pidm_agents.core.agent import load_agent
+
+        if name not in (None, stored := read_header(checkpoint).get("agent")):
+            raise ValueError(f"{checkpoint} holds a {stored!r} agent, not {name}; leave the agent's name out")
+        if source is None:
+            raise ValueError("give --demos: those to add to the checkpoint's")
+        if preset or actions:
+            raise ValueError(
+                "--from keeps the checkpoint's actions and settings; change a setting with --set"
+            )
+        check_replaceable(out)
+        agent = load_agent(checkpoint, device=device, trust_remote_code=trust)
+        if not hasattr(agent, "add_demos"):
+            raise ValueError(f"the agent {stored!r} cannot learn from more demonstrations")
+        agent.seed, task = agent.seed if seed is None else seed, agent.task.name or agent.task.env_id
+        more = read_subset(source, read, task, episodes, agent.seed)
+        agent.add_demos(
+            more, old=read_demos(old_source, read, task) if old_source else None, env=factory, **given
+        )
+        return finish(agent, stored, agent.demonstrations, [f"Added {more} to those of {checkpoint}."])
+    if old_source:
+        raise ValueError("--old-demos needs --from")
+    name, seed = name or "pidm", seed or 0
+    kind = registry.agent_class(name)
     given |= {"preset": preset} if preset else {}
     given |= {"device": device} if device != "cpu" else {}
     given |= {"trust_remote_code": True} if trust else {}
@@ -69,29 +112,44 @@ def train(
     check_replaceable(out)
     notes = []
     demos: Demonstrations | None
-    if env_id is None:
-        if env_args or source is None:
-            raise ValueError("--env-arg needs --env" if env_args else f"{name} needs --env")
+    if not factory:
+        if source is None:
+            raise ValueError(f"{name} needs --env")
         demos = read_subset(source, read, None, episodes, seed)
         seen, acted = infer_spaces(demos, actions)
         agent = kind(None, demos, seed=seed, observation_space=seen, action_space=acted, **given)
         notes.append(f"With no environment, the actions were taken to be {acted}.")
         if is_dataclass(getattr(agent, "task", None)):
             agent.task = replace(agent.task, env_id=demos.env_id, name=demos.task)
+            agent.inferred_actions = True
     else:
         if actions:
             raise ValueError("the environment says what its actions are; leave out --actions")
-        factory = partial(make_env, env_id, **parse_pairs(env_args))
         env = factory()
         demos = read_subset(source, read, task_of(env) or env_id, episodes, seed) if source else None
         agent = kind(factory if getattr(kind, "interactive", False) else env, demos, seed=seed, **given)
+    return finish(agent, name, demos, notes)
+
+
+def _learn_and_save(
+    agent: Any,
+    name: Any,
+    demos: "Demonstrations | None",
+    notes: list[str],
+    *,
+    out: Path,
+    steps: int | None,
+    keep_demos: bool | None,
+    as_json: bool,
+) -> None:
+    stores = keep_demos is not None and hasattr(agent, "add_demos")
     if points := getattr(getattr(agent, "pipeline", None), "points", ()):
         notes.append(f"The points are {'; '.join(map(str, points))}, the hand first.")
     began = time.perf_counter()
     learning: dict[str, Any] = {"total_timesteps": steps, "progress_bar": show_progress(as_json)}
     agent.learn(**{key: value for key, value in learning.items() if value})
     seconds = time.perf_counter() - began
-    agent.save(out)
+    agent.save(out, **{"demos": keep_demos} if stores else {})
     settings = getattr(agent, "settings", None)
     result = {"agent": name, "path": out, "episodes": len(demos or ()), "seconds": seconds, "notes": notes}
     result["settings"] = asdict(settings) if is_dataclass(settings) else None  # type: ignore[arg-type]

@@ -1,9 +1,9 @@
 """`Actor`: a policy behind Stable-Baselines3's ``predict``, however it came by that policy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,14 @@ import torch
 
 from pidm_agents.base.seeding import derive
 from pidm_agents.core import registry
+from pidm_agents.core.guard import Guard
 from pidm_agents.core.policy import Policy, State
 from pidm_agents.data.files import StrPath
+from pidm_agents.data.spaces import row_width
 from pidm_agents.data.tasks import Task
 from pidm_agents.io.border import Arrays, Border, Carried
 from pidm_agents.io.checkpoint import write_checkpoint
+from pidm_agents.io.ranges import NOVELTY_BATCH, Ranges, report_novelty
 
 
 class Actor:
@@ -31,32 +34,64 @@ class Actor:
         self.seed, self.device = int(seed), _device(device)
         self.num_timesteps, self.learned = 0, False
 
+    @cached_property
+    def guard(self) -> Guard:
+        """The limits and the measure of novelty. An actor without demonstrations goes by its spaces."""
+        return Guard(self.task, self.observation_space).to(self.device)
+
+    def _set_guard(self, guard: Guard) -> None:
+        self.guard = guard.to(self.device)
+        self.border.ranges = Ranges(guard.ranges(), row_width(self.observation_space))
+
     def predict(
         self,
         observation: Any,
         state: Carried = None,
         episode_start: np.ndarray | None = None,
         deterministic: bool = True,
+        action_masks: Any = None,
     ) -> tuple[np.ndarray, Carried]:
         """The action for one observation or a batch, and the `state` to pass to the next call.
 
         `episode_start` marks the rows that start anew. `state` is `None` for a policy without memory.
-        With a history its last array is the chosen actions: if you execute others, put those there.
-        With ``deterministic=False``, discrete actions are sampled.
+        With a history or ``max_change`` its last array is the chosen actions: if you execute others, put
+        those there. With ``deterministic=False``, discrete actions are sampled. `action_masks` has a flag for
+        each discrete action, as in sb3-contrib, and only those that are True are chosen.
         """
         self.check_learned("predict")
         step = self._step if deterministic else partial(self._step, rng=self._rng)
         with self.inference() if self.policy.training else torch.inference_mode():
-            return self.border.predict(self._initial_state, step, observation, state, episode_start)
+            return self.border.predict(
+                self._initial_state, step, observation, state, episode_start, action_masks
+            )
+
+    def novelty(self, observation: Any, *, explain: bool = False) -> Any:
+        """How far one observation, or each of a batch, is from the demonstrations. Above 1, it is lost.
+
+        With `explain`, each number becomes an `Explanation`, which names the columns at fault.
+        """
+        self.check_learned("novelty")
+        measure, images = self.guard.novelty, getattr(self.policy, "images", None)
+        if not self.guard.judges:
+            raise ValueError("this agent knows no range of its observations, so it cannot measure novelty")
+        rows, single = self.border.read(observation)
+        with self.inference():
+            seen = torch.from_numpy(rows.copy()).to(self.device)
+            seen = measure.low.expand(0, -1) if not len(seen) else seen if images is None else images(seen)
+            values, faults, nearest = zip(*map(measure, seen.split(NOVELTY_BATCH)), strict=True)
+            origins = measure.origins[torch.cat(nearest)].numpy(force=True) if measure.searches else None
+            novelty, parts = (torch.cat(it).numpy(force=True) for it in (values, faults))
+        return report_novelty(novelty, parts, origins, self.guard.labels() if explain else None, single)
 
     def _initial_state(self, batch: int) -> Arrays:
-        return _arrays(self.policy.initial_state(batch))
+        return _arrays(self.guard.initial_state(self.policy, batch))
 
     def _step(self, rows: np.ndarray, arrays: Arrays, rng: Any = None) -> tuple[np.ndarray, Arrays]:
         seen = torch.from_numpy(rows.copy()).to(self.device)
         state = {name: torch.from_numpy(array).to(self.device) for name, array in arrays.items()}
+        step = self.policy.step if rng is None else lambda *given: self.policy.sample(*given, rng)
         actions, state = (
-            self.policy.step(seen, state) if rng is None else self.policy.sample(seen, state, rng)
+            self.guard.step(self.policy, step, seen, state) if self.guard.acts else step(seen, state)
         )
         return actions.numpy(force=True), _arrays(state)
 
@@ -85,23 +120,29 @@ class Actor:
 
     def save(self, path: StrPath) -> None:
         """Write one checkpoint file. If that fails, a file already at `path` stays whole."""
+        self._write(path, {}, {})
+
+    def _write(self, path: StrPath, fields: Mapping[str, Any], tensors: Mapping[str, torch.Tensor]) -> None:
         self.check_learned("save")
         header = {
             "agent": stored_name(type(self)),
             "task": self.task.to_json(),
-            "settings": {
-                key: value for key, value in asdict(self.settings).items() if key != "tensorboard_log"
-            },
+            "settings": stored_settings(self.settings),
             "seed": self.seed,
             "updates": self.num_timesteps,
             "own_parts": self.own_parts(),
         }
-        write_checkpoint(path, header, self.policy.state_dict())
+        write_checkpoint(path, header | dict(fields), {**self.policy.state_dict(), **tensors})
 
 
 def stored_name(kind: type) -> str:
     """What a file calls an agent of this class."""
     return registry.name_of(kind) or kind.__name__
+
+
+def stored_settings(settings: Any) -> dict[str, Any]:
+    """What a file keeps of them."""
+    return {key: value for key, value in asdict(settings).items() if key != "tensorboard_log"}
 
 
 def _arrays(state: State) -> Arrays:

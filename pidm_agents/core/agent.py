@@ -1,7 +1,10 @@
 """`Agent`: an actor that learns its policy from demonstrations, through the shared pipeline."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import asdict, replace
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import gymnasium as gym
@@ -11,12 +14,18 @@ from pidm_agents.base.seeding import derive
 from pidm_agents.base.settings import build
 from pidm_agents.compat.agent import ReleasedAgent
 from pidm_agents.core import registry
-from pidm_agents.core.actor import Actor, stored_name
+from pidm_agents.core.actor import Actor, stored_name, stored_settings
+from pidm_agents.core.guard import Guard
+from pidm_agents.core.novelty import SEARCHED
 from pidm_agents.core.policy import FeaturePolicy, Policy
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath
+from pidm_agents.data.inferred import infer_spaces
 from pidm_agents.data.tasks import Task, as_vec_env, check_same_task, opened
+from pidm_agents.geometry.syntax import Point
+from pidm_agents.io import stored_demos
+from pidm_agents.io.allocation import WithinFile
 from pidm_agents.io.checkpoint import blaming, check_parts, read_checkpoint, read_header
 from pidm_agents.nn.settings import NetworkSettings, size_for
 from pidm_agents.nn.training import DIVERGED, Monitor, seeded
@@ -28,6 +37,12 @@ from pidm_agents.preprocess.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 A = TypeVar("A", bound="Agent[Any]")
+GUARD = "guard."  # starts the names of its tensors in a checkpoint
+NO_DEMOS = (
+    "its checkpoint holds no demonstrations: version 1 never does, nor one saved with demos=False or with "
+    f"over {stored_demos.MAX_MEGABYTES} MB of them. Pass those that it learned from, as in "
+    "add_demos(more, old=demos) or `pidm train --from CHECKPOINT --old-demos LOG`"
+)
 
 
 class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
@@ -43,7 +58,8 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
     interactive: ClassVar[bool] = False  # whether `learn` steps the environment
     settings: S
     env: Any = None
-    dataset: Dataset | None = None  # what it learns from; a loaded agent has none
+    dataset: Dataset | None = None  # what it learns from; a loaded agent has none until it learns
+    inferred_actions = False  # whether the action space is only the recorded range, so that more may widen it
     logger: Any = None  # Stable-Baselines3's, while its callbacks or TensorBoard need one
 
     def __init__(
@@ -67,13 +83,114 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
         check_demonstrations(demos)
         with opened(env) as made:
             super().__init__(_task(made, demos, observation_space, action_space), seed, device)
-        self.pipeline = Pipeline(self.task, checked, self.device, encoder, trust_remote_code)
-        self.env, self.settings = env, self.pipeline.settings
-        if self.pipeline.images is not None:
-            self.pipeline.images.fit(demos)
+        self.env, self._asked, self._encoder = env, checked, (encoder, trust_remote_code)
+        self.demo_sets: dict[str, stored_demos.Stored] = {"demos": demos}  # by the argument that gave them
+        self._start_from(demos, checked)
+
+    def _start_from(self, demos: Demonstrations, settings: S) -> None:
+        """Make a new pipeline, guard and untrained policy. No object that the agent has is changed."""
+        self.pipeline = pipeline = Pipeline(self.task, settings, self.device, *self._encoder)
+        self.settings, guard = pipeline.settings, Guard(self.task, pipeline.state_space, settings)
+        if pipeline.images is not None:
+            pipeline.images.fit(demos)
         else:
-            self.pipeline.names = demos.observation_names
-        self.dataset = self.prepare(self.tabulate(demos))
+            pipeline.names = demos.observation_names
+        self.dataset = self.prepare(table := self.tabulate(demos))
+        if hasattr(pipeline, "points"):  # a subclass's `prepare` may not have fitted it
+            guard.fit(table, pipeline, self.relative_to())
+        self._set_guard(guard)
+
+    def relative_to(self) -> tuple[Point, ...]:
+        """The points, if the policy goes only by where they are from each other. `novelty` then does too."""
+        return ()
+
+    @property
+    def demonstrations(self) -> Demonstrations | None:
+        """What it learns from, unless it came from a checkpoint that does not hold them."""
+        return stored_demos.unpacked(self.demo_sets["demos"]) if self.demo_sets else None
+
+    def add_demos(
+        self: A, more: Demonstrations, *, old: Demonstrations | None = None, env: Any = None, **settings: Any
+    ) -> A:
+        """Start anew from the demonstrations so far and `more`, and return the agent. Call `learn` next.
+
+        Each setting that was ``"auto"`` is chosen again, and `settings` replace the others. `old` stands for
+        the demonstrations so far, where a checkpoint holds none. A loaded interactive agent needs its `env`.
+        If this fails, the agent is as it was.
+        """
+        check_demonstrations(more, "more")
+        with self._undone_on_error():
+            self.env = self.env if env is None else env
+            self._asked = self.configure(**asdict(self._asked) | settings)
+            sets = self._unpacked(old)
+            for demos in (sets["demos"], more):
+                self._check_belongs(demos, sets["demos"].observation_names or self.guard.names)
+            both = sets["demos"] + more
+            sets["demos"] = replace(both, observation_names=both.observation_names or self.guard.names)
+            if self.inferred_actions:
+                kind = "continuous" if isinstance(self.action_space, gym.spaces.Box) else "discrete"
+                self.task = replace(self.task, action_space=infer_spaces(both, kind)[1])
+            Actor.__init__(self, self.task, self.seed, self.device)
+            vars(self).pop("_plain_border", None)
+            self._relearn(sets, self._asked)
+        return self
+
+    def _unpacked(self, old: Demonstrations | None = None) -> dict[str, Demonstrations]:
+        """The sets of demonstrations, if the agent has all that it needs to learn again."""
+        self.check_installed()
+        if self.interactive and self.env is None:
+            raise ValueError(
+                f"{type(self).__name__} learns by acting; pass its environment to add_demos as env="
+            )
+        sets = {name: stored_demos.unpacked(demos) for name, demos in self.demo_sets.items()}
+        if old is not None:
+            check_demonstrations(old, "old")
+            sets["demos"] = old
+        if not sets:
+            raise ValueError(f"this agent cannot learn more, as {NO_DEMOS}")
+        return sets
+
+    def _check_belongs(self, demos: Demonstrations, names: Any) -> None:
+        if difference := self.task.differs_from(demos.task, demos.env_id):
+            raise ValueError(f"these demonstrations are of {difference}; add only those of the agent's task")
+        if self.env is not None:
+            with opened(self.env) as made:
+                check_same_task(made, demos)
+        for column, (name, instead) in enumerate(zip(names, demos.observation_names, strict=False)):
+            if name != instead and instead in names:
+                raise ValueError(
+                    f"observation column {column} is {instead!r} in {demos[0].name}, but the agent has "
+                    f"{name!r} there; read them in its order, by naming the columns in observations="
+                )
+
+    def _relearn(self, sets: dict[str, Demonstrations], settings: S) -> None:
+        self.demo_sets = dict(sets)
+        self.take_demos(**sets)
+        self._start_from(sets["demos"], settings)
+
+    def take_demos(self, demos: Demonstrations) -> None:
+        """Note the `demo_sets` that the agent is about to start anew from."""
+
+    def _resume(self) -> Dataset:
+        """Give a loaded agent its training set back, and keep its weights."""
+        with self._undone_on_error():
+            learned, self.border = self.policy.state_dict(), copy(self.border)
+            self._relearn(self._unpacked(), self.settings)
+            try:
+                self.policy.load_state_dict(learned)
+            except (KeyError, RuntimeError) as error:
+                raise ValueError("this checkpoint's weights cannot be trained on; use add_demos()") from error
+        return cast(Dataset, self.dataset)
+
+    @contextmanager
+    def _undone_on_error(self) -> Iterator[None]:
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
 
     @classmethod
     def configure(cls, preset: str | None = None, **settings: Any) -> S:
@@ -132,12 +249,9 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
         call goes on from the current weights, with a fresh schedule. `callback` is a Stable-Baselines3
         callback, a function of the agent, or a list of them; returning False stops.
         """
-        if self.dataset is None:
-            raise ValueError(
-                "a checkpoint holds no demonstrations to learn from; build a new agent to train again"
-            )
         if total_timesteps is not None and not (total_timesteps >= 1 and float(total_timesteps).is_integer()):
             raise ValueError(f"total_timesteps must be a whole number, 1 or more, not {total_timesteps!r}")
+        dataset = self._resume() if self.dataset is None else self.dataset
         updates = int(total_timesteps or self.default_timesteps())
         with (
             seeded(derive(self.seed, "train", self.num_timesteps), self.device),
@@ -147,7 +261,7 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
             self.learned = True  # so that a callback may predict
             self.policy.train()
             try:
-                self.fit(self.dataset, monitor)
+                self.fit(dataset, monitor)
             finally:
                 self.policy.eval()
         if not all(weights.isfinite().all() for weights in self.policy.parameters()):
@@ -161,6 +275,28 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
 
     def get_vec_normalize_env(self) -> None:
         """Nothing, for Stable-Baselines3's callbacks: an agent's scaling is inside its policy."""
+
+    def dump_logs(self) -> None:
+        """Write out what the logger holds, for Stable-Baselines3's callbacks."""
+        if self.logger is not None:
+            self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
+            self.logger.dump(self.num_timesteps)
+
+    def save(self, path: StrPath, *, demos: bool | None = None) -> None:
+        """Write one checkpoint file. If that fails, a file already at `path` stays whole.
+
+        It holds the demonstrations, for `add_demos`, unless they are over 64 MB. `demos` overrules that.
+        With False, it also leaves out the states that `novelty` searches.
+        """
+        self.check_learned("save")
+        small = sum(map(stored_demos.megabytes, self.demo_sets.values())) <= stored_demos.MAX_MEGABYTES
+        sets = self.demo_sets if (small if demos is None else demos) else {}
+        tensors = {stored_demos.PREFIX + name: stored_demos.packed(kept) for name, kept in sets.items()}
+        for name, tensor in self.guard.state_dict().items() if self.guard.fitted else ():
+            private = demos is False and name.removeprefix("novelty.") in SEARCHED
+            tensors[GUARD + name] = tensor[:0] if private else tensor
+        fields = {"asked": stored_settings(self._asked), "observation_names": list(self.guard.names)}
+        self._write(path, fields | {"inferred_actions": self.inferred_actions}, tensors)
 
     def own_parts(self) -> dict[str, str]:
         images = self.pipeline.images
@@ -191,7 +327,13 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
         agent, encoder = cls.__new__(cls), parts.pop("encoder", None)
         with blaming(path):
             task, settings = Task.from_json(header["task"]), cls.configure(**header["settings"])
-            seed, updates = int(header["seed"]), int(header["updates"])
+            seed, updates = header["seed"], header["updates"]
+            agent._asked = cls.configure(**header.get("asked", header["settings"]))
+        agent._encoder, agent.inferred_actions = (
+            (encoder, trust_remote_code),
+            header.get("inferred_actions", False),
+        )
+        agent.demo_sets, guarding = (_take(tensors, prefix) for prefix in (stored_demos.PREFIX, GUARD))
         Actor.__init__(agent, task, seed, device)
         agent.pipeline = Pipeline(task, settings, agent.device, encoder, trust_remote_code)
         agent.settings = agent.pipeline.settings
@@ -200,11 +342,21 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
             agent.pipeline.restore(tensors)
         agent.settings = agent.pipeline.settings
         try:
-            agent._build(0)
+            with WithinFile(tensors):
+                agent._build(0)
+        except OverflowError as error:
+            raise ValueError(f"{path} is damaged: {error}; copy or save it again") from error
         except (KeyError, TypeError, RuntimeError) as error:  # of the agent's code, or of odd settings
             raise ValueError(f"cannot build the {name!r} agent of {path}: {error!r}") from error
         with blaming(path):
             agent.policy.load_state_dict(tensors)
+            guard = Guard(task, agent.pipeline.state_space, agent.settings)
+            if guarding:
+                guard.load_state_dict(guarding)
+                guard.fitted, guard.names = True, tuple(header["observation_names"])
+            elif agent.settings.standardize:
+                guard.estimate(agent.pipeline.features)
+            agent._set_guard(guard)
         agent.num_timesteps, agent.learned = updates, True
         if agent.pipeline.images is not None:
             agent.pipeline.images.check_encoder()
@@ -243,6 +395,11 @@ def check_demonstrations(demos: Any, argument: str = "demos") -> None:
             f"{argument} must be Demonstrations, not {type(demos).__name__}; get them from load_demos(path), "
             "collect(env), Demonstrations.from_arrays(...), or a slice such as demos[:1]"
         )
+
+
+def _take(tensors: dict[str, torch.Tensor], prefix: str) -> dict[str, Any]:
+    """Remove the tensors whose names have `prefix`, and give them by the rest of their names."""
+    return {name.removeprefix(prefix): tensors.pop(name) for name in list(tensors) if name.startswith(prefix)}
 
 
 def _task(env: Any, demos: Demonstrations, observation_space: Any, action_space: Any) -> Task:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pidm_agents.compat.policy import ReleasedPolicy
 from pidm_agents.data.dataset import Dataset
-from pidm_agents.io.border import LAST_ACTIONS
+from pidm_agents.io.border import ACTION_MASKS, LAST_ACTIONS
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.buffers import BufferModule
 from pidm_agents.preprocess.features import Features
@@ -31,6 +31,7 @@ class Policy(BufferModule):
         """The best (batch, action width) actions, and the next state, which has the same names and shapes.
 
         `observation` is (batch, width) float32: each observation flattened, in its space's order and units.
+        If the caller gave action masks, `state` also has them, as (batch, ids) bool ``action_masks``.
         """
         raise NotImplementedError
 
@@ -89,8 +90,12 @@ class FeaturePolicy(ReleasedPolicy, Policy):
     def _act(
         self, observation: Tensor, state: State, rng: np.random.Generator | None
     ) -> tuple[Tensor, State]:
+        if (masks := state.get(ACTION_MASKS)) is not None:
+            state = {name: part for name, part in state.items() if name != ACTION_MASKS}
         inputs, remembered = self.observe(observation, state)
         outputs, own = self.decide(inputs, state)
+        if masks is not None:  # an action with no vote has the logit -inf, and must still beat a masked one
+            outputs = torch.where(masks, outputs.clamp_min(-1e4), -torch.inf)
         actions = self.actions(outputs) if rng is None else self.actions.sample(outputs, rng)
         actions = actions if self.geometry is None else self.geometry.actions(actions, inputs.rows)
         return actions, own | remembered | ({LAST_ACTIONS: actions.float()} if remembered else {})

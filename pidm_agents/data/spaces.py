@@ -4,6 +4,7 @@ A *row* lists a value's numbers in the space's order: a `Box` flattened, one id 
 and the parts of a `Dict` or `Tuple` one after another.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from gymnasium import spaces
 from pidm_agents.data.trees import Tree
 
 LEAF_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+MAX_NUMBERS = 2**25  # in one value of a space that a file describes: more than a 4K colour frame
 
 
 def parts(space: spaces.Space) -> Iterator[Any]:
@@ -90,13 +92,19 @@ def to_rows(space: spaces.Space, batch: Tree, what: str) -> np.ndarray:
     return rows
 
 
-def check_ids(rows: np.ndarray, first: np.ndarray, count: np.ndarray, what: str) -> None:
-    """Refuse a value in a discrete column that is not one of its ids. See `categories`."""
+def check_ids(
+    rows: np.ndarray, first: np.ndarray, count: np.ndarray, what: str, columns: np.ndarray | None = None
+) -> None:
+    """Refuse a value in a discrete column that is not one of its ids. See `categories`.
+
+    If `rows` have only some `columns`, these are their numbers.
+    """
     wrong = (count > 0) & ((rows != np.round(rows)) | (rows < first) | (rows >= first + count))
     if wrong.any():
         step, column = np.argwhere(wrong)[0]
+        number = column if columns is None else columns[column]
         raise ValueError(
-            f"{what} hold {rows[step, column]:g} in row {step}, column {column}, but the space allows "
+            f"{what} hold {rows[step, column]:g} in row {step}, column {number}, but the space allows "
             f"only whole numbers from {first[column]} to {first[column] + count[column] - 1}"
         )
 
@@ -136,6 +144,8 @@ def _bound_to_json(bound: np.ndarray) -> list[str]:
 
 def space_from_json(data: Mapping[str, Any]) -> spaces.Space:
     """The inverse of `space_to_json`."""
+    if (claimed := _numbers(data)) > MAX_NUMBERS:
+        raise ValueError(f"a space of {claimed:,} numbers is past the limit of {MAX_NUMBERS:,}")
     match data["type"]:
         case "Dict":
             return spaces.Dict([(key, space_from_json(s)) for key, s in data["spaces"]])
@@ -152,3 +162,11 @@ def space_from_json(data: Mapping[str, Any]) -> spaces.Space:
         case "MultiBinary":
             return spaces.MultiBinary(data["n"])
     raise ValueError(f"unknown kind of space {data['type']!r}")
+
+
+def _numbers(data: Mapping[str, Any]) -> int:
+    """The row width that a description claims, without making its space."""
+    if data["type"] in ("Dict", "Tuple"):
+        return sum(_numbers(part[1] if data["type"] == "Dict" else part) for part in data["spaces"])
+    shape = data["n"] if data["type"] == "MultiBinary" else data.get("shape", ())
+    return math.prod(abs(int(size)) for size in np.ravel(shape))

@@ -1,6 +1,7 @@
 """Holding an exported file to the agent that it came from."""
 
 import copy
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from pidm_agents.data import trees
 from pidm_agents.data.spaces import categories, row_width
 from pidm_agents.export.runtime import OnnxPolicy
 from pidm_agents.io.border import LAST_ACTIONS, in_order
+from pidm_agents.io.ranges import ImpossibleReadingWarning
 from pidm_agents.nn.neighbours import Neighbours
 
 TOLERANCE = 1e-3  # of the spread of the demonstrated actions
@@ -20,13 +22,26 @@ STEPS, IMAGE_STEPS = 32, 6
 
 
 def compare(agent: Actor, exported: OnnxPolicy) -> tuple[int, float]:
+    """`_compare_steps`, and then the file's novelty. Trial observations may be impossible ones."""
+    batches = _probes(agent)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ImpossibleReadingWarning)
+        result = _compare_steps(agent, exported, batches)
+    if agent.guard.judges:
+        ours, theirs = (policy.novelty(batches[0]) for policy in (agent, exported))
+        if not np.allclose(ours, theirs, rtol=0.05, atol=0.05):
+            raise ValueError("under onnxruntime, the novelty differs from the agent's")
+    return result
+
+
+def _compare_steps(agent: Actor, exported: OnnxPolicy, batches: list[Any]) -> tuple[int, float]:
     """How many observations both acted on, and the largest difference. More than rounding is an error.
 
     Both get the agent's state at each step, and one episode of the batch starts anew.
     """
     head, state = getattr(agent.policy, "actions", None), None
     spread = 0 if head is None or head.discrete else head.scale.cpu().numpy()
-    gaps, wrong, batches, names = [], 0, _probes(agent), in_order(agent.policy.initial_state(1))
+    gaps, wrong, names = [], 0, in_order(agent.guard.initial_state(agent.policy, 1))
     for step, batch in enumerate(batches):
         starts = np.arange(BATCH) == step % BATCH
         (ours, after), (theirs, carried) = (

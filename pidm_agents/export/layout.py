@@ -2,10 +2,12 @@
 
 from gymnasium import spaces
 
-from pidm_agents.io.border import LAST_ACTIONS
+from pidm_agents.io.border import LAST_ACTIONS, STEPS
 
-FORMAT, VERSION = "pidm-onnx", 1
-ACTIONS, STEPS = "actions", "steps"
+FORMAT, VERSION = "pidm-onnx", 2
+ACTIONS = "actions"
+NOVELTY, VALID, FAULTS, NEXT_STEPS = "novelty", "valid", "column_novelty", "next_steps"  # since version 2
+CHECKED = "checked"  # an optional input: false skips them, and the holding of the last action
 OPTIONAL = "place"  # this part of a state may be left out at an episode's start
 
 

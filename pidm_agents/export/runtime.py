@@ -9,9 +9,20 @@ import numpy as np
 from gymnasium import spaces
 
 from pidm_agents.data.files import StrPath
+from pidm_agents.data.spaces import row_width
 from pidm_agents.data.tasks import Task
-from pidm_agents.export.layout import ACTIONS, FORMAT, STEPS, VERSION, observation_inputs, state_outputs
-from pidm_agents.io.border import Arrays, Border, Carried
+from pidm_agents.export.layout import (
+    ACTIONS,
+    CHECKED,
+    FAULTS,
+    FORMAT,
+    NOVELTY,
+    VERSION,
+    observation_inputs,
+    state_outputs,
+)
+from pidm_agents.io.border import ACTION_MASKS, LAST_ACTIONS, STEPS, Arrays, Border, Carried
+from pidm_agents.io.ranges import NOVELTY_BATCH, Ranges, report_novelty
 from pidm_envs.extras import require
 
 DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}  # ONNX names the others as NumPy does
@@ -41,6 +52,11 @@ class OnnxPolicy:
         self._initial = {name: np.full_like(part, given.get(name, 0)) for name, part in blank.items()}
         self._carried = state_outputs(list(blank))
         self._outputs = [ACTIONS, *self._carried.values()]
+        self._whole = LAST_ACTIONS in blank and blank[LAST_ACTIONS].dtype == np.int64
+        # `border` checks the inputs, so the file need not.
+        self._unchecked = {CHECKED: np.array(False)} if header["version"] > 1 else {}
+        if header["version"] > 1:
+            self.border.ranges = Ranges(header["ranges"], row_width(self.observation_space))
 
     def predict(
         self,
@@ -48,21 +64,47 @@ class OnnxPolicy:
         state: Carried = None,
         episode_start: np.ndarray | None = None,
         deterministic: bool = True,
+        action_masks: Any = None,
     ) -> tuple[np.ndarray, Carried]:
         """As the agent's own ``predict``, with the same checks and the same `state`. It cannot sample."""
         if not (deterministic or isinstance(self.action_space, spaces.Box)):
             raise ValueError("an exported file gives only the best action; to sample, use load_agent()")
-        return self.border.predict(self._initial_state, self._step, observation, state, episode_start)
+        if action_masks is not None and ACTION_MASKS not in self.header.get("optional_inputs", ()):
+            raise ValueError("this file takes no action_masks: they need discrete actions, and version 2")
+        return self.border.predict(
+            self._initial_state, self._step, observation, state, episode_start, action_masks
+        )
+
+    def novelty(self, observation: Any, *, explain: bool = False) -> Any:
+        """As the agent's own ``novelty``, but it does not know the nearest episode and step."""
+        if not (labels := self.header.get("columns")):
+            raise ValueError(
+                "this file has no novelty: it is of version 1, or its agent knows no range of its "
+                "observations; export the agent again, or one that was trained with this version"
+            )
+        rows, single = self.border.read(observation)
+        found = [(np.empty(0, np.float32), np.empty((0, len(labels))))]
+        for start in range(0, len(rows), NOVELTY_BATCH):
+            part = rows[start : start + NOVELTY_BATCH]
+            found.append(
+                self.session.run([NOVELTY, FAULTS], self._feed(part, self._initial_state(len(part))))
+            )
+        novelty, faults = map(np.concatenate, zip(*found, strict=True))
+        return report_novelty(novelty, faults, None, labels if explain else None, single)
 
     def _initial_state(self, batch: int) -> Arrays:
         return {name: part[None].repeat(batch, axis=0) for name, part in self._initial.items()}
 
-    def _step(self, rows: np.ndarray, state: Arrays) -> tuple[np.ndarray, Arrays]:
-        feed = dict(state)
+    def _feed(self, rows: np.ndarray, feed: Arrays) -> Arrays:
+        if self._whole:
+            feed[LAST_ACTIONS] = feed[LAST_ACTIONS].astype(np.int64)
         for name, columns, shape, dtype in self._parts:
             part = rows[:, columns].reshape(shape)
             feed[name] = part.round().clip(0, 255).astype(dtype) if dtype == np.uint8 else part
-        actions, *carried = self.session.run(self._outputs, feed)
+        return feed
+
+    def _step(self, rows: np.ndarray, state: Arrays) -> tuple[np.ndarray, Arrays]:
+        actions, *carried = self.session.run(self._outputs, self._feed(rows, state | self._unchecked))
         after = dict(zip(self._carried, carried, strict=True))
         return actions, after | {STEPS: state[STEPS] + 1} if STEPS in state else after
 

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from pidm_agents.data.files import StrPath, atomic_write
-from pidm_agents.export.layout import FORMAT, VERSION
+from pidm_agents.export.layout import CHECKED, FORMAT, VERSION
 from pidm_agents.export.runtime import open_onnx
 from pidm_envs.extras import require
 
@@ -20,16 +20,19 @@ class Export:
     outputs: dict[str, tuple[int, ...]]
     checked: int  # observations on which onnxruntime was compared with the agent
     largest_difference: float  # between their actions
+    optional_inputs: dict[str, tuple[int, ...]]  # those that it has beyond `inputs`
+    checks: dict[str, tuple[int, ...]]  # the further outputs, which say whether to trust the actions
 
 
 def export_onnx(agent: Any, path: StrPath) -> Export:
     """Write `agent`'s deterministic policy. `path` is replaced only once onnxruntime gives its actions."""
     from pidm_agents.core.actor import Actor, stored_name
     from pidm_agents.export.check import compare
-    from pidm_agents.export.graph import Graph
 
     onnx = require("onnx", "onnx", "exporting")
     require("onnxruntime", "onnx", "exporting")
+    from pidm_agents.export.graph import Graph
+
     if not isinstance(agent, Actor):
         raise ValueError(f"{type(agent).__name__} has no torch policy to export; give an agent such as PIDM")
     agent.check_learned("export_onnx")
@@ -42,6 +45,9 @@ def export_onnx(agent: Any, path: StrPath) -> Export:
         "agent": stored_name(type(agent)),
         "task": agent.task.to_json(),
         "inputs": list(graph.inputs),
+        "optional_inputs": [*graph.extras, CHECKED],
+        "columns": agent.guard.labels() if agent.guard.judges else None,
+        "ranges": agent.guard.ranges(),
         "initial_state": {name: part[0].tolist() for name, part in graph.state.items() if part.any()},
     }
     try:
@@ -57,10 +63,11 @@ def export_onnx(agent: Any, path: StrPath) -> Export:
         ) from error
     with atomic_write(path) as temporary:
         temporary.write_bytes(content)
-    inputs, outputs = (
-        {name: tuple(x.shape[1:]) for name, x in part.items()} for part in (graph.inputs, graph.outputs)
+    inputs, outputs, extras, checks = (
+        {name: tuple(x.shape[1:]) for name, x in part.items()}
+        for part in (graph.inputs, graph.outputs, graph.extras, graph.checks)
     )
-    return Export(inputs, outputs, checked, difference)
+    return Export(inputs, outputs, checked, difference, extras, checks)
 
 
 def refuse_own_parts(parts: Mapping[str, str]) -> None:

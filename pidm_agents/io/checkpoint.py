@@ -13,6 +13,8 @@ from pidm_agents.io.tensor_file import TensorFormat
 
 CHECKPOINT = TensorFormat("pidm-checkpoint", 2, "`pidm train` or agent.save()")
 MIGRATIONS = {1: from_version_1}  # each gives the next version
+FIELDS = {"agent": str, "task": dict, "settings": dict, "seed": int, "updates": int}
+FIELDS |= {"own_parts": dict, "asked": dict, "observation_names": list, "inferred_actions": bool}
 
 
 def write_checkpoint(path: StrPath, header: Mapping[str, Any], tensors: Mapping[str, torch.Tensor]) -> None:
@@ -25,6 +27,7 @@ def write_checkpoint(path: StrPath, header: Mapping[str, Any], tensors: Mapping[
 def read_checkpoint(path: StrPath) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
     """The header and the tensors, on the CPU, as the current version has them."""
     header, arrays = CHECKPOINT.read(path)
+    _check_fields(path, header)
     for earlier, migrate in MIGRATIONS.items():
         if header["version"] <= earlier:
             header, arrays = migrate(header, arrays)
@@ -33,7 +36,15 @@ def read_checkpoint(path: StrPath) -> tuple[dict[str, Any], dict[str, torch.Tens
 
 def read_header(path: StrPath) -> dict[str, Any]:
     """The header as it was written, without reading the tensors."""
-    return CHECKPOINT.read(path, header_only=True)[0]
+    header = CHECKPOINT.read(path, header_only=True)[0]
+    _check_fields(path, header)
+    return header
+
+
+def _check_fields(path: StrPath, header: Mapping[str, Any]) -> None:
+    for name, kind in FIELDS.items():
+        if type(value := header.get(name, kind())) is not kind or (isinstance(value, int) and value < 0):
+            raise ValueError(f"{path} is damaged: its field {name!r} is {value!r:.60}; copy or save it again")
 
 
 @contextmanager
@@ -41,8 +52,11 @@ def blaming(path: StrPath) -> Iterator[None]:
     """A block that works on a checkpoint's content alone, so that an error in it is the file's fault."""
     try:
         yield
-    except (KeyError, TypeError, RuntimeError) as error:
-        raise ValueError(f"{path} is damaged: its parts do not fit together; train and save anew") from error
+    except (LookupError, TypeError, AttributeError, AssertionError, ArithmeticError, RuntimeError) as error:
+        cause = f"{type(error).__name__}: {' '.join(str(error).split()):.200}"
+        raise ValueError(
+            f"{path} is damaged: its parts do not fit together ({cause}); copy or save it again"
+        ) from error
     except ValueError as error:  # such as a predictor whose package is not installed
         raise ValueError(f"{path} cannot be loaded here: {error}") from error
 

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from pidm_agents.data import frames, trees
 from pidm_agents.data.images import channel_axis, is_image
-from pidm_agents.data.spaces import is_single, parts, to_rows
+from pidm_agents.data.spaces import categories, check_ids, is_single, parts, to_rows
 from pidm_agents.data.trees import Tree
 
 WHAT = "the observations"
@@ -22,6 +22,10 @@ class ObservationReader:
     def __init__(self, space: spaces.Space) -> None:
         self.space, self.images = space, [ImageReader(part) for part in parts(space) if is_image(part)]
         self.plain = space.shape if isinstance(space, spaces.Box) and len(space.shape) == 1 else None
+        self.ids: tuple[np.ndarray, ...] = ()  # the discrete columns, their first ids and their counts
+        if not all(isinstance(part, spaces.Box) for part in parts(space)):
+            first, sizes = categories(space)
+            self.ids = np.flatnonzero(sizes), first[sizes > 0], sizes[sizes > 0]
 
     def __call__(self, observation: Any) -> tuple[np.ndarray, bool]:
         """(N, row width) float32, and whether it was one observation."""
@@ -38,7 +42,11 @@ class ObservationReader:
             observation = trees.stack([observation]) if nested else np.asarray(observation)[None]
         if self.images:
             observation = map_images(lambda i, *named: self.images[i](*named), space, observation, WHAT)
-        return to_rows(space, observation, WHAT), single
+        rows = to_rows(space, observation, WHAT)
+        if self.ids:
+            columns, first, sizes = self.ids
+            check_ids(rows[:, columns], first, sizes, WHAT, columns)
+        return rows, single
 
 
 class ImageReader:
@@ -47,6 +55,7 @@ class ImageReader:
     def __init__(self, space: spaces.Box) -> None:
         self.shape, self.axis = space.shape, channel_axis(space.shape)
         self.white = 1 if (space.high == 1).all() else 255
+        self.of_bytes = space.dtype == np.uint8 and self.white == 255
 
     def __call__(self, batch: Any, what: str) -> np.ndarray:
         """A batch of frames in the space's shape. `what` names it in errors."""
@@ -61,6 +70,11 @@ class ImageReader:
                 raise ValueError(
                     f"{what} hold pixels from {piece.min():g} to {piece.max():g}, but the space has 0 to "
                     f"{self.white}; give them as the environment does"
+                )
+            # A dark frame of bytes has only whole numbers.
+            if self.of_bytes and piece.dtype.kind == "f" and piece.max() <= 1 and (piece % 1).any():
+                raise ValueError(
+                    f"{what} hold pixels from 0 to 1, but the space has bytes from 0 to 255; multiply by 255"
                 )
         if self.axis and (axis := channel_axis(batch.shape[1:])):
             return np.moveaxis(batch, axis, self.axis)

@@ -40,6 +40,10 @@ class Settings(Checked):
     """Positions, the hand's first: ``["0:3", "goal"]`` or ``"0:3; goal"``. ``[]``: none."""
     angles: tuple[int | str, ...] | dict[int | str, float] | Auto = field(default="auto", metadata=SIGNED)
     """Columns that wrap, as ``[4]`` in radians or with their periods, as ``{4: 360}``. ``[]``: none."""
+    max_change: float | tuple[float, ...] | None = positive(None)
+    """The most that an action may change in a step, in its own units: one number, or one for each column."""
+    action_range: Literal["space", "demonstrated"] = "space"
+    """Keep actions inside the action space, or also to the range, or the ids, that were demonstrated."""
 
     def __post_init__(self) -> None:
         for name in ("points", "angles"):

@@ -1,18 +1,19 @@
 import json
 import os
 import pickle
+import zipfile
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import released
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.numpy import save_file
 
 from pidm_agents import BC, PIDM, NearestNeighbor, collect, load_agent
 from pidm_agents.data.tasks import Task
-from pidm_agents.io.checkpoint import read_header
+from pidm_agents.experts import trained
+from pidm_agents.io.checkpoint import CHECKPOINT, read_header
 
 FIXTURES = Path(__file__).parent / "fixtures"
 VERSION_2 = json.loads((FIXTURES / "version2" / "actions.json").read_text())
@@ -26,10 +27,9 @@ def saved(cursor_demos, tmp_path):
 
 
 def rewrite(path, **fields):
-    with safe_open(path, "pt") as file:
-        header = json.loads(file.metadata()["pidm"])
-    tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
-    save_file(tensors, path, {"pidm": json.dumps(header | fields)})
+    """Change the header, and give the file a checksum that fits."""
+    header, tensors = CHECKPOINT.read(path)
+    CHECKPOINT.write(path, header | fields, tensors)
 
 
 @pytest.mark.parametrize("name", ["nearest", "pidm-nearest", "pidm-tracking", "pidm-learned", "bc-history"])
@@ -105,6 +105,84 @@ def test_a_header_that_cannot_be_honoured(saved, fields, message):
         load_agent(saved[1])
 
 
+@pytest.mark.parametrize("field", ["agent", "task", "settings", "seed", "updates", "own_parts", "asked"])
+@pytest.mark.parametrize("value", [None, -1, [[]], {"a": 1}])
+def test_a_malformed_field_is_blamed_on_the_file(saved, field, value):
+    rewrite(saved[1], **{field: value})
+    with pytest.raises(ValueError, match=r"a\.pidm"):
+        load_agent(saved[1])
+
+
+@pytest.mark.parametrize(
+    "claim", [{"hidden": [10**6, 10**6]}, {"hidden": [1] * 20_000}, {"fourier_features": 10**12}], ids=len
+)
+def test_claimed_networks_are_refused_before_they_are_made(saved, claim):
+    rewrite(saved[1], settings=read_header(saved[1])["settings"] | claim)
+    with pytest.raises(ValueError, match="far larger networks than its tensors hold"):
+        load_agent(saved[1])
+
+
+def test_a_claimed_space_is_refused_before_it_is_made(saved):
+    task = read_header(saved[1])["task"]
+    task["observation_space"]["shape"] = [10**6, 10**6]
+    rewrite(saved[1], task=task)
+    with pytest.raises(ValueError, match="1,000,000,000,000 numbers is past the limit"):
+        load_agent(saved[1])
+
+
+@pytest.mark.parametrize("case", ["pidm-learned", "bayes-off-policy"])
+def test_an_altered_file_gives_the_same_agent_or_an_error_that_names_it(case, tmp_path):
+    rng, path, refused = np.random.default_rng(0), tmp_path / "a.pidm", 0
+    (agent := released.untrained(case).learn()).save(path)
+    whole, expected = path.read_bytes(), released.actions(agent, case)
+    header = 8 + int.from_bytes(whole[:8], "little")
+    for trial in range(400):
+        content, place = bytearray(whole), rng.integers(header if trial % 2 else len(whole))
+        match trial % 5:
+            case 0:
+                del content[place:]
+            case 1:
+                content[place:] = bytes(len(whole) - place)
+            case 2:
+                content[place] = rng.choice(list(b'0123456789-"e '))
+            case _:
+                content[place] ^= 1 << rng.integers(8)
+        path.write_bytes(content)
+        try:
+            loaded = load_agent(path)
+        except ValueError as error:
+            assert "a.pidm" in str(error)
+            refused += 1
+        else:
+            assert (released.actions(loaded, case), loaded.task) == (expected, agent.task)
+    assert refused > 350
+
+
+def test_only_version_1_may_lack_a_checksum(saved):
+    header, tensors = CHECKPOINT.read(saved[1])
+    save_file(tensors, saved[1], {"pidm": json.dumps(header)})
+    with pytest.raises(ValueError, match="checksum"):
+        load_agent(saved[1])
+
+
+def test_an_experts_file_has_a_checksum(tmp_path):
+    shipped = Path(trained.__file__).parent / "weights/ant.safetensors"
+    trained.TrainedExpert.load(shipped).save(path := tmp_path / "ant.safetensors")
+    assert trained.TrainedExpert.load(path).task == "ant"
+    path.write_bytes(path.read_bytes()[:-64] + bytes(64))
+    with pytest.raises(ValueError, match="checksum"):
+        trained.TrainedExpert.load(path)
+
+
+def test_a_zip_and_a_pointer_are_called_what_they_are(tmp_path):
+    with zipfile.ZipFile(tmp_path / "ppo.zip", "w") as archive:
+        archive.writestr("policy.pth", "")
+    (tmp_path / "a.pidm").write_text("version https://git-lfs.github.com/spec/v1\n")
+    for name, message in [("ppo.zip", "Stable-Baselines3"), ("a.pidm", "git lfs pull")]:
+        with pytest.raises(ValueError, match=message):
+            load_agent(tmp_path / name)
+
+
 def test_a_failed_save_leaves_the_old_file_whole(saved, monkeypatch):
     agent, path = saved
     before = path.read_bytes()
@@ -122,8 +200,6 @@ def test_each_class_loads_only_its_own(saved):
     assert PIDM.load(saved[1]).num_timesteps == 5
     with pytest.raises(ValueError, match="holds a 'pidm' agent, not a BC"):
         BC.load(saved[1])
-    with pytest.raises(ValueError, match="no demonstrations"):
-        load_agent(saved[1]).learn()
 
 
 def test_the_environments_options_are_kept(tmp_path):

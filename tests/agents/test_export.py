@@ -56,7 +56,9 @@ def assert_same_actions(agent, path, feed=lambda seen: {"observations": seen}, o
         seen = batch(agent.observation_space, count) if observations is None else observations[:count]
         inputs = {name: values.astype(np.float32) for name, values in feed(seen).items()}
         steps = np.arange(count)
-        theirs, *place = session.run(None, inputs | ({"place": steps} if "place" in result.inputs else {}))
+        theirs, *place = session.run(
+            [*result.outputs], inputs | ({"place": steps} if "place" in result.inputs else {})
+        )
         ours, state = agent.predict(seen, (steps,))
         np.testing.assert_array_equal(place, state or [])
         if place:  # without a place, every episode is at its start
@@ -133,7 +135,7 @@ def test_a_history_is_carried_from_call_to_call(tmp_path, kind, taken, settings)
     for step in range(9):
         seen, starts = batch(STATE, 3), np.array([False, step == 5, False])
         carried["steps"][starts] = 0
-        theirs, memory = session.run(None, {"observations": seen, **carried})
+        theirs, memory = session.run(["actions", "next_memory"], {"observations": seen, **carried})
         carried = {"steps": carried["steps"] + 1, "memory": memory, "last_actions": theirs}
         ours, state = agent.predict(seen, state, starts)
         np.testing.assert_allclose(theirs, ours, rtol=1e-3, atol=1e-3)
@@ -152,10 +154,12 @@ def test_the_file_describes_itself(tmp_path):
     export_onnx(trained(seen=NESTED, predictor="time"), tmp_path / "a.onnx")
     session = session_of(tmp_path / "a.onnx")
     header = json.loads(session.get_modelmeta().custom_metadata_map["pidm"])
-    assert (header["format"], header["version"], header["agent"]) == ("pidm-onnx", 1, "pidm")
+    assert (header["format"], header["version"], header["agent"]) == ("pidm-onnx", 2, "pidm")
     assert space_from_json(header["task"]["observation_space"]) == NESTED
     assert space_from_json(header["task"]["action_space"]) == FORCE
-    assert header["inputs"] == [given.name for given in onnx.load(tmp_path / "a.onnx").graph.input]
+    model = onnx.load(tmp_path / "a.onnx")
+    assert header["inputs"] + header["optional_inputs"] == [given.name for given in model.graph.input]
+    assert model.ir_version == onnx.helper.find_min_ir_version_for(model.opset_import) == 8
     assert session.get_outputs()[0].shape == ["batch", 2]
     assert [file.name for file in tmp_path.iterdir()] == ["a.onnx"]
 

@@ -62,7 +62,8 @@ def test_a_released_file_gives_its_actions_and_scores_and_has_todays_names(case,
     np.testing.assert_allclose(released.scores(stored, case), RECORDED[case]["scores"], rtol=1e-3)
     export_onnx(load_agent(FOLDER / f"{case}.pidm"), tmp_path / "a.onnx")
     then, now = (onnx.load(file).graph for file in (FOLDER / f"{case}.onnx", tmp_path / "a.onnx"))
-    assert (list(now.input), list(now.output)) == (list(then.input), list(then.output))
+    assert (now.input[: len(then.input)], now.output[: len(then.output)]) == (then.input[:], then.output[:])
+    assert {given.name for given in now.input[len(then.input) :]} <= {given.name for given in now.initializer}
 
 
 @pytest.mark.parametrize(

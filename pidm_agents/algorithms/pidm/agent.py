@@ -29,6 +29,7 @@ from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.spaces import row_width
 from pidm_agents.geometry.hand import Hand
+from pidm_agents.geometry.syntax import Point
 from pidm_agents.nn.networks import StateEncoder
 from pidm_agents.nn.settings import size_for
 from pidm_agents.nn.training import Adam, Monitor
@@ -170,8 +171,15 @@ class PIDM(Agent[PIDMSettings]):
             demos = demos + predictor_demos.without_actions()
         if idm_demos is not None:
             check_demonstrations(idm_demos, "idm_demos")
-        self.demos, self.idm_demos = demos, idm_demos
+        self.take_demos(demos, idm_demos)
         super().__init__(env, demos, **arguments)
+        self.demo_sets |= {} if idm_demos is None else {"idm_demos": idm_demos}
+
+    def take_demos(self, demos: Demonstrations, idm_demos: Demonstrations | None = None) -> None:
+        self.demos, self.idm_demos = demos, idm_demos
+
+    def relative_to(self) -> tuple[Point, ...]:
+        return self.pipeline.points if self.settings.design == "relative" else ()
 
     def fit(self, dataset: Dataset, monitor: Monitor) -> None:
         policy, both = self.policy, self.idm_dataset

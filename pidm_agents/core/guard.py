@@ -1,0 +1,148 @@
+"""`Guard`: what stands around every policy. It limits the actions, and knows the demonstrations' extent."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from pidm_agents.core.limits import Limits
+from pidm_agents.core.novelty import Novelty
+from pidm_agents.core.policy import Policy, State
+from pidm_agents.data.dataset import Dataset, bounds
+from pidm_agents.data.images import is_image
+from pidm_agents.data.spaces import categories, parts, row_width
+from pidm_agents.data.tasks import Task
+from pidm_agents.geometry.syntax import Layout, Point
+from pidm_agents.io.border import ACTION_MASKS, LAST_ACTIONS, NO_ACTION, STEPS
+from pidm_agents.io.ranges import Label
+from pidm_agents.preprocess.features import Features
+from pidm_agents.preprocess.pipeline import Pipeline
+
+SPREADS = 6  # standard deviations from the mean that count as familiar, where no more is known
+IMPOSSIBLE_SPANS, IMPOSSIBLE_FLOOR = 4, 10.0  # how far outside its range a reading must be for a warning
+
+
+class Guard(nn.Module):
+    """Until it is fitted or loaded, it knows only the spaces. `state_space` has images as components."""
+
+    def __init__(self, task: Task, state_space: spaces.Space, settings: Any = None) -> None:
+        super().__init__()
+        shown = getattr(settings, "action_range", None) == "demonstrated"
+        self.limits = Limits(task.action_space, getattr(settings, "max_change", None), shown)
+        self.acts = self.limits.slows or self.limits.narrows  # whether `step` changes any action
+        self.novelty, self.space, self.fitted = Novelty(), state_space, False
+        self.names: Sequence[str] = ()  # a log's
+        seen, states = list(parts(task.observation_space)), list(parts(state_space))
+        self.is_component = np.repeat(list(map(is_image, seen)), list(map(row_width, states)))
+        # Each column that is not of an image: where it is in a state, and where in an observation.
+        self.readings = np.flatnonzero(~self.is_component)
+        extra = np.cumsum([row_width(a) - row_width(b) for a, b in zip(seen, states, strict=True)])
+        self.columns = self.readings + np.repeat(extra, list(map(row_width, states)))[self.readings]
+        free = [np.full((2, row_width(part)), [[-np.inf], [np.inf]]) for part in states]
+        ends = np.hstack(
+            [bounds(p) if isinstance(p, spaces.Box) else f for p, f in zip(states, free, strict=True)]
+        )
+        bounded = (np.abs(ends) < 1e30).all(axis=0)
+        low, high = np.where(bounded, ends, 0)
+        self.novelty.keep(low=low, high=high, allowance=np.where(high > low, (high - low) / 2, np.inf))
+
+    def fit(self, dataset: Dataset, pipeline: Pipeline[Any], relative_to: Sequence[Point]) -> None:
+        """Learn from what `tabulate` gave. A policy `relative_to` points does not mind where they lie."""
+        own = [point.angle for point in pipeline.points if point.angle]
+        angles = list(dict.fromkeys([*Layout(self.space).angles(pipeline.settings.angles), *own]))
+        self.novelty.fit(
+            dataset,
+            is_id=categories(self.space)[1] > 0,
+            is_component=self.is_component,
+            ignore=pipeline.settings.ignore,
+            angles=angles,
+            points=relative_to,
+        )
+        periods = np.zeros(len(self.is_component))
+        for angle in angles:
+            periods[angle.columns[0]] = angle.period * (angle.kind == "angle")
+        self.limits.fit(dataset, self.readings, self.columns, periods[self.readings])
+        self.names, self.fitted = pipeline.names, True
+
+    def estimate(self, features: Features) -> None:
+        """Go by the means and spreads of standardised `features`, which is all that version 1 kept."""
+        novelty = self.novelty
+        own = (features.source < len(novelty.low)) & ~features.one_hot
+        source, centre, scale = (
+            part[own].cpu() for part in (features.source, features.centre, features.scale)
+        )
+        novelty.low[source], novelty.high[source] = centre - 2 * scale, centre + 2 * scale
+        novelty.allowance[source] = (SPREADS - 2) * scale
+
+    def initial_state(self, policy: Policy, batch: int) -> State:
+        """The policy's, with the last actions if ``max_change`` needs them and no history has them."""
+        state = policy.initial_state(batch)
+        if self.limits.slows and not has_history(state):
+            state = state | {
+                LAST_ACTIONS: self.limits.rest.new_full((batch, len(self.limits.rest)), NO_ACTION)
+            }
+        return state
+
+    def step(
+        self, policy: Policy, step: Callable[..., tuple[Tensor, State]], observation: Tensor, state: State
+    ) -> tuple[Tensor, State]:
+        """A `step` of `policy`, within the limits."""
+        limits, own = self.limits, state
+        if limits.discrete:
+            if limits.narrows:
+                given = state.get(ACTION_MASKS, limits.ids[None])
+                # Where the caller allows no demonstrated action, its masks have the last word.
+                groups = (given & limits.ids).split(categories(limits.space)[1].tolist(), dim=1)
+                stuck = torch.cat([~g.any(dim=1, keepdim=True) & (g | ~g) for g in groups], dim=1)
+                own = state | {ACTION_MASKS: given & (limits.ids | stuck)}
+            return step(observation, own)
+        last, known = last_actions(state, limits.rest)
+        if limits.slows and not has_history(state):
+            own = {name: part for name, part in state.items() if name != LAST_ACTIONS}
+            if (first := policy.initial_state(1).get(LAST_ACTIONS)) is not None:
+                own[LAST_ACTIONS] = torch.where(known, last, first)
+        actions, after = step(observation, own)
+        return limits(actions, observation, last, known), after
+
+    def labels(self) -> list[Label]:
+        """A name for each column of a state, or its number. An image's columns share one."""
+        layout = Layout(self.space, self.names)
+        labels: list[Label] = list(layout.labels or range(layout.width))
+        for name, columns in layout.parts.items():
+            for column in columns if self.is_component[columns[0]] else ():
+                labels[column] = name or "image"
+        return labels
+
+    def ranges(self) -> dict[str, list[Any]]:
+        """What `Ranges` needs, as plain lists."""
+        novelty, labels = self.novelty, self.labels()
+        low, high, allowance = (
+            part.double().numpy(force=True)[self.readings]
+            for part in (novelty.low, novelty.high, novelty.allowance)
+        )
+        spans, size = IMPOSSIBLE_SPANS * (high - low), np.maximum(-low, high)
+        margin = np.maximum(np.max([spans, size, allowance], axis=0), IMPOSSIBLE_FLOOR)
+        found = {"columns": self.columns, "low": low, "high": high, "margin": margin}
+        known = np.isfinite(margin)
+        named = {"labels": [labels[column] for column in self.readings[known]]}
+        return named | {key: values[known].tolist() for key, values in found.items()}
+
+    @property
+    def judges(self) -> bool:
+        """Whether it knows anything to measure novelty by."""
+        return self.novelty.searches or bool(self.novelty.allowance.isfinite().any())
+
+
+def has_history(state: State) -> bool:
+    """Whether `state` counts the steps beside its last actions, which mean nothing at step 0."""
+    return STEPS in state and LAST_ACTIONS in state
+
+
+def last_actions(state: State, like: Tensor) -> tuple[Tensor, Tensor]:
+    """The last action rows, and a mask of those that there were."""
+    last = state.get(LAST_ACTIONS, torch.full_like(like, NO_ACTION)[None])
+    known = last.abs() < -NO_ACTION / 2
+    return last, known & (state[STEPS][:, None] > 0) if has_history(state) else known
