@@ -15,7 +15,7 @@ def tank(episodes, seed=0):
         level = 60 + rng.uniform(-25, 25) * 0.95 ** np.arange(60)
         inflow = rng.uniform(1, 2) + 0.2 * np.sin(np.arange(60) / 9)
         seen.append(np.column_stack([level, inflow, np.ones(60), rng.normal(size=60)]))
-        taken.append(0.5 + (60 - level[:, None]) / 100)
+        taken.append(0.5 + (60 - level[:, None]) / 100 + rng.normal(0, 0.002, (60, 1)))
     return Demonstrations.from_arrays(seen, taken, observation_names=NAMES)
 
 

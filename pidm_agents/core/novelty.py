@@ -176,7 +176,7 @@ class Novelty(BufferModule):
 def _resting_spread(rows: np.ndarray, firsts: np.ndarray, size: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """The least spread of each column that hardly moves in an episode, as an idle joint; 0 for the others.
 
-    It may rest elsewhere next time. Few episodes cannot show how far, so its `size` and all `spans` suggest it.
+    It may rest elsewhere next time. Few episodes cannot show how far, so `size` and all `spans` suggest it.
     """
     moves = np.median(np.maximum.reduceat(rows, firsts) - np.minimum.reduceat(rows, firsts), axis=0)
     guess = np.minimum(size / 5, np.quantile(spans, 0.75) / 4 if len(spans) else 0)

@@ -117,8 +117,8 @@ def _blocks(outcomes: list[Outcome], rule: str, figure: Figure) -> Iterator[Bloc
     others = sum(outcome.step is not None for outcome in outcomes) - len(left)
     yield Text(
         f"Of {counted(len(outcomes), 'episode')}, {len(failed)} failed. Of these, {len(left)} left the "
-        f"demonstrations, and so did {others} of the other {len(outcomes) - len(failed)}. An episode fails if "
-        f"{rule}. It leaves when its novelty stays above 1 for {LASTING} steps, or to its end."
+        f"demonstrations, and so did {others} of the other {len(outcomes) - len(failed)}. An episode fails "
+        f"if {rule}. It leaves when its novelty stays above 1 for {LASTING} steps, or to its end."
     )
     yield Picture("novelty", figure, "Each line is an episode, and a dot is where it left.")
     if failed:

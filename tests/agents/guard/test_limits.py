@@ -90,7 +90,7 @@ def test_a_limit_that_cannot_hold_is_refused(taken, change, message):
 def test_masks_forbid_actions(history, tmp_path):
     masks = np.array([[1, 1, 1, 1, 1, 1, 1], [0, 0, 1, 0, 1, 0, 0]], bool)
     for policy in in_every_form(chooser(history=history), tmp_path):
-        assert policy.predict([[1.0], [1.0]], action_masks=masks)[0].tolist() == [[-1, 2], [1, 1]]
+        assert policy.predict([[-1.0], [-1.0]], action_masks=masks)[0].tolist() == [[-1, 0], [1, 1]]
         assert policy.predict([[1.0], [-1.0]], action_masks=masks[1])[0].tolist() == [[1, 1]] * 2
         for wrong, message in [([1, 1, 1, 0, 0, 0, 0], "every action in row 0, column 1"), ([1, 1], "shape")]:
             with pytest.raises(ValueError, match=message):
@@ -162,7 +162,7 @@ def test_the_file_holds_its_last_action_and_its_state_on_bad_input(case, tmp_pat
     )
     session, good = policy.session, released.demonstrations(released.CASES[case][1])[0].observations[:6]
     names, feed = [output.name for output in session.get_outputs()], policy._initial_state(2)
-    bad, steps = np.float32(good[:2]), []
+    bad, steps = good[:2].copy(), []
     bad[:, 0] = np.nan, -np.inf
     for seen in np.stack([good, [*good[:2], *bad, *good[2:4]]], axis=1):
         steps.append(out := dict(zip(names, session.run(None, feed | {"observations": seen}), strict=True)))

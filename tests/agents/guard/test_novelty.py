@@ -8,10 +8,11 @@ import released
 import tabletop
 from guarded import NAMES, exported, in_every_form, learned, tank
 from gymnasium import spaces
-from toys import Panner, to_origin
+from toys import Cursor, Panner, to_origin
 
 from pidm_agents import PIDM, Demonstrations, NearestNeighbor, collect, evaluate, load_agent, load_onnx
 from pidm_agents.core.novelty import MAX_STATES
+from pidm_agents.io.checkpoint import read_checkpoint, write_checkpoint
 from pidm_agents.io.ranges import ImpossibleReadingWarning
 from pidm_agents.reports.failures import report_failures
 
@@ -97,27 +98,31 @@ def test_many_demonstrations_keep_a_bounded_search():
     assert (agent.novelty(np.vstack(tank(20, seed=1).observations)) <= 1).mean() >= 0.99
 
 
-def test_version_1_judges_each_column_alone_or_says_that_it_cannot():
+def test_version_1_judges_each_column_alone_or_says_that_it_cannot(tmp_path):
     agent, seen = (
         load_agent(released.FOLDER / "pidm-force.pidm"),
         released.demonstrations("force")[0].observations,
     )
     assert (agent.novelty(seen) <= 1).all()
     assert agent.novelty([0, 0, -9999, 0], explain=True)[1:] == ([2], None, None)
+    header, tensors = read_checkpoint(released.FOLDER / "pidm-force.pidm")
+    write_checkpoint(
+        tmp_path / "a.pidm", header | {"settings": header["settings"] | {"standardize": False}}, tensors
+    )
     with pytest.raises(ValueError, match="knows no range"):
-        load_agent(released.FOLDER / "nearest-pixels.pidm").novelty(np.zeros((32, 32, 3), np.uint8))
+        load_agent(tmp_path / "a.pidm").novelty(seen)
     pytest.importorskip("onnxruntime")
     with pytest.raises(ValueError, match="version 1"):
         load_onnx(released.FOLDER / "pidm-force.onnx").novelty(seen)
 
 
 def test_the_report_says_where_failures_leave(tmp_path):
-    class Windy(released.make_env("cursor").unwrapped.__class__):
+    class Windy(Cursor):
         """Blows some episodes away from their tenth step."""
 
         def reset(self, **arguments):
             started, self.steps_taken = super().reset(**arguments), 0
-            self.wind = self.np_random.random() < 0.5
+            self.wind = self.state[0] > 0
             return started
 
         def step(self, action):
