@@ -39,16 +39,16 @@ TASKS = [
     ("PIDM-Multiroom-v0", {}, "multiroom_human", "nearest", 10, 60, lambda r: r.score == 1),
     ("PIDM-FourRoom-v0", {"random_start": True}, "four_room_human", "pidm", 1, 60, lambda r: r.score == 1),
     ("CartPole-v1", {}, "imitation_cartpole", "nearest", 2, 60, lambda r: not r.terminated),
-    ("Pendulum-v1", {}, "imitation_pendulum", "pidm", 2, 60, lambda r: np.mean(r.rewards[-20:]) > -0.5),
-    ("MountainCar-v0", {}, "mountaincar_human", "nearest", 1, 60, lambda r: r.terminated),
-    ("gym_pusht/PushT-v0", {"obs_type": "state"}, "pusht", "pidm", 100, 40, lambda r: max(r.rewards) > 0.9),
+    ("Pendulum-v1", {}, "imitation_pendulum", "nearest", 2, 60, lambda r: np.mean(r.rewards[-20:]) > -0.5),
+    ("gym_pusht/PushT-v0", {"obs_type": "state"}, "pusht", "pidm", 10, 30, lambda r: max(r.rewards) > 0.9),
 ]
-HEADER = """The AUROC of an episode's highest novelty for its failure. The target is 0.85. *Early* is the first half of a
-median demonstration's steps, and *undecided* is all of them. Both stop before any episode of the row has ended or
-succeeded. *Hindsight* is each whole episode, and foretells nothing.
+HEADER = """The AUROC of an episode's highest novelty for its failure. The target is 0.85. *Early* is the
+first half of a median demonstration's steps, and *undecided* is all of them. Both stop before any episode of
+the row has ended or succeeded. *Mean* takes the undecided steps' mean in place of their highest. *Hindsight*
+is each whole episode, and foretells nothing. The last two columns count the episodes that ever pass 1.
 
-| Task | Agent | Demonstrations | Failed | Early | Undecided | Hindsight | Failures above 1 | Others above 1 |
-|---|---|---|---|---|---|---|---|---|"""
+| Task | Agent | Demonstrations | Failed | Early | Undecided | Mean | Hindsight | Failures | Others |
+|---|---|---|---|---|---|---|---|---|---|"""
 
 
 def read(name: str) -> Any:
@@ -90,13 +90,14 @@ def foretelling(agent: Any, env: Any, episodes: int, succeeded: Any, seed: int) 
     traces = [agent.novelty(np.array(r.observations[: decided(r) + 1])) for r in rollouts]
     usual, first = np.median([len(episode) for episode in agent.demonstrations]), min(map(decided, rollouts))
     cells = [f"{failed.sum()} of {episodes}"]
-    for steps in (int(min(usual / 2, first)), int(min(usual, first)), None):
-        highest = np.array([trace[:steps].max() for trace in traces])
+    early, undecided = int(min(usual / 2, first)), int(min(usual, first))
+    for steps, summary in ((early, np.max), (undecided, np.max), (undecided, np.mean), (None, np.max)):
+        highest = np.array([summary(trace[:steps]) for trace in traces])
         if min(failed.sum(), (~failed).sum()) < FEWEST:
             cells.append("–")
             continue
         area = mannwhitneyu(highest[failed], highest[~failed]).statistic / failed.sum() / (~failed).sum()
-        cells.append(f"{area:.2f}" + (f" ({steps} steps)" if steps else ""))
+        cells.append(f"{area:.2f}" + (f" ({steps} steps)" if steps and summary is np.max else ""))
     return " | ".join(
         cells + [f"{(highest[group] > 1).sum()} of {group.sum()}" for group in (failed, ~failed)]
     )
@@ -106,7 +107,10 @@ def failures(seed: int) -> None:
     print(HEADER)
     for env_id, options, name, kind, count, episodes, succeeded in TASKS:
         env = partial(make_env, env_id, **options)
-        agent = make_agent(kind, env, read(name).sample(count, seed), seed=seed).learn()
+        demos = read(name)
+        if env_id == "CartPole-v1":  # in some of its recordings the expert falls too
+            demos = demos[[i for i, episode in enumerate(demos) if len(episode) == 500]]
+        agent = make_agent(kind, env, demos.sample(count, seed), seed=seed).learn()
         task = env_id + ", random starts" * ("random_start" in options)
         print(
             f"| {task} | {kind} | {count} | {foretelling(agent, env, episodes, succeeded, seed)} |",

@@ -80,7 +80,7 @@ class Guard(nn.Module):
     def initial_state(self, policy: Policy, batch: int) -> State:
         """The policy's, with the last actions if ``max_change`` needs them and no history has them."""
         state = policy.initial_state(batch)
-        if self.limits.slows and not has_history(state):
+        if self.acts and self.limits.slows and not has_history(state):
             state = state | {
                 LAST_ACTIONS: self.limits.rest.new_full((batch, len(self.limits.rest)), NO_ACTION)
             }

@@ -13,7 +13,7 @@ PLAIN, GUARDED = "plain.", "guarded."  # start the names of a traced graph's two
 
 
 def branch(graph: onnx.GraphProto, names: Sequence[str]) -> None:
-    """Give `graph` the outputs `names`: the guarded ones or, if the input `CHECKED` is false, the plain.
+    """Give `graph` the outputs `names`: the guarded ones or, if `CHECKED` is made false, the plain.
 
     What only the guarded ones need moves into that branch. Those that have no plain twin are then empty.
     """
@@ -47,7 +47,6 @@ def branch(graph: onnx.GraphProto, names: Sequence[str]) -> None:
     bodies = {"then_branch": body("then", own[::-1], GUARDED), "else_branch": body("else", [], PLAIN)}
     nodes = [*shared[::-1], helper.make_node("If", [CHECKED], names, **bodies)]
     results = [helper.make_value_info(name, kind) for name, kind in kinds.items()]
-    graph.input.append(helper.make_tensor_value_info(CHECKED, onnx.TensorProto.BOOL, []))
     graph.initializer.append(numpy_helper.from_array(np.array(True), CHECKED))
     graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, results, graph.initializer))
 

@@ -1,6 +1,8 @@
 """Running an exported file, with onnxruntime and NumPy."""
 
 import json
+from collections.abc import Callable
+from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -13,13 +15,13 @@ from pidm_agents.data.spaces import row_width
 from pidm_agents.data.tasks import Task
 from pidm_agents.export.layout import (
     ACTIONS,
-    CHECKED,
     FAULTS,
     FORMAT,
     NOVELTY,
     VERSION,
     observation_inputs,
     state_outputs,
+    unchecked,
 )
 from pidm_agents.io.border import ACTION_MASKS, LAST_ACTIONS, STEPS, Arrays, Border, Carried
 from pidm_agents.io.ranges import NOVELTY_BATCH, Ranges, report_novelty
@@ -29,10 +31,15 @@ DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}  # ONNX names
 
 
 class OnnxPolicy:
-    """An exported agent. `header` is the file's metadata, and `session` its onnxruntime session."""
+    """An exported agent. `header` is the file's metadata, and `session` its onnxruntime session.
 
-    def __init__(self, session: Any, header: dict[str, Any]) -> None:
-        self.session, self.header, self.task = session, header, Task.from_json(header["task"])
+    `predict` checks its input itself, so it runs a `session` without the file's checks, if `whole` can open
+    one with them.
+    """
+
+    def __init__(self, session: Any, header: dict[str, Any], whole: Callable[[], Any] | None = None) -> None:
+        self._plain, self._open_whole = session, whole
+        self.header, self.task = header, Task.from_json(header["task"])
         self.observation_space, self.action_space = self.task.observation_space, self.task.action_space
         self.border = Border(self.observation_space, self.action_space)
         inputs = {
@@ -52,11 +59,13 @@ class OnnxPolicy:
         self._initial = {name: np.full_like(part, given.get(name, 0)) for name, part in blank.items()}
         self._carried = state_outputs(list(blank))
         self._outputs = [ACTIONS, *self._carried.values()]
-        self._whole = LAST_ACTIONS in blank and blank[LAST_ACTIONS].dtype == np.int64
-        # `border` checks the inputs, so the file need not.
-        self._unchecked = {CHECKED: np.array(False)} if header["version"] > 1 else {}
+        self._takes_ids = LAST_ACTIONS in blank and blank[LAST_ACTIONS].dtype == np.int64
         if header["version"] > 1:
             self.border.ranges = Ranges(header["ranges"], row_width(self.observation_space))
+
+    @cached_property
+    def session(self) -> Any:
+        return self._plain if self._open_whole is None else self._open_whole()
 
     def predict(
         self,
@@ -96,15 +105,15 @@ class OnnxPolicy:
         return {name: part[None].repeat(batch, axis=0) for name, part in self._initial.items()}
 
     def _feed(self, rows: np.ndarray, feed: Arrays) -> Arrays:
-        if self._whole:
+        if self._takes_ids:
             feed[LAST_ACTIONS] = feed[LAST_ACTIONS].astype(np.int64)
         for name, columns, shape, dtype in self._parts:
-            part = rows[:, columns].reshape(shape)
+            part = rows if rows.shape[1:] == shape[1:] else rows[:, columns].reshape(shape)
             feed[name] = part.round().clip(0, 255).astype(dtype) if dtype == np.uint8 else part
         return feed
 
     def _step(self, rows: np.ndarray, state: Arrays) -> tuple[np.ndarray, Arrays]:
-        actions, *carried = self.session.run(self._outputs, self._feed(rows, state | self._unchecked))
+        actions, *carried = self._plain.run(self._outputs, self._feed(rows, dict(state)))
         after = dict(zip(self._carried, carried, strict=True))
         return actions, after | {STEPS: state[STEPS] + 1} if STEPS in state else after
 
@@ -122,8 +131,9 @@ def open_onnx(content: bytes, name: str, threads: int) -> OnnxPolicy:
     runtime = require("onnxruntime", "onnx", "running an ONNX file")
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
+    start = partial(runtime.InferenceSession, sess_options=options, providers=["CPUExecutionProvider"])
     try:
-        session = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        session = start(unchecked(content))
     except Exception as error:  # onnxruntime's errors have no base class of their own
         raise ValueError(
             f"onnxruntime cannot open {name} ({str(error).splitlines()[0][:200]}); it may be cut off or "
@@ -132,7 +142,7 @@ def open_onnx(content: bytes, name: str, threads: int) -> OnnxPolicy:
     try:
         header = json.loads(session.get_modelmeta().custom_metadata_map["pidm"])
         if header["format"] == FORMAT and header["version"] <= VERSION:
-            return OnnxPolicy(session, header)
+            return OnnxPolicy(session, header, partial(start, content) if header["version"] > 1 else None)
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{name} is an ONNX file, but not as `pidm export` writes them") from error
     raise ValueError(

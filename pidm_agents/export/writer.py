@@ -7,7 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from pidm_agents.data.files import StrPath, atomic_write
-from pidm_agents.export.layout import CHECKED, FORMAT, VERSION
+from pidm_agents.export.layout import FORMAT, VERSION
 from pidm_agents.export.runtime import open_onnx
 from pidm_envs.extras import require
 
@@ -45,7 +45,7 @@ def export_onnx(agent: Any, path: StrPath) -> Export:
         "agent": stored_name(type(agent)),
         "task": agent.task.to_json(),
         "inputs": list(graph.inputs),
-        "optional_inputs": [*graph.extras, CHECKED],
+        "optional_inputs": list(graph.extras),
         "columns": agent.guard.labels() if agent.guard.judges else None,
         "ranges": agent.guard.ranges(),
         "initial_state": {name: part[0].tolist() for name, part in graph.state.items() if part.any()},

@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from operator import le
 from typing import Any, NamedTuple
 
 import numpy as np
 
 NOVELTY_BATCH = 256  # observations at a time, as each is compared with every kept state
+FEW = 64  # numbers, which Python compares sooner than NumPy does
 Label = str | int  # a column's name, or its number where it has none
 
 
@@ -24,7 +26,7 @@ class ImpossibleReadingWarning(UserWarning):
 
 
 class Ranges:
-    """Warns of readings beyond a `margin` around the range from `low` to `high`, in a few microseconds.
+    """Warns of readings beyond a `margin` around the range from `low` to `high`, at almost no cost.
 
     These are given for some `columns` of observation rows, which `labels` name.
     """
@@ -33,16 +35,19 @@ class Ranges:
         self.labels, self.warned = described["labels"], dict[int, str]()
         self.columns = None if len(self.labels) == width else np.array(described["columns"], int)
         self.low, self.high, margin = (np.array(described[key], float) for key in ("low", "high", "margin"))
-        self.centre = np.float32(self.low / 2 + self.high / 2)
-        self.inverse = np.float32(1 / (self.high / 2 - self.low / 2 + margin))
+        self.lowest, self.highest = self.low - margin, self.high + margin
+        self.listed = self.lowest.tolist(), self.highest.tolist()
 
     def check(self, rows: np.ndarray) -> bool:
         """Whether every reading is possible."""
         rows = rows if self.columns is None else rows.take(self.columns, axis=1)
-        scaled = (rows - self.centre) * self.inverse
-        if np.vdot(scaled, scaled) <= 1 or not (wild := np.abs(scaled) > 1).any():
+        if len(rows) == 1 and rows.size <= FEW:
+            (values,), (lowest, highest) = rows.tolist(), self.listed
+            if all(map(le, lowest, values)) and all(map(le, values, highest)):
+                return True
+        if not (wild := (rows < self.lowest) | (rows > self.highest)).any():
             return True
-        column = int(np.abs(scaled).max(axis=0).argmax())
+        column = int(wild.any(axis=0).argmax())
         # One text for each column, so that Python shows it once and not at every step.
         text = self.warned.setdefault(
             column,

@@ -177,6 +177,11 @@ def test_the_file_holds_its_last_action_and_its_state_on_bad_input(case, tmp_pat
     assert np.argwhere(~valid).tolist() == np.argwhere(novelty > 1).tolist() == [[2, 1], [3, 1]]
 
 
+def test_predict_does_not_pay_for_the_files_checks(tmp_path):
+    policy, feed = exported(learned(tank(2)), tmp_path), {"observations": np.ones((1, 4), np.float32)}
+    assert [len(it.run(["novelty"], feed)[0]) for it in (policy._plain, policy.session)] == [0, 1]
+
+
 def test_with_no_action_to_hold_the_file_keeps_still(tmp_path):
     session = exported(learned(servo(3)), tmp_path).session
     (actions,) = session.run(["actions"], {"observations": np.float32([[np.nan, 3, np.nan, 4]])})
