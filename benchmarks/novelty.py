@@ -88,7 +88,7 @@ def foretelling(agent: Any, env: Any, episodes: int, succeeded: Any, seed: int) 
     rollouts = list(play(agent, env, episodes, seed, "evaluate", record=True))
     failed = np.array([not succeeded(rollout) for rollout in rollouts])
     traces = [agent.novelty(np.array(r.observations[: decided(r) + 1])) for r in rollouts]
-    usual, first = np.median([len(episode) for episode in agent.demonstrations]), min(map(decided, rollouts))
+    usual, first = np.median([len(episode) for episode in agent.get_demos()]), min(map(decided, rollouts))
     cells = [f"{failed.sum()} of {episodes}"]
     early, undecided = int(min(usual / 2, first)), int(min(usual, first))
     for steps, summary in ((early, np.max), (undecided, np.max), (undecided, np.mean), (None, np.max)):

@@ -97,7 +97,7 @@ def train(
         agent.add_demos(
             more, old=read_demos(old_source, read, task) if old_source else None, env=factory, **given
         )
-        return finish(agent, stored, agent.demonstrations, [f"Added {more} to those of {checkpoint}."])
+        return finish(agent, stored, agent.get_demos(), [f"Added {more} to those of {checkpoint}."])
     if old_source:
         raise ValueError("--old-demos needs --from")
     name, seed = name or "pidm", seed or 0

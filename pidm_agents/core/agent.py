@@ -104,8 +104,7 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
         """The points, if the policy goes only by where they are from each other. `novelty` then does too."""
         return ()
 
-    @property
-    def demonstrations(self) -> Demonstrations | None:
+    def get_demos(self) -> Demonstrations | None:
         """What it learns from, unless it came from a checkpoint that does not hold them."""
         return stored_demos.unpacked(self.demo_sets["demos"]) if self.demo_sets else None
 

@@ -126,7 +126,7 @@ class Guard(nn.Module):
         spans, size = IMPOSSIBLE_SPANS * (high - low), np.maximum(-low, high)
         margin = np.maximum(np.max([spans, size, allowance], axis=0), IMPOSSIBLE_FLOOR)
         found = {"columns": self.columns, "low": low, "high": high, "margin": margin}
-        known = np.isfinite(margin)
+        known = np.isfinite(margin) & (categories(self.space)[1] == 0)[self.readings]
         named = {"labels": [labels[column] for column in self.readings[known]]}
         return named | {key: values[known].tolist() for key, values in found.items()}
 

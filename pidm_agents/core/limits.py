@@ -43,7 +43,7 @@ class Limits(BufferModule):
             raise ValueError(f"these actions are whole numbers, so max_change={max_change} would freeze them")
         self.ends = np.stack([first, first + sizes - 1] if self.discrete else bounds(cast(spaces.Box, space)))
         ends = self.ends.astype(float)
-        self.keep(shown=ends, begun=ends, rest=np.clip(0, *ends), ids=np.ones(sizes.sum(), bool))
+        self.keep(shown=ends, begun=ends, rest=np.clip(0, *ends))
         self.keep(pose=np.full(len(first), -1), period=np.zeros(len(first)))
 
     def forward(self, actions: Tensor, observation: Tensor, last: Tensor, known: Tensor) -> Tensor:
@@ -97,7 +97,8 @@ class Limits(BufferModule):
         if self.discrete:
             ids = [np.arange(low, high + 1) for low, high in self.ends.T]
             seen = [np.isin(own, column) for own, column in zip(ids, actions.T, strict=True)]
-            return self.keep(ids=np.concatenate(seen), rest=opening[0])
+            self.keep(ids=np.concatenate(seen), rest=opening[0])
+            return
         pose, period = np.full(len(self.pose), -1), np.zeros(len(self.pose))
         rows = spread_out(np.flatnonzero(dataset.acted & dataset.has_future), SAMPLE)
         if len(rows) > 2 and len(readings):
@@ -107,7 +108,6 @@ class Limits(BufferModule):
             wraps = (found >= 0) & (jumps.max(axis=0, initial=0) > periods[found] / 2)
             pose, period = np.where(found >= 0, columns[found], -1), periods[found] * wraps
         self.keep(pose=pose, period=period, rest=np.where(pose >= 0, opening[0], np.clip(0, *shown)))
-        return None
 
 
 def _poses(actions: np.ndarray, now: np.ndarray, after: np.ndarray, periods: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ TRIED = 1500  # states that calibrate it
 QUANTILE = 0.995  # of their distances to other episodes
 MARGIN, FEW = 1.2, 2.0  # the radius is that quantile times MARGIN + FEW / sqrt(episodes)
 STRETCH = 0.03  # of a lone episode, on each side of a state, that is left out in place of an episode
+PIECE = 0.25  # of the usual length: a shorter episode, such as a correction, does not calibrate
 SMALLEST = 0.1  # radius, in standard deviations
 CONTACT = 0.15  # of the hand's path: two points this far apart count as half close
 SEARCHED = ("states", "origins")  # the buffers that hold demonstrated states
@@ -127,10 +128,17 @@ class Novelty(BufferModule):
         rows, columns = dataset.observations, Columns.of(dataset, is_id)
         firsts, episode = np.unique(dataset.first, return_inverse=True)
         low, high = rows.min(axis=0).astype(float), rows.max(axis=0).astype(float)
-        size = np.maximum(-low, high)
-        still = _resting_spread(rows, firsts, size, (high - low)[columns.continuous & ~is_component])
+        size, lengths = np.maximum(-low, high), dataset.last - dataset.first + 1
+        whole = lengths >= PIECE * np.median(lengths)
+        episodes = int(whole[firsts].sum())
+        still = _resting_spread(
+            rows[whole],
+            lengths[firsts][whole[firsts]],
+            size,
+            (high - low)[columns.continuous & ~is_component],
+        )
         allowance = np.where(columns.constant, 0.1 * np.maximum(size, 1), np.maximum(high - low, 4 * still))
-        allowance *= min(1 + 4 / len(firsts), 3)
+        allowance *= min(1 + 4 / episodes, 3)
         used = ~columns.constant | is_id | is_component
         used[list(ignore)] = False
         for angle in angles:
@@ -167,17 +175,18 @@ class Novelty(BufferModule):
         states = self.coordinates(torch.from_numpy(rows[kept]))
         origins = np.column_stack([episode[kept], kept - dataset.first[kept]])
         gradual = np.pad(smooth, (0, states.shape[1] - len(source)), constant_values=True)
-        radius = _radius(states, origins, gradual)
-        if len(firsts) == 1:  # the more columns, the more ways to differ that one path does not show
+        radius = _radius(states[whole[kept]], origins[whole[kept]], gradual)
+        if episodes == 1:  # the more columns, the more ways to differ that one path does not show
             radius *= max((smooth & ~is_component[source]).sum() / 2, 1) ** 0.25
         self.keep(states=states, origins=origins, radius=np.array([radius]))
 
 
-def _resting_spread(rows: np.ndarray, firsts: np.ndarray, size: np.ndarray, spans: np.ndarray) -> np.ndarray:
+def _resting_spread(rows: np.ndarray, lengths: np.ndarray, size: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """The least spread of each column that hardly moves in an episode, as an idle joint; 0 for the others.
 
     It may rest elsewhere next time. Few episodes cannot show how far, so `size` and all `spans` suggest it.
     """
+    firsts = lengths.cumsum() - lengths
     moves = np.median(np.maximum.reduceat(rows, firsts) - np.minimum.reduceat(rows, firsts), axis=0)
     guess = np.minimum(size / 5, np.quantile(spans, 0.75) / 4 if len(spans) else 0)
     return ((moves < size / 10) | (len(firsts) == 1)) * guess / len(firsts) ** 0.5

@@ -85,14 +85,14 @@ class Graph(nn.Module):
         given = dict(zip(examples, inputs, strict=True))
 
         def flat(name: str) -> Tensor:
-            return given[name].reshape(-1, math.prod(map(int, examples[name].shape[1:]))).float()
+            return _shaped(given[name], [math.prod(map(int, examples[name].shape[1:]))]).float()
 
         def shaped(actions: Tensor) -> Tensor:
-            return actions.reshape(-1, *map(int, self.actions.shape[1:])).to(self.actions.dtype)
+            return _shaped(actions, list(map(int, self.actions.shape[1:]))).to(self.actions.dtype)
 
         raw = [flat(name) for name in self.parts]
         cleaned, sound = zip(*map(self._cleaned, self.parts, raw), strict=True)
-        observation, limits = torch.cat(cleaned, dim=1), self.guard.limits
+        observation, limits = torch.cat(cleaned, dim=1) if cleaned[1:] else cleaned[0], self.guard.limits
         state = {name: flat(name) if name == LAST_ACTIONS else given[name] for name in self.state}
         if OPTIONAL in self.defaults:  # its default is of one episode
             state[OPTIONAL] = state[OPTIONAL] + torch.zeros_like(observation[:, 0], dtype=torch.long)
@@ -177,6 +177,11 @@ class Graph(nn.Module):
         branch(model.graph, list(final))
         model.ir_version = IR_VERSION
         return model
+
+
+def _shaped(rows: Tensor, shape: list[int]) -> Tensor:
+    """With no node where none is needed, as each adds to the time of a step."""
+    return rows if list(map(int, rows.shape[1:])) == shape else rows.reshape(-1, *shape)
 
 
 def _finite(values: Tensor) -> Tensor:

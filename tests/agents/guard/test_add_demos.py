@@ -31,7 +31,7 @@ def test_images_and_a_users_own_parts_are_taught_more(case, tmp_path):
     if case == "bc-encoder":
         pytest.importorskip("imitation")
     (live := released.untrained(case).learn()).save(tmp_path / "a.pidm")
-    loaded, more = load_agent(tmp_path / "a.pidm", **released.own_parts(case)), live.demonstrations[:1]
+    loaded, more = load_agent(tmp_path / "a.pidm", **released.own_parts(case)), live.get_demos()[:1]
     first, second = (released.actions(agent.add_demos(more).learn(), case) for agent in (live, loaded))
     assert first == second and len(loaded.dataset) > more.steps * 2
 
@@ -84,7 +84,7 @@ def test_a_checkpoint_may_leave_the_data_out(tmp_path, monkeypatch):
     monkeypatch.setattr(stored_demos, "MAX_MEGABYTES", 0)
     for demos, held in [(None, False), (True, True)]:
         agent.save(path, demos=demos)
-        assert (load_agent(path).demonstrations is not None) == held
+        assert (load_agent(path).get_demos() is not None) == held
 
 
 def test_version_1_needs_its_old_demonstrations():
@@ -120,7 +120,7 @@ def test_the_command_widens_a_range_that_came_from_the_log(tmp_path, monkeypatch
     assert main([*words, "bc"]) == 1 and "holds a 'nearest' agent" in capsys.readouterr().err
     assert main([*words, "--old-demos", "old.npz"]) == main(words) == 0
     agent = load_agent("agent.pidm")
-    assert agent.predict([5, 1, 1, 0])[0] == 2.5 and len(agent.demonstrations) == 4
+    assert agent.predict([5, 1, 1, 0])[0] == 2.5 and len(agent.get_demos()) == 4
 
 
 def test_a_callback_may_dump_the_logs(cursor_demos):

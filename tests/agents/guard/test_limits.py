@@ -194,4 +194,4 @@ def test_a_stored_version_2_file_gives_its_actions_and_novelty():
     for policy in (load_agent(FIXTURES / "limited.pidm"), load_onnx(FIXTURES / "limited.onnx")):
         np.testing.assert_allclose(played(policy, recorded["observations"]), recorded["actions"], atol=1e-4)
         np.testing.assert_allclose(policy.novelty(recorded["observations"]), recorded["novelty"], atol=1e-3)
-    assert len(load_agent(FIXTURES / "limited.pidm").add_demos(servo(1)).learn().demonstrations) == 3
+    assert len(load_agent(FIXTURES / "limited.pidm").add_demos(servo(1)).learn().get_demos()) == 3

@@ -32,6 +32,13 @@ def test_one_episode_tells_its_like_from_another_place(maze_demos):
     assert agent.novelty(np.append(seen[0, :2] + 0.8 * np.ptp(seen[:, :2], axis=0), seen[0, 2:])) > 1
 
 
+def test_a_correction_becomes_familiar_and_does_not_blunt_the_rest():
+    agent, piece = learned(tank(3)), np.array([[150.0, 1.5, 1, 0], [149, 1.5, 1, 0]])
+    assert (agent.novelty([piece[0], [115, 1.5, 1, 0]]) > 1).all()
+    agent.add_demos(Demonstrations.from_arrays([piece], [np.zeros((2, 1))])).learn()
+    assert agent.novelty(piece[0]) < 1 < agent.novelty([250, 1.5, 1, 0])
+
+
 def test_a_failed_sensor_is_named_in_any_column(tmp_path):
     agent = learned(tank(6))
     assert agent.settings.ignore == (3,)
