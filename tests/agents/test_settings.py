@@ -83,7 +83,13 @@ CHANGES = {
     },
 }
 ON_IMAGES = ("encoder", "encoder_size", "components", "image_jitter")
-TESTED_ELSEWHERE = {"tensorboard_log", "detours", "match_on"}  # they need a log folder, or phases
+TESTED_ELSEWHERE = {
+    "max_change",
+    "action_range",
+    "tensorboard_log",
+    "detours",
+    "match_on",
+}  # they need a log folder, or phases
 
 
 @pytest.mark.parametrize("name", CHANGES)
