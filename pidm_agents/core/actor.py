@@ -89,7 +89,7 @@ class Actor:
     def _step(self, rows: np.ndarray, arrays: Arrays, rng: Any = None) -> tuple[np.ndarray, Arrays]:
         seen = torch.from_numpy(rows.copy()).to(self.device)
         state = {name: torch.from_numpy(array).to(self.device) for name, array in arrays.items()}
-        step = self.policy.step if rng is None else lambda *given: self.policy.sample(*given, rng)
+        step = self.policy.step if rng is None else lambda x, s: self.policy.sample(x, s, rng)
         actions, state = (
             self.guard.step(self.policy, step, seen, state) if self.guard.acts else step(seen, state)
         )

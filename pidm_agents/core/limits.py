@@ -131,7 +131,7 @@ def _poses(actions: np.ndarray, now: np.ndarray, after: np.ndarray, periods: np.
     # A joint that was never moved says nothing, but it has its place among those that were.
     shifts = (poses - np.arange(len(poses)))[known := poses >= 0]
     if len(shifts) > 1 and (shifts == np.median(shifts)).mean() > 0.5:
-        for i, column in enumerate(np.arange(len(poses)) + int(np.median(shifts))):
+        for i, column in enumerate((np.arange(len(poses)) + int(np.median(shifts))).tolist()):
             if 0 <= column < now.shape[1] and lags[i][column] < 0.5 * actions.std(axis=0)[known].max():
                 poses[i] = column
     return poses

@@ -149,13 +149,13 @@ class Novelty(BufferModule):
         if present := [list(point.columns) for point in points if rows[:, point.columns].any()]:
             scene = np.linalg.norm(high[present].max(axis=0) - low[present].min(axis=0))
             allowance = np.maximum(allowance, 3 * scene)
-            pairs, contact = list(combinations(present, 2)), np.linalg.norm((high - low)[present[0]])
+            pairs, contact = list(combinations(present, 2)), float(np.linalg.norm((high - low)[present[0]]))
             used, angles = np.isin(range(len(used)), present[0]) & (not pairs), []
         self.keep(low=low, high=high, allowance=np.where(is_component, np.inf, allowance))
         entries = [
             (c, i) for c in np.flatnonzero(used) for i in (np.unique(rows[:, c]) if is_id[c] else [np.nan])
         ]
-        source, category = np.reshape(entries, (-1, 2)).T
+        source, category = np.array(entries).reshape(-1, 2).T
         source = source.astype(int)
         listed = [[list(WIDTHS).index(a.kind), a.period, *(a.columns * 4)[:4]] for a in angles]
         self.keep(source=source, category=category, angles=np.array(listed), pairs=np.array(pairs, int))

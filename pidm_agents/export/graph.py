@@ -41,7 +41,7 @@ class Graph(nn.Module):
 
     def __init__(self, agent: Actor) -> None:
         super().__init__()
-        self.policy, self.guard = (copy.deepcopy(part).cpu().eval() for part in (agent.policy, agent.guard))
+        self.policy, self.guard = copy.deepcopy(agent.policy).cpu().eval(), copy.deepcopy(agent.guard).cpu()
         named = observation_inputs(agent.observation_space)
         self.spaces = dict(named)
         self.parts = {
