@@ -121,9 +121,16 @@ class OnPolicyFilter(Actor):
         return self
 
     def predict(
-        self, observation: Any, state: Carried = None, episode_start: Any = None, deterministic: bool = True
+        self,
+        observation: Any,
+        state: Carried = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        action_masks: Any = None,
     ) -> tuple[np.ndarray, Carried]:
         """As every agent's, but one arm is a number and not an array."""
+        if action_masks is not None:
+            raise ValueError("a Bayes filter takes no action_masks, as its beliefs assume a free choice of arm")
         arms, state = super().predict(observation, state, episode_start, deterministic)
         return arms[()], state
 

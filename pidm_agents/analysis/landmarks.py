@@ -11,6 +11,7 @@ from gymnasium import spaces
 from pidm_agents.algorithms.pidm.agent import PIDM
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.inferred import infer_spaces, observation_space_of
+from pidm_agents.geometry.joints import Joints
 from pidm_agents.geometry.syntax import Layout
 from pidm_agents.io.observations import has_images
 
@@ -25,10 +26,13 @@ class Landmarks:
     named_angles: tuple[str, ...] = ()
     design: str | None = None  # `None` where no agent was built to tell
     reason: str = ""  # why there are no points
+    joints: tuple[str, ...] = ()  # what each action drives, where the design is "servo"
 
     def __str__(self) -> str:
         design = f"the design {self.design!r}" if self.design else "another design"
-        if self.points:
+        if self.joints:
+            lines = [f"Joints: {', '.join(self.joints)}.", f"  PIDM takes {design}."]
+        elif self.points:
             lines = [f"Points, the hand first: {_both('points', self.named_points, self.points)}"]
             lines += [
                 f"  PIDM takes {design}. To correct them: --set 'points={'; '.join(self.named_points)}'"
@@ -78,7 +82,20 @@ def find_landmarks(
     numbered, named = (
         [tuple(map(text, items)) for items in (found, turning)] for text in (str, layout.named)
     )
-    return Landmarks(numbered[0], numbered[1], named[0], named[1], settings.design, agent.pipeline.no_points)
+    joints = _described(agent.recordings.joints, layout) if settings.design == "servo" else ()
+    return Landmarks(
+        numbered[0], numbered[1], named[0], named[1], settings.design, agent.pipeline.no_points, joints
+    )
+
+
+def _described(joints: Joints, layout: Layout) -> tuple[str, ...]:
+    """The actions of each kind, with the columns that they drive."""
+    labels, described = layout.labels or range(layout.width), []
+    for kind, mask in (("targets", joints.is_target), ("velocities", ~joints.is_target)):
+        if mask.any():
+            columns = json.dumps([labels[column] for column in joints.columns[mask]], ensure_ascii=False)
+            described.append(f"actions {joints.actions[mask].tolist()} are the {kind} of columns {columns}")
+    return tuple(described)
 
 
 def _actions_of(demos: Demonstrations) -> spaces.Space:

@@ -13,12 +13,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents.algorithms.pidm.designs import PRESET_DESIGN, PRESETS
+from pidm_agents.algorithms.pidm.designs import PRESET_DESIGN, PRESETS, WHOLE
 from pidm_agents.algorithms.pidm.inverse import InverseModel, StateDisplacementModel, StateFutureModel
 from pidm_agents.algorithms.pidm.parts import Horizons, Prediction, Shared, TrainingData
 from pidm_agents.algorithms.pidm.predictors import OwnPredictor, Predictor, predictor_class, resolve_predictor
 from pidm_agents.algorithms.pidm.relative.policy import RelativePolicy
 from pidm_agents.algorithms.pidm.selection import choose_design
+from pidm_agents.algorithms.pidm.servo.policy import ServoPolicy
+from pidm_agents.algorithms.pidm.servo.recordings import Recordings
 from pidm_agents.algorithms.pidm.settings import PIDMSettings
 from pidm_agents.algorithms.pidm.steering import ControllableSteering, NoSteering, Steering
 from pidm_agents.algorithms.pidm.view_shift import ShiftModel, ViewSteering
@@ -151,7 +153,7 @@ class PIDM(Agent[PIDMSettings]):
 
     settings_class = PIDMSettings
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = PRESETS
-    policy: PIDMPolicy | RelativePolicy
+    policy: PIDMPolicy | RelativePolicy | ServoPolicy
 
     def __init__(
         self,
@@ -183,8 +185,10 @@ class PIDM(Agent[PIDMSettings]):
 
     def fit(self, dataset: Dataset, monitor: Monitor) -> None:
         policy, both = self.policy, self.idm_dataset
+        if isinstance(policy, ServoPolicy):
+            return policy.fit(self.recordings)
         if isinstance(policy, RelativePolicy):
-            return policy.fit(self.pipeline.tabulate(self.demos), cast(Hand, self.pipeline.hand))
+            return policy.fit(self.recordings.dataset, cast(Hand, self.pipeline.hand))
         data = TrainingData(
             both, dataset, *policy.read(both), policy.features.noise(self.settings), self.thumbnails
         )
@@ -211,7 +215,7 @@ class PIDM(Agent[PIDMSettings]):
                 policy.fit_residuals(data)
 
     def default_timesteps(self) -> int:
-        return 0 if self.settings.design == "relative" else super().default_timesteps()
+        return 0 if self.settings.design in WHOLE else super().default_timesteps()
 
     def predict_future(self, observation: Any, step: int | np.ndarray = 0) -> np.ndarray:
         """The future that the agent would aim for, as observation rows. `step` is for the time predictor.
@@ -260,14 +264,18 @@ class PIDM(Agent[PIDMSettings]):
             )
         episodes = [*self.demos, *(self.idm_demos or ())]
         thumbnails = cache(lambda: torch.cat([images.thumbnails(e.observations) for e in episodes]))
-        settings = choose_design(self.settings, dataset, self.pipeline, thumbnails if images else None)
+        self.recordings = Recordings.of(self.pipeline)
+        settings = choose_design(
+            self.settings, dataset, self.pipeline, thumbnails if images else None, self.recordings
+        )
         self.idm_dataset, self.thumbnails = dataset, thumbnails() if settings.idm_input == "shift" else None
         return size_for(settings, features, actions)
 
-    def build_policy(self, features: Features, actions: ActionHead) -> PIDMPolicy | RelativePolicy:
+    def build_policy(self, features: Features, actions: ActionHead) -> PIDMPolicy | RelativePolicy | ServoPolicy:
         settings = self.settings
-        if settings.design == "relative":
-            return RelativePolicy(self.pipeline, cast(float, settings.steering_gain))
+        if settings.design in WHOLE:
+            kind = RelativePolicy if settings.design == "relative" else ServoPolicy
+            return kind(self.pipeline, cast(float, settings.steering_gain))
         horizons, encoder = Horizons(cast(tuple[int, ...], settings.k)), StateEncoder(features, settings)
         shared = Shared(
             settings, features, actions, self.pipeline.images, horizons, encoder, self.pipeline.geometry

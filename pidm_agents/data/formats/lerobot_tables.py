@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pidm_agents.data.formats.absent import is_pointer, pointer_error
 from pidm_agents.data.formats.limits import Budget
 from pidm_envs.extras import require
 
@@ -18,11 +19,8 @@ Filter = tuple[str, np.ndarray] | None
 
 def refuse_pointer(file: Path) -> None:
     """Raise if `file` is what a clone without Git LFS leaves in place of the data."""
-    with file.open("rb") as opened:
-        if opened.read(23) == b"version https://git-lfs":
-            raise ValueError(
-                f"{file} is a Git LFS pointer, not the data; run `git lfs pull` in its repository"
-            )
+    if is_pointer(file):
+        raise pointer_error(file)
 
 
 class Tables:

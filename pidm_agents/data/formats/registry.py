@@ -62,17 +62,24 @@ LEROBOT = Format(
 
 
 def _is_bag(path: Path) -> bool:
-    """Other programs write a ``metadata.yaml`` too."""
-    if not path.is_dir() or any(re.search(r"\.(mcap|db3)(\.zstd)?$", entry.name) for entry in path.iterdir()):
+    """Other programs write a ``metadata.yaml`` too, and bags may lie beside the tables made from them."""
+    if not path.is_dir():
         return True
-    notes = path / "metadata.yaml"
-    return notes.is_file() and b"rosbag2_bagfile_information" in notes.read_bytes()
+    notes = list(path.glob("metadata.yaml"))
+    tables = {suffix for name, form in BUILT_IN.items() if name != "rosbag" for suffix in form.suffixes}
+    if not notes and any(entry.suffix.lower() in tables - {".txt"} for entry in path.iterdir()):
+        return False
+    if any(re.search(r"\.(bag|mcap|db3)(\.zstd)?$", entry.name) for entry in path.iterdir()):
+        return True
+    return any(
+        b"rosbag2_bagfile_information" in n.read_bytes() for n in notes or path.glob("*/metadata.yaml")
+    )
 
 
 ROSBAG = Format(
     f"{__package__}.rosbag:read_rosbag",
     suffixes=[".bag", ".mcap", ".db3"],
-    markers=("metadata.yaml",),
+    markers=("metadata.yaml", "*/metadata.yaml", "*.bag", "*.mcap"),
     claims=_is_bag,
 )
 BUILT_IN = {

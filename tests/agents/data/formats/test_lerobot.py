@@ -125,17 +125,13 @@ def write(root, version, table=None, videos=False, features=None):
     return root
 
 
-def load(path, **options):
-    return load_demos(path, format="lerobot", **options)
-
-
 def firsts(demos):
     return [episode.observations[0, 0] for episode in demos]
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_states_and_chosen_episodes(tmp_path, version):
-    demos = load(write(tmp_path, version))
+    demos = load_demos(write(tmp_path, version))
     assert np.concatenate(demos.observations)[:, 0].tolist() == list(range(22))
     assert list(map(len, demos)) == LENGTHS and demos.actions[2][0].tolist() == [15.5, 15]
     assert demos.observation_names == (("lift", "grip") if version > 1 else (f"{STATE}[0]", f"{STATE}[1]"))
@@ -146,20 +142,23 @@ def test_states_and_chosen_episodes(tmp_path, version):
         (range(2), [0, 6]),
         (":1,2", [0, 15]),
     ]:
-        assert firsts(load(tmp_path, episodes=episodes)) == expected
+        assert firsts(load_demos(tmp_path, episodes=episodes)) == expected
     with pytest.raises(ValueError, match="is missing episode 3"):
-        load(tmp_path, episodes="2:4")
+        load_demos(tmp_path, episodes="2:4")
     for episodes in (-1, "1-2", [], True, "0:9999999999"):
         with pytest.raises(ValueError, match=r"^episodes= (takes|names more)"):
-            load(tmp_path, episodes=episodes)
+            load_demos(tmp_path, episodes=episodes)
 
 
 @pytest.mark.parametrize("version", [2, 3])
 def test_other_episodes_are_not_read(tmp_path, version):
     last = sorted(write(tmp_path, version).glob("data/*/*"))[-1]
-    assert load(last).observation_names == ("lift", "grip")  # one file of a dataset has its metadata too
+    assert load_demos(last).observation_names == (
+        "lift",
+        "grip",
+    )  # one file of a dataset has its metadata too
     last.write_bytes(b"broken")
-    assert firsts(load(tmp_path, episodes="0:2")) == [0, 6]
+    assert firsts(load_demos(tmp_path, episodes="0:2")) == [0, 6]
 
 
 def test_a_lone_arrow_file_in_either_form(tmp_path):
@@ -167,12 +166,12 @@ def test_a_lone_arrow_file_in_either_form(tmp_path):
     for new in (arrow.ipc.new_file, arrow.ipc.new_stream):
         with new(str(tmp_path / "a.arrow"), rows.schema) as writer:
             writer.write_table(rows, max_chunksize=4)
-        assert firsts(load(tmp_path / "a.arrow")) == [0, 6, 15]
+        assert firsts(load_demos(tmp_path / "a.arrow")) == [0, 6, 15]
     whole = (tmp_path / "a.arrow").read_bytes()
     for size in range(len(whole) - 1000, len(whole), 8):  # which passes the end of a batch
         (tmp_path / "a.arrow").write_bytes(whole[:size])
         with pytest.raises(ValueError, match=r"a\.arrow is cut off"):
-            load(tmp_path / "a.arrow")
+            load_demos(tmp_path / "a.arrow")
 
 
 def test_what_the_datasets_library_writes(tmp_path):
@@ -192,7 +191,7 @@ def test_what_the_datasets_library_writes(tmp_path):
     dataset.save_to_disk(tmp_path / "a/train", num_shards=2)
     dataset.to_parquet(tmp_path / "b.parquet")
     for path in (tmp_path / "a", tmp_path / "b.parquet"):
-        (episode,) = load(path, observations=[STATE, CAMERA], episodes=2)
+        (episode,) = load_demos(path, observations=[STATE, CAMERA], episodes=2)
         assert shown(episode.observations[CAMERA]) == episode.observations[STATE][:, 0].tolist()
         assert episode.actions[0].tolist() == [15.5, 15]
 
@@ -201,12 +200,15 @@ def test_the_order_of_columns_does_not_matter(tmp_path):
     table = steps(**{"observation.environment_state": 7.0, "action_grip": 8.0, "action_base": 9.0})
     for name, columns in {"a": table.columns, "b": table.columns[::-1]}.items():
         save(tmp_path / f"{name}.parquet", table[columns])
-        (episode, *_) = load(tmp_path / f"{name}.parquet")
+        (episode, *_) = load_demos(tmp_path / f"{name}.parquet")
         assert (episode.observations[1].tolist(), episode.actions[1].tolist()) == ([1, -1, 7], [1.5, 1, 9, 8])
     save(
         tmp_path / "plain.parquet", pd.DataFrame({"obs_x": [1, 1], "obs_speed": 2, "action": 0, "episode": 0})
     )
-    assert load(tmp_path / "plain.parquet").observation_names == ("obs_x", "obs_speed")  # as in a CSV file
+    assert load_demos(tmp_path / "plain.parquet").observation_names == (
+        "obs_x",
+        "obs_speed",
+    )  # as in a CSV file
 
 
 def test_the_metadata_gives_the_order_types_and_names(tmp_path):
@@ -217,16 +219,16 @@ def test_the_metadata_gives_the_order_types_and_names(tmp_path):
         STATE: {"dtype": "float32", "shape": [2], "names": {"motors": ["lift", "grip"]}},
         "action": {"dtype": "int64", "shape": [2]},
     }
-    demos = load(write(tmp_path, 2, table, features=features))
+    demos = load_demos(write(tmp_path, 2, table, features=features))
     assert demos.observations[0][1].tolist() == [7, 8, 1, -1] and demos.observations[0].dtype == np.float32
     assert demos.observation_names == ("lift", "grip", f"{STATE}[lift]", f"{STATE}[grip]")
     assert demos.actions[0][1].tolist() == [1.5, 1]  # a type that would change a value is not believed
     with pytest.warns(UserWarning, match="only 'action' was read.*actions=action,action_source"):
-        load(write(tmp_path, 2, table, features=features | {"action_source": {}}))
+        load_demos(write(tmp_path, 2, table, features=features | {"action_source": {}}))
     with pytest.warns(UserWarning, match=r"'action' has a width of 2, but.*\[3\]"):
-        load(write(tmp_path, 2, table, features=features | {"action": {"shape": [3]}}))
+        load_demos(write(tmp_path, 2, table, features=features | {"action": {"shape": [3]}}))
     with pytest.raises(ValueError, match=f"lacks the column '{world}'"):
-        load(write(tmp_path, 2, features=features))
+        load_demos(write(tmp_path, 2, features=features))
 
 
 def test_flags_are_no_actions(tmp_path):
@@ -237,11 +239,11 @@ def test_flags_are_no_actions(tmp_path):
         "obs_is_pad": False,
     }
     save(file := tmp_path / "a.parquet", steps(**flags))
-    assert (load(file).observations[0].shape, load(file).actions[0].shape) == ((6, 2), (6, 2))
-    assert load(file, observations=f"{STATE},action_mask").observations[0].shape == (6, 4)
+    assert (load_demos(file).observations[0].shape, load_demos(file).actions[0].shape) == ((6, 2), (6, 2))
+    assert load_demos(file, observations=f"{STATE},action_mask").observations[0].shape == (6, 4)
     save(file, steps(**flags).drop(columns="action"))
     with pytest.raises(ValueError, match="has no action"):
-        load(file)
+        load_demos(file)
 
 
 @pytest.mark.parametrize("version", [2, 3])
@@ -250,7 +252,7 @@ def test_tasks_do_not_merge_in_silence(tmp_path, version):
     with pytest.warns(
         UserWarning, match=r"mixes 2 tasks.*0 \('Pick it up, gently'\), 1 \('Put it down'\).*task="
     ):
-        load(tmp_path)
+        load_demos(tmp_path)
     for task, expected in [
         (0, [6]),
         (TASKS[0], [6]),
@@ -258,11 +260,13 @@ def test_tasks_do_not_merge_in_silence(tmp_path, version):
         ([0, 1], [0, 6, 15]),
         ("*", [0, 6, 15]),
     ]:
-        assert firsts(load(tmp_path, task=task)) == expected
-    assert firsts(load(tmp_path, task=1, episodes="1:3")) == [15]
+        assert firsts(load_demos(tmp_path, task=task)) == expected
+    assert firsts(load_demos(tmp_path, task=1, episodes="1:3")) == [15]
     with pytest.raises(ValueError, match=r"has no task 'wave', only 0 \('Pick"):
-        load(tmp_path, task="wave")
-    assert len(load(write(tmp_path, version, steps(task_index=steps().frame_index // 5)))) == 3  # in stages
+        load_demos(tmp_path, task="wave")
+    assert (
+        len(load_demos(write(tmp_path, version, steps(task_index=steps().frame_index // 5)))) == 3
+    )  # in stages
 
 
 @pytest.mark.parametrize(
@@ -272,33 +276,33 @@ def test_tasks_do_not_merge_in_silence(tmp_path, version):
 def test_a_missing_file_is_named(tmp_path, version, file, named):
     (write(tmp_path, version) / "data" / file).unlink()
     with pytest.warns(UserWarning, match=rf"is missing 1 episode: {named} \(data.{file[:9]}.{file[10:]}\)"):
-        assert len(load(tmp_path)) == 2
+        assert len(load_demos(tmp_path)) == 2
     with pytest.raises(ValueError, match=f"is missing episode {named} "):
-        load(tmp_path, episodes=[0, named])
+        load_demos(tmp_path, episodes=[0, named])
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_missing_frames_are_named(tmp_path, version):
     with pytest.warns(UserWarning, match="has frames missing: episode 1 has 7 of 9"):
-        load(write(tmp_path, version, steps().drop([13, 14])))
+        load_demos(write(tmp_path, version, steps().drop([13, 14])))
 
 
 def test_the_totals_count_where_no_episodes_are_listed(tmp_path):
     (write(tmp_path, 2, steps().drop(14)) / "meta/episodes.jsonl").unlink()
     with pytest.warns(UserWarning, match="has 21 frames, but its info.json says 22, so some are missing"):
-        load(tmp_path)
+        load_demos(tmp_path)
     shutil.rmtree(tmp_path / "data/chunk-001")
     with pytest.warns(UserWarning, match="is missing 1 episode: 2 "):
-        load(tmp_path)
+        load_demos(tmp_path)
 
 
 def test_an_episode_that_is_not_listed_and_a_shard_that_is(tmp_path):
     save(write(tmp_path / "a", 2) / "data/chunk-001/episode_000003.parquet", steps(episode_index=3)[:6])
     with pytest.warns(UserWarning, match="1 episode that its metadata does not list: 3"):
-        load(tmp_path / "a")
+        load_demos(tmp_path / "a")
     (write(tmp_path / "b", 1) / "train/data-00001-of-00002.arrow").unlink()
     with pytest.raises(ValueError, match=r"data-00001-of-00002\.arrow is missing"):
-        load(tmp_path / "b")
+        load_demos(tmp_path / "b")
 
 
 @pytest.mark.parametrize(
@@ -314,13 +318,13 @@ def test_faults_of_timing_name_their_episodes(tmp_path, column, change, warning)
     table = steps()
     table.loc[6:14, column] = change(table.loc[6:14, column]).astype(table[column].dtype)
     with pytest.warns(UserWarning, match=warning):
-        load(write(tmp_path, 3, table))
-    assert len(load(tmp_path, episodes=[0, 2])) == 2
+        load_demos(write(tmp_path, 3, table))
+    assert len(load_demos(tmp_path, episodes=[0, 2])) == 2
 
 
 def test_jitter_and_shuffled_rows_are_no_faults(tmp_path):
     table = steps(timestamp=steps().timestamp + np.random.default_rng(0).uniform(-0.01, 0.01, 22))
-    assert load(write(tmp_path / "a", 3, table.sample(frac=1, random_state=0))).steps == 22
+    assert load_demos(write(tmp_path / "a", 3, table.sample(frac=1, random_state=0))).steps == 22
 
 
 @pytest.mark.parametrize(
@@ -335,19 +339,19 @@ def test_a_damaged_file_is_named(tmp_path, file):
     ]:
         damaged.write_bytes(content)
         with pytest.raises(ValueError, match=f"{damaged.name} {cause}"):
-            load(tmp_path)
+            load_demos(tmp_path)
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_each_row_gets_its_own_frame(tmp_path, version):
-    demos = load(write(tmp_path, version, videos=True), observations=[STATE, CAMERA])
+    demos = load_demos(write(tmp_path, version, videos=True), observations=[STATE, CAMERA])
     for episode in demos:
         assert shown(episode.observations[CAMERA]) == episode.observations[STATE][:, 0].tolist()
     assert np.abs(demos.observations[0][CAMERA][3] - picture(3).astype(int)).max() < 6
     for size, shape in [(16, (16, 24)), ([20, 10], (20, 10))]:
-        (frames,) = load(tmp_path, observations="top", episodes=2, image_size=size).observations
+        (frames,) = load_demos(tmp_path, observations="top", episodes=2, image_size=size).observations
         assert frames.shape == (7, *shape, 3) and shown(frames) == list(range(15, 22))
-    assert load(tmp_path, observations="observation.*").observations[0].shape == (6, 2)
+    assert load_demos(tmp_path, observations="observation.*").observations[0].shape == (6, 2)
 
 
 @pytest.mark.parametrize(("version", "rows"), [(2, range(6)), (2, range(8)), (3, range(15))])
@@ -355,7 +359,7 @@ def test_a_video_that_is_absent_or_of_another_length(tmp_path, version, rows):
     file = sorted(write(tmp_path, version, videos=True).rglob("*.mp4"))[-1]
     write_video(file, rows)
     with pytest.raises(ValueError, match=f"{file.name} has [68] frames.*the length of episode 2 is 7"):
-        load(tmp_path, observations=CAMERA)
+        load_demos(tmp_path, observations=CAMERA)
     playlist = b"ffconcat version 1.0\nfile other.mp4\n"
     write_video(file.with_name("other.mp4"), range(7))
     for content, cause in [
@@ -365,11 +369,11 @@ def test_a_video_that_is_absent_or_of_another_length(tmp_path, version, rows):
     ]:
         file.write_bytes(content)
         with pytest.raises(ValueError, match=f"{file.name} {cause}"):
-            load(tmp_path, observations=CAMERA)
+            load_demos(tmp_path, observations=CAMERA)
     file.unlink()
     with pytest.raises(ValueError, match=f"{file.name}, the video of episode [12], is missing.*episodes=0"):
-        load(tmp_path, observations=CAMERA)
-    assert len(load(tmp_path, observations=CAMERA, episodes=0)) == 1 and len(load(tmp_path)) == 3
+        load_demos(tmp_path, observations=CAMERA)
+    assert len(load_demos(tmp_path, observations=CAMERA, episodes=0)) == 1 and len(load_demos(tmp_path)) == 3
 
 
 def test_what_cameras_refuse(tmp_path):
@@ -382,11 +386,11 @@ def test_what_cameras_refuse(tmp_path):
         ({"observations": STATE, "image_size": 16}, "name a camera"),
     ]:
         with pytest.raises(ValueError, match=error):
-            load(tmp_path, **{"observations": CAMERA} | options)
+            load_demos(tmp_path, **{"observations": CAMERA} | options)
     info = tmp_path / "meta/info.json"
     info.write_text(info.read_text().replace('"videos/', '"../videos/'))
     with pytest.raises(ValueError, match="which is outside it"):
-        load(tmp_path, observations=CAMERA)
+        load_demos(tmp_path, observations=CAMERA)
 
 
 def test_embedded_images(tmp_path):
@@ -399,17 +403,17 @@ def test_embedded_images(tmp_path):
     cells[7]["bytes"], cells[2]["bytes"] = None, png(2)[:60]
     features = {STATE: {}, "action": {}, CAMERA: {"dtype": "image"}}
     write(tmp_path, 3, steps(**{CAMERA: cells}).sample(frac=1, random_state=0), features=features)
-    demos = load(tmp_path, observations=CAMERA, episodes=[1, 2])
+    demos = load_demos(tmp_path, observations=CAMERA, episodes=[1, 2])
     assert np.array_equal(np.concatenate(demos.observations), [picture(row) for row in range(6, 22)])
-    assert load(tmp_path, observations=CAMERA, episodes=1, image_size=16).observations[0].shape == (
+    assert load_demos(tmp_path, observations=CAMERA, episodes=1, image_size=16).observations[0].shape == (
         9,
         16,
         24,
         3,
     )
-    assert load(tmp_path).steps == 22
+    assert load_demos(tmp_path).steps == 22
     with pytest.raises(ValueError, match=r"the image '2\.png' in column.*is cut off"):
-        load(tmp_path, observations=CAMERA)
+        load_demos(tmp_path, observations=CAMERA)
 
 
 def test_states_import_no_decoder(tmp_path):

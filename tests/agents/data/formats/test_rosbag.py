@@ -214,7 +214,7 @@ def test_cameras(tmp_path):
 def test_a_folder_has_an_episode_a_bag(tmp_path, kind):
     for number in (10, 9):
         write(tmp_path / f"take{number}", arm(number), kind)
-    for format in ["rosbag", *[None] * (kind == "ros1")]:
+    for format in ["rosbag", None]:
         assert [e.observations[0].tolist() for e in load_demos(tmp_path, format=format, **ARM)] == [
             [9, 109],
             [10, 110],
@@ -222,11 +222,11 @@ def test_a_folder_has_an_episode_a_bag(tmp_path, kind):
     renamed = [(t, topic, STATE, fields | {"name": ["a", "b"]}) for t, topic, _, fields in arm()]
     other = write(tmp_path / "take11", renamed, kind)
     with pytest.raises(ValueError, match=r"take11.*take9.*differ in the columns '/command\.position\[a\]'"):
-        load_demos(tmp_path, format="rosbag", **ARM)
+        load_demos(tmp_path, **ARM)
     if kind == "mcap":
         (other / "metadata.yaml").unlink()
         with pytest.raises(ValueError, match=r"take11 is missing its metadata\.yaml"):
-            load_demos(tmp_path, format="rosbag", **ARM)
+            load_demos(tmp_path, **ARM)
 
 
 @pytest.mark.parametrize(
