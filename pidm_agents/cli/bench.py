@@ -33,6 +33,12 @@ def bench(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
     ] = None,
+    trial_seconds: Annotated[
+        float | None, typer.Option(help="A trial that takes longer fails. A day, unless the suite says.")
+    ] = None,
+    trial_gigabytes: Annotated[
+        float | None, typer.Option(help="A trial that takes more memory fails. 32, unless the suite says.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Run a benchmark suite and write its report. The exit code is 1 if a trial failed."""
@@ -50,6 +56,8 @@ def bench(
         workers=workers,
         scheduler=scheduler,
         progress_bar=not as_json,
+        trial_seconds=trial_seconds,
+        trial_gigabytes=trial_gigabytes,
     )
     _summarise(results, out, as_json)
     if len(results.failed):

@@ -1,7 +1,7 @@
 """``pidm collect``: record a built-in demonstrator."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -26,12 +26,16 @@ def collect(
     """Record a simulated demonstrator."""
     import pidm_agents
     from pidm_agents.data.tasks import make_env
+    from pidm_agents.experts.builtin import refuse_pickles
 
     if out.suffix.lower() != ".npz":
         raise ValueError("--out must end in .npz; `pidm convert` writes the other formats")
     if out.exists() and not overwrite:
         raise FileExistsError(f"{out} exists; give another --out, or --overwrite")
-    player = pidm_agents.load_agent(expert) if Path(expert).is_file() else expert
+    player: Any = expert
+    if Path(expert).is_file():
+        refuse_pickles(expert)
+        player = pidm_agents.load_agent(expert)
     with make_env(env_id, **parse_pairs(env_args)) as env:
         demos = pidm_agents.collect(
             env, player, episodes, seed, successes_only=successes_only, progress_bar=show_progress(as_json)

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from pidm_agents.base.local_modules import named_in
 from pidm_agents.cli import (
     analyze,
     bench,
@@ -62,9 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code. With ``PIDM_DEBUG=1``, errors keep their tracebacks."""
     words = _spread(sys.argv[1:] if arguments is None else arguments)
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # its greeting would spoil JSON
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))  # for module:Id
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), named_in(words, Path.cwd()).importable():
         warnings.showwarning = _show_warning
         try:
             return app(words, prog_name="pidm", standalone_mode=False) or 0

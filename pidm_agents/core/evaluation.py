@@ -1,5 +1,6 @@
 """Scoring a policy."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from tqdm.auto import tqdm
 from pidm_agents.base.intervals import mean_interval
 from pidm_agents.base.messages import unknown
 from pidm_agents.core.rollout import Rollout, no_success_reported, play, takes_batches
-from pidm_agents.data.tasks import Task, make_batch, make_env, opened
+from pidm_agents.data.tasks import Task, make_batch, make_env, normalisers, opened
 
 MAX_BATCH = 1024  # slots of a natively batched environment
 MEASURES: dict[str, Callable[[Rollout], float]] = {
@@ -121,3 +122,24 @@ def _check_fits(policy: Any, env: Any) -> None:
     learned = getattr(policy, "task", None)
     if isinstance(learned, Task) and (difference := Task.of(env).differs_from(learned.name, learned.env_id)):
         raise ValueError(f"this agent learned {difference}; evaluate it there, or train one for this task")
+    scaling = normalisers(env)
+    for wrapper in scaling["rewards"]:
+        _warn(f"{type(wrapper).__name__} normalises the rewards, so the returns are not the task's own")
+    if not isinstance(learned, Task):
+        return  # it may well have learned on normalised observations
+    then = [name for name in learned.unrecorded if "Normalize" in name and "Reward" not in name]
+    for wrapper in scaling["observations"]:
+        name, own = type(wrapper).__name__, vars(wrapper)
+        if not then:
+            _warn(
+                f"{name} normalises the observations, and this agent did not learn with it, so it gets other "
+                "units than in its demonstrations; leave the wrapper out, as agents scale for themselves"
+            )
+        elif own.get("training", own.get("_update_running_mean", True)):
+            _warn(f"{name} goes on changing how it normalises the observations; freeze it, or leave it out")
+    if then and not scaling["observations"]:
+        _warn(f"this agent was built with {then[0]}, and these observations are not normalised")
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=4)

@@ -105,16 +105,19 @@ def play(
         raise TypeError(
             f"a policy is an Expert, a function, or an object with predict(), not a {type(policy).__name__}"
         )
-    seeds = [derive(seed, purpose, i) for i in range(episodes)]
+
+    def waves(size: int) -> Iterator[list[int]]:
+        for first in range(0, episodes, size):
+            yield [derive(seed, purpose, i) for i in range(first, min(first + size, episodes))]
+
     if is_vector(env):
         if not batched or record or draw:
             raise ValueError("a vector environment only scores policies with predict(); pass a single one")
-        for first in range(0, episodes, env.num_envs):
-            yield from _play_vector(policy, env, seeds[first : first + env.num_envs], deterministic)
+        for wave in waves(env.num_envs):
+            yield from _play_vector(policy, env, wave, deterministic)
         return
     with opened_copies(env, min(episodes, MAX_COPIES) if batched else 1) as envs:
-        for first in range(0, episodes, len(envs)):
-            wave = seeds[first : first + len(envs)]
+        for wave in waves(len(envs)):
             choose = _chooser(policy, wave, deterministic, single=envs[0] is env)
             yield from _play_together(choose, envs[: len(wave)], wave, record, draw)
 
@@ -197,6 +200,7 @@ def _play_vector(policy: Any, env: Any, seeds: Sequence[int], deterministic: boo
     rollouts, lengths = [Rollout() for _ in seeds], [0] * len(seeds)
     predict = _with_memory(policy, env.num_envs, deterministic)
     running, earned = np.arange(env.num_envs) < len(seeds), []
+    restarts = getattr(getattr(env.unwrapped, "autoreset_mode", None), "name", None) != "DISABLED"
     while running.any():
         if gymnasium:
             observations, rewards, terminated, truncated, infos = env.step(predict(observations))
@@ -206,10 +210,11 @@ def _play_vector(policy: Any, env: Any, seeds: Sequence[int], deterministic: boo
             rewards = env.get_original_reward() if hasattr(env, "get_original_reward") else rewards
         earned.append(np.array(rewards, dtype=float))
         check_length(len(earned))
-        ended = running & (terminated | truncated)
-        may_report = not gymnasium or any(key in infos for key in SUCCESS_KEYS)
+        over = np.logical_or(terminated, truncated)
+        ended = running & over
+        may_report = not isinstance(infos, Mapping) or any(key in infos for key in SUCCESS_KEYS)
         for i in np.flatnonzero(running if may_report else ended).tolist():
-            info = _slot_info(infos, i) if gymnasium else infos[i]
+            info = _slot_info(infos, i)
             rollouts[i].note_success(info)
             if not ended[i]:
                 continue
@@ -217,13 +222,17 @@ def _play_vector(policy: Any, env: Any, seeds: Sequence[int], deterministic: boo
             rollouts[i].score = None if score is None else float(score)
             rollouts[i].terminated, rollouts[i].done, running[i] = bool(terminated[i]), True, False
             lengths[i] = len(earned)
+        if not restarts and over.any():  # such a slot may not be stepped; what it sees no longer counts
+            env.unwrapped.reset(options={"reset_mask": over})
     for rollout, length, own in zip(rollouts, lengths, np.array(earned).T, strict=False):
         rollout.rewards = own[:length].tolist()
     return rollouts
 
 
-def _slot_info(infos: dict[str, Any], i: int) -> dict[str, Any]:
+def _slot_info(infos: Any, i: int) -> Mapping[str, Any]:
     """Slot i's score and success. After a same-step reset, the ended episode's are under ``final_info``."""
+    if not isinstance(infos, Mapping):  # one dict a slot, from Stable-Baselines3 or DictInfoToList
+        return infos[i].get("final_info") or infos[i]
     if "final_info" in infos and infos["_final_info"][i]:
         final = infos["final_info"]
         if not isinstance(final, dict):  # Gymnasium 0.29 keeps one dict a slot

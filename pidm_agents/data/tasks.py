@@ -1,21 +1,26 @@
 """What agents need to know of an environment, and checks that data belongs to it."""
 
 import json
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
 
 import gymnasium as gym
 
 import pidm_envs  # noqa: F401  (registers the environments)
 from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.registering import safe_to_import
 from pidm_agents.data.spaces import space_from_json, space_to_json
 from pidm_envs.extras import require
 
 # Namespaces that one of our extras installs. Each registers its environments when it is imported.
 EXTRA_OF_NAMESPACE = {"gym_pusht": "pusht"}
 ONLOOKERS = ("OrderEnforcing", "PassiveEnvChecker", "Monitor", "RecordEpisodeStatistics", "RecordVideo")
+OF_VECTORS = ("num_envs", "vectorization_mode")  # options that `make_vec` adds
+_named_with: dict[str, str] = {}  # the module of each id that was given as module:Id
 
 
 def make_env(env_id: str, **options: Any) -> gym.Env:
@@ -23,6 +28,8 @@ def make_env(env_id: str, **options: Any) -> gym.Env:
     namespace = env_id.split(":")[0].split("/")[0]
     if namespace in EXTRA_OF_NAMESPACE:
         require(namespace, EXTRA_OF_NAMESPACE[namespace], env_id)
+    if ":" in env_id:
+        _named_with[env_id.partition(":")[2]] = env_id.partition(":")[0]
     try:
         return gym.make(env_id, **options)
     except gym.error.DependencyNotInstalled as error:
@@ -38,6 +45,26 @@ def make_env(env_id: str, **options: Any) -> gym.Env:
         raise ValueError(
             f"cannot make {env_id!r} with the options {sorted(options)}: {type(error).__name__}: {cause}"
         ) from error
+
+
+def learned_env(task: "Task", command: Sequence[str]) -> str:
+    """The id of a stored agent's environment, ready for `make_env`.
+
+    Its module is imported only where that is safe on a file's word. Else the error gives the user's
+    `command` with the ``--env`` that names the module.
+    """
+    named, _, env_id = str(task.env_id).rpartition(":")
+    module = task.module or named
+    if env_id in gym.registry or not module or env_id.split("/")[0] in EXTRA_OF_NAMESPACE:
+        return env_id
+    if safe := safe_to_import(module, env_id):
+        import_module(safe)
+    if env_id not in gym.registry:
+        raise ValueError(
+            f"the file says that {env_id} is from the module {module!r}, which is imported only if you "
+            f"name it. If you trust that module, run: {shlex.join([*command, '--env', f'{module}:{env_id}'])}"
+        )
+    return env_id
 
 
 @contextmanager
@@ -95,7 +122,7 @@ def id_of(env: Any) -> str | None:
 
 def is_vector(env: Any) -> bool:
     """Whether `env` is one of Gymnasium's or Stable-Baselines3's vector environments."""
-    return isinstance(env, gym.vector.VectorEnv) or (
+    return isinstance(getattr(env, "unwrapped", env), gym.vector.VectorEnv) or (
         not isinstance(env, gym.Env) and hasattr(env, "num_envs")
     )
 
@@ -107,6 +134,19 @@ def spaces_of(env: Any) -> tuple[gym.Space, gym.Space]:
     if not hasattr(env, "observation_space"):
         raise TypeError(f"expected an environment or its id, not a {type(env).__name__}")
     return env.observation_space, env.action_space
+
+
+def normalisers(env: Any) -> dict[str, list[Any]]:
+    """The wrappers that scale ``"observations"`` and ``"rewards"`` by running statistics."""
+    layers = []
+    while env is not None:
+        layers.append(env)
+        inner = vars(env)
+        copies = inner.get("envs")
+        env = copies[0] if isinstance(copies, list) else inner.get("env", inner.get("venv"))
+        env = env if hasattr(env, "__dict__") and not any(env is layer for layer in layers) else None
+    seeing = [it for it in layers if "obs_rms" in vars(it) and vars(it).get("norm_obs", True)]
+    return {"observations": seeing, "rewards": [it for it in layers if "return_rms" in vars(it)]}
 
 
 def _base(env: Any) -> Any:
@@ -152,17 +192,19 @@ class Task:
     match_on: tuple[int, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)  # the plain ones that it was made with
     unrecorded: tuple[str, ...] = ()  # the wrappers and other options that it also had
+    module: str | None = None  # which registers `env_id`, unless pidm or Gymnasium does
 
     @classmethod
     def of(cls, env: Any) -> "Task":
         """Describe a single or vectorised environment."""
         match_on = tuple(int(column) for column in _published(env, "match_on") or ())
-        return cls(*spaces_of(env), id_of(env), task_of(env), match_on, *_recipe(env))
+        return cls(*spaces_of(env), id_of(env), task_of(env), match_on, *_recipe(env), _module_of(env))
 
     def to_json(self) -> dict[str, Any]:
         """The form that a checkpoint stores."""
         spaces = {key: space_to_json(getattr(self, key)) for key in ("observation_space", "action_space")}
         about = {"env_id": self.env_id, "name": self.name, "match_on": list(self.match_on)}
+        about |= {"module": self.module} if self.module else {}
         return {**spaces, **about, "options": dict(self.options), "unrecorded": list(self.unrecorded)}
 
     @classmethod
@@ -176,6 +218,7 @@ class Task:
             tuple(data["match_on"]),
             data["options"],
             tuple(data.get("unrecorded", ())),
+            str(data.get("module") or "") or None,
         )
 
     def differs_from(self, name: str | None, env_id: str | None) -> str | None:
@@ -190,11 +233,14 @@ class Task:
 def _recipe(env: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
     """What `gymnasium.make` was given beyond the id's defaults, and the names of what JSON cannot say."""
     spec = getattr(_base(env), "spec", None)
+    scaled = [f"the wrapper {type(wrapper).__name__}" for wrapper in normalisers(env)["observations"]]
     if spec is None or spec.id not in gym.registry:
-        return {}, ()
+        return {}, tuple(scaled)
     usual, options, unrecorded = gym.registry[spec.id], {}, []
     for key, value in spec.kwargs.items():
-        if key != "render_mode" and (key not in usual.kwargs or repr(value) != repr(usual.kwargs[key])):
+        if key == "render_mode" or (key in OF_VECTORS and is_vector(_base(env))):
+            continue
+        if key not in usual.kwargs or repr(value) != repr(usual.kwargs[key]):
             try:
                 options[key] = json.loads(json.dumps(value))
             except (TypeError, ValueError):
@@ -206,7 +252,17 @@ def _recipe(env: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
         elif type(env).__name__ not in ONLOOKERS:
             unrecorded.append(f"the wrapper {type(env).__name__}")
         env = env.env
-    return options, tuple(unrecorded)
+    return options, tuple(dict.fromkeys([*unrecorded, *scaled]))
+
+
+def _module_of(env: Any) -> str | None:
+    """The module that was named with the id or, failing that, the one that holds the entry point."""
+    if (spec := gym.registry.get(id_of(env) or "")) is None:
+        return None
+    entry = spec.entry_point
+    holder = entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", None)
+    module = _named_with.get(spec.id) or _named_with.get(spec.id.rsplit("-v", 1)[0]) or holder or "__main__"
+    return None if module.partition(".")[0] in ("pidm_envs", "gymnasium", "__main__") else module
 
 
 def _family(env_id: str) -> str:

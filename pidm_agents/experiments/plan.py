@@ -5,7 +5,9 @@ import inspect
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -16,16 +18,28 @@ from pidm_agents.base.seeding import derive
 from pidm_agents.core import registry
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.tasks import make_env
-from pidm_agents.experiments.fingerprint import fingerprint
+from pidm_agents.experiments.fingerprint import fingerprint, labels
 from pidm_agents.experiments.pools import Pool, load_pool
 from pidm_agents.experiments.probes import HELD_OUT
 from pidm_agents.experiments.registered import pack
+from pidm_agents.experiments.sources import Sources
 from pidm_agents.experiments.spec import MAX_TRIALS, REFERENCES, AgentEntry, EnvEntry, Suite
 from pidm_agents.experiments.trial import Job
+from pidm_agents.preprocess.encoders import PIXELS
 
 # The keys of an environment's entry that a trial's outcome depends on, apart from its data.
-DECISIVE = ("id", "options", "prepare", "rollouts", "checkpoints", "measure", "deterministic", "probes")
-DECISIVE_IF_SET = ("eval_options", "prepare_options")
+DECISIVE: tuple[str, ...] = (
+    "id",
+    "options",
+    "prepare",
+    "rollouts",
+    "checkpoints",
+    "measure",
+    "deterministic",
+    "probes",
+)
+DECISIVE += ("eval_options", "prepare_options")
+Cell = tuple[str, str, EnvEntry, AgentEntry]
 
 
 @dataclass(frozen=True)
@@ -65,9 +79,8 @@ class Trial:
         """What a worker is sent."""
         agent, settings = self.player.agent, self.player.settings
         registered = registry.AGENTS.registered.get(agent), gym.registry.get(self.entry.id), pack()
-        return Job(
-            self.entry, agent, settings, self.seed, self.demonstrations(), self.held_out(), *registered
-        )
+        data = self.demonstrations(), self.held_out()
+        return Job(self.entry, agent, settings, self.seed, *data, *registered, self.identity["sources"])
 
 
 @dataclass(frozen=True)
@@ -77,9 +90,9 @@ class Plan:
     skipped: dict[str, str]  # agents that need a missing extra, and why
 
 
-def canonical(value: Any) -> str:
-    """The same text for equal values."""
-    return json.dumps(value, sort_keys=True, default=fingerprint)
+def canonical(value: Any, modules: set[str] | None = None) -> str:
+    """The same text for equal values. The modules of any code among them are added to `modules`."""
+    return json.dumps(value, sort_keys=True, default=partial(fingerprint, modules=modules))
 
 
 def make_plan(suite: Suite) -> Plan:
@@ -89,19 +102,24 @@ def make_plan(suite: Suite) -> Plan:
         for name, player in suite.agents.items()
         if player.agent in registry.BUILT_IN and (reason := registry.unavailable(player.agent))
     }
-    cells = list(_cells(suite, skipped))
-    if (count := sum(len(set(entry.demos)) * entry.seeds for *_, entry, _ in cells)) > MAX_TRIALS:
-        raise ValueError(f"that is {count:,} trials and the limit is {MAX_TRIALS:,}; run the suite in parts")
-    if not cells:
+    count = 0
+    for *_, entry, player in _meetings(suite, skipped):
+        count += len(set(player.demos or entry.demos)) * (player.seeds or entry.seeds)
+        if count > MAX_TRIALS:
+            raise ValueError(
+                f"that is {count:,} trials or more and the limit is {MAX_TRIALS:,}; run the suite in parts"
+            )
+    if not (cells := [_cell(*meeting) for meeting in _meetings(suite, skipped)]):
         raise ValueError(next(iter(skipped.values()), "none of these agents runs on these environments"))
     described = [_describe(agent, player) for _, agent, _, player in cells]
-    for entry in suite.envs.values():
-        make_env(entry.id, **entry.as_scored.options).close()
+    places, sources = {env: _describe_env(entry) for env, entry in suite.envs.items()}, Sources()
 
     pools: dict[str, Pool] = {}
     digests: dict[tuple[str, int, int], Any] = {}
     trials = []
-    for (env, agent, entry, player), (description, needs_demos) in zip(cells, described, strict=True):
+    for (env, agent, entry, player), (description, modules, needs_demos) in zip(
+        cells, described, strict=True
+    ):
         pool, sizes = None, [0]
         origin = canonical([env, entry.data, entry.expert, max(entry.pool, *entry.demos)])
         if needs_demos:
@@ -109,52 +127,65 @@ def make_plan(suite: Suite) -> Plan:
             pool = pools[origin] = pools.get(origin) or load_pool(entry, suite.folder, sizes[-1])
             if sizes[-1] > len(pool.demos):
                 raise ValueError(f"{env} has {len(pool.demos)} demonstrations, not {sizes[-1]}; lower demos")
-        shared = {
-            "pidm": version("pidm"),
-            "agent": description,
-            "env": {key: getattr(entry, key) for key in DECISIVE}
-            | {key: getattr(entry, key) for key in DECISIVE_IF_SET if getattr(entry, key)},
-        }
+        place, its_modules = places[env]
+        shared = {"pidm": version("pidm"), "agent": description, "env": place}
+        shared["sources"] = sources.of(modules | its_modules)
         for size in sizes:
             for seed in range(entry.first_seed, entry.first_seed + entry.seeds):
                 trial = Trial(env, agent, size, seed, entry, player, pool)
                 if (origin, size, seed) not in digests:
                     parts = {"data": trial.demonstrations(), "held_out": trial.held_out()}
                     digests[origin, size, seed] = {k: part and part.digest() for k, part in parts.items()}
+                    digests[origin, size, seed]["labels"] = [part and labels(part) for part in parts.values()]
                 trials.append(
                     replace(trial, identity={**shared, "seed": seed, **digests[origin, size, seed]})
                 )
     return Plan(suite, trials, skipped)
 
 
-def _cells(suite: Suite, skipped: Mapping[str, str]) -> Iterator[tuple[str, str, EnvEntry, AgentEntry]]:
-    """Each environment and agent that meet, with the one's overrides applied to the other."""
+def _meetings(suite: Suite, skipped: Mapping[str, str]) -> Iterator[Cell]:
+    """Each environment and agent that meet."""
     for env, entry in suite.envs.items():
         for agent, player in suite.agents.items():
-            if (
-                agent in skipped
-                or env not in (player.envs or [env])
-                or agent not in (entry.agents or [agent])
-            ):
-                continue
-            own = replace(entry, demos=player.demos or entry.demos, seeds=player.seeds or entry.seeds)
-            if player.data or player.expert:
-                own = replace(own, data=player.data, expert=player.expert)
-            yield env, agent, own, replace(player, settings=player.settings | player.by_env.get(env, {}))
+            if agent not in skipped and env in (player.envs or [env]) and agent in (entry.agents or [agent]):
+                yield env, agent, entry, player
 
 
-def _describe(label: str, player: AgentEntry) -> tuple[dict[str, Any], bool]:
-    """The agent with all its settings, defaults included, and whether it needs demonstrations."""
+def _cell(env: str, agent: str, entry: EnvEntry, player: AgentEntry) -> Cell:
+    """The two with the one's overrides applied to the other."""
+    own = replace(entry, demos=player.demos or entry.demos, seeds=player.seeds or entry.seeds)
+    if player.data or player.expert:
+        own = replace(own, data=player.data, expert=player.expert)
+    return env, agent, own, replace(player, settings=player.settings | player.by_env.get(env, {}))
+
+
+def _describe_env(entry: EnvEntry) -> tuple[dict[str, Any], set[str]]:
+    """The environment as its id is registered and as the entry changes it, and the modules of its code."""
+    with make_env(entry.id, **entry.as_scored.options) as env:
+        made = env.unwrapped
+        spec: Any = gym.registry.get(made.spec.id) if made.spec else None
+    described = {key: getattr(entry, key) for key in DECISIVE} | {"class": type(made)}
+    described["spec"] = fingerprint(spec, modules := set[str]())
+    wrappers = [wrapper.entry_point for wrapper in getattr(spec, "additional_wrappers", ())]
+    for name in (entry.id, entry.prepare, getattr(spec, "entry_point", None), *wrappers):
+        if isinstance(name, str) and (":" in name or name == entry.prepare):
+            modules.add(name.partition(":")[0])
+    return json.loads(canonical(described, modules)), modules
+
+
+def _describe(label: str, player: AgentEntry) -> tuple[dict[str, Any], set[str], bool]:
+    """The agent with every setting, the modules of its code, and whether it needs demonstrations."""
+    modules = {player.agent.partition(":")[0]} if ":" in player.agent else set()
     described: dict[str, Any] = {"name": player.agent, "settings": player.settings}
     if player.agent in REFERENCES:
-        return described, False
+        return described, modules, False
     try:
         kind = registry.agent_class(player.agent)
-        described |= _predictor_source(getattr(kind, "keywords", {}) | player.settings)
+        described |= _parts(getattr(kind, "keywords", {}) | player.settings)
     except PluginError:
-        return described, True  # its trials fail and say why; the others go on
+        return described, modules, True  # its trials fail and say why; the others go on
     if player.agent not in registry.BUILT_IN:
-        described["source"] = fingerprint(kind)
+        described["source"] = kind
     if hasattr(kind, "configure"):
         # What the class takes beside its settings, such as DAgger's expert.
         arguments = {"device", "trust_remote_code", *inspect.signature(kind).parameters} - {"preset"}
@@ -166,16 +197,18 @@ def _describe(label: str, player: AgentEntry) -> tuple[dict[str, Any], bool]:
             full = asdict(kind.configure(**settings))
         except ValueError as error:
             raise ValueError(f"agent {label}: {error}") from error
-        described |= _predictor_source(full)  # a preset or a subclass may name one
+        described |= _parts(full)  # a preset or a subclass may name one
         described["settings"] = full | {
             key: player.settings[key] for key in player.settings.keys() - settings
         }
-    return json.loads(canonical(described)), getattr(kind, "needs_demos", True)
+    return json.loads(canonical(described, modules)), modules, getattr(kind, "needs_demos", True)
 
 
-def _predictor_source(settings: Mapping[str, Any]) -> dict[str, str]:
-    """The fingerprint of the predictor that `settings` name, unless it is one of ours."""
-    name = settings.get("predictor")
-    if name not in PREDICTORS.names() or name in PREDICTORS.built_in:
-        return {}
-    return {"predictor_source": fingerprint(PREDICTORS.load(name))}
+def _parts(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The predictor that `settings` name, unless it is one of ours, and the files of their encoder."""
+    name, encoder, found = settings.get("predictor"), settings.get("encoder"), {}
+    if name in PREDICTORS.names() and name not in PREDICTORS.built_in:
+        found["predictor_source"] = PREDICTORS.load(name)
+    if isinstance(encoder, str) and encoder != PIXELS and (folder := Path(encoder).expanduser()).is_dir():
+        found["encoder_files"] = {f.name: (f.stat().st_size, f.stat().st_mtime) for f in folder.glob("*.*")}
+    return found

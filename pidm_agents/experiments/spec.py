@@ -1,6 +1,7 @@
 """A suite as its TOML file says it: environments, agents, sizes and seeds. See `docs/benchmark.md`."""
 
 import itertools
+import math
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -23,6 +24,8 @@ BUILT_IN = Path(__file__).parent / "suites"
 VERSION = 1
 MAX_TRIALS = 200_000
 MAX_BYTES = 2**20
+MAX_ENVS, MAX_AGENTS = 10_000, 1000  # each cell of a grid counts as an environment
+MAX_COUNTS = {"demos": 100_000, "pool": 100_000, "rollouts": 1_000_000, "checkpoints": 1000}
 REFERENCES = ("random", "expert", "constant")  # policies that are scored beside the agents, and learn nothing
 T = TypeVar("T", bound=Checked)
 
@@ -33,7 +36,8 @@ class EnvEntry(Checked):
 
     `eval_options` are added to `options` where a policy is scored, and nowhere else, so a disturbance leaves
     demonstrations and training clean. `prepare_options` are the arguments of the class that `prepare` names.
-    `successes_only` keeps only those of the `expert`'s episodes that succeed.
+    `successes_only` keeps only those of the `expert`'s episodes that succeed. A trial fails once it passes
+    `trial_seconds` by the clock, or `trial_gigabytes` of memory with the processes that it has started.
     """
 
     id: str
@@ -56,9 +60,12 @@ class EnvEntry(Checked):
     eval_options: dict[str, Any] = field(default_factory=dict)
     prepare_options: dict[str, Any] = field(default_factory=dict)
     successes_only: bool = False
+    trial_seconds: float = positive(86_400.0)
+    trial_gigabytes: float = positive(32.0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _check_counts(self)
         if not self.demos:
             raise ValueError("demos must list at least one number of demonstrations")
         if self.prepare_options and self.prepare is None:
@@ -88,11 +95,19 @@ class AgentEntry(Checked):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _check_counts(self)
         for settings in (self.settings, *self.by_env.values()):
             if not isinstance(settings, dict):
                 raise ValueError("by_env holds one table of settings for each environment")
             if "seed" in settings:
                 raise ValueError("the suite sets each trial's seed; use seeds and first_seed")
+
+
+def _check_counts(entry: Checked) -> None:
+    for key, limit in MAX_COUNTS.items():
+        value: Any = getattr(entry, key, ())
+        if (count := max(value, default=0) if isinstance(value, tuple) else value) > limit:
+            raise ValueError(f"{key} is {count:,} and the limit is {limit:,}")
 
 
 @dataclass(frozen=True)
@@ -131,9 +146,12 @@ class Suite:
         seeds: int | None = None,
         rollouts: int | None = None,
         settings: Mapping[str, Any] | None = None,
+        trial_seconds: float | None = None,
+        trial_gigabytes: float | None = None,
     ) -> "Suite":
         """The suite narrowed or extended. A new environment is named by id, a new agent as registered."""
-        given = {"demos": demos, "seeds": seeds, "rollouts": rollouts}
+        given: dict[str, Any] = {"demos": demos, "seeds": seeds, "rollouts": rollouts}
+        given |= {"trial_seconds": trial_seconds, "trial_gigabytes": trial_gigabytes}
         changes: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
         entries = dict(self.envs)
         if envs is not None:
@@ -198,6 +216,8 @@ def load_suite(suite: StrPath) -> Suite:
         return _parse(tomllib.loads(path.read_text(encoding="utf-8-sig")), path)
     except UnicodeDecodeError as error:
         raise ValueError(f"{suite} is not UTF-8 text; save it as UTF-8") from error
+    except RecursionError as error:
+        raise ValueError(f"{suite}: its lists or tables are nested too deeply") from error
     except ValueError as error:
         raise ValueError(f"{suite}: {error}") from error
 
@@ -210,11 +230,17 @@ def _parse(top: dict[str, Any], path: Path) -> Suite:
     if not isinstance(reports := top.pop("report", []), list):
         raise ValueError("write each section of the report as [[report]]")
     _entry(EnvEntry, {"id": "", **top}, "the top of the file")
+    grids = {label: _grid(table.pop("grid", {}), label) for label, table in env_tables.items()}
+    if sum(math.prod(map(len, grid.values())) for grid in grids.values()) > MAX_ENVS:
+        raise ValueError(f"a suite has at most {MAX_ENVS:,} environments, counting each cell of a grid")
+    if len(agent_tables) > MAX_AGENTS:
+        raise ValueError(f"a suite has at most {MAX_AGENTS:,} agents")
     envs = {}
     for label, table in env_tables.items():
-        for cell, options in _grid(table.pop("grid", {}), label).items():
-            merged = {**top, "id": label, **table}
-            entry = _entry(EnvEntry, merged, f"[envs.{label}]")
+        entry = _entry(EnvEntry, {**top, "id": label, **table}, f"[envs.{label}]")
+        for values in itertools.product(*grids[label].values()):
+            options = dict(zip(grids[label], values, strict=True))
+            cell = " ".join([label, *(f"{key}={value}" for key, value in options.items())])
             envs[cell] = replace(entry, options=top.get("options", {}) | entry.options | options)
     agents = {n: _entry(AgentEntry, {"agent": n, **t}, f"[agents.{n}]") for n, t in agent_tables.items()}
     for named, kind, known in (
@@ -236,17 +262,10 @@ def _tables(value: Any, key: str) -> dict[str, dict[str, Any]]:
     return value
 
 
-def _grid(grid: Any, label: str) -> dict[str, dict[str, Any]]:
-    """A name and options for each combination of the listed values."""
+def _grid(grid: Any, label: str) -> dict[str, list[Any]]:
     if not (isinstance(grid, dict) and all(isinstance(values, list) and values for values in grid.values())):
         raise ValueError(f"[envs.{label}]: grid holds a list of values for each option")
-    cells = [
-        dict(zip(grid, values, strict=True))
-        for values in itertools.islice(itertools.product(*grid.values()), 10_001)
-    ]
-    if len(cells) > 10_000:
-        raise ValueError(f"[envs.{label}]: a grid has at most 10,000 cells")
-    return {" ".join([label, *(f"{key}={value}" for key, value in cell.items())]): cell for cell in cells}
+    return grid
 
 
 def _entry(kind: type[T], table: Any, where: str) -> T:

@@ -103,7 +103,9 @@ def _write(path: Path, kind: str, content: Mapping[str, Any]) -> None:
 
 def _read(path: Path, kind: str) -> dict[str, Any] | None:
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(text := path.read_bytes())
+        if rb"\ud" in text:  # perhaps half a surrogate pair, which no page or table can hold
+            content = json.loads(json.dumps(content, ensure_ascii=False).encode(errors="replace"))
     except (FileNotFoundError, ValueError):
         return None
     if not isinstance(content, dict) or content.get("format") != kind:

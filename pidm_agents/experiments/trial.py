@@ -31,6 +31,7 @@ from pidm_agents.experiments.spec import REFERENCES, EnvEntry
 from pidm_agents.preprocess.preparation import load_preparation
 
 PACKAGES = ("pidm", "gymnasium", "numpy", "torch", "stable-baselines3", "imitation")
+MAX_ERROR = 4000  # characters that are kept
 _one_at_a_time = threading.Lock()  # trials seed global generators, so threads must not share a process
 
 
@@ -47,6 +48,7 @@ class Job:
     agent_class: Any = None
     env_spec: Any = None
     registered: Packed = field(default_factory=dict)
+    sources: Mapping[str, str] = field(default_factory=dict)  # the hashes that the worker's code must have
 
 
 def run_trial(job: Job) -> dict[str, Any]:
@@ -62,7 +64,8 @@ def run_trial(job: Job) -> dict[str, Any]:
 
 def failure(message: str) -> dict[str, Any]:
     """The outcome of a trial that gave no score."""
-    return {"status": "failed", "error": message}
+    readable = message[:MAX_ERROR].encode(errors="backslashreplace").decode()  # as from a file's name
+    return {"status": "failed", "error": readable.replace("\0", r"\0")}
 
 
 def make_prepared(entry: EnvEntry) -> gym.Env:
@@ -76,7 +79,7 @@ def make_prepared(entry: EnvEntry) -> gym.Env:
 def _train_and_score(job: Job) -> dict[str, Any]:
     entry, factory = job.env.as_scored, partial(make_prepared, job.env)
     scored = partial(make_prepared, entry)
-    if job.env_spec is not None and entry.id not in gym.registry:
+    if job.env_spec is not None:
         gym.registry[entry.id] = job.env_spec
 
     def score(policy: Any) -> Evaluation:

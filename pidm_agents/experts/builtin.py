@@ -1,6 +1,8 @@
 """Finding an environment's built-in demonstrators, and recording any demonstrator."""
 
+import zipfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -27,6 +29,8 @@ def make_expert(env: gym.Env | str, name: str = "expert") -> Expert:
     factories = dict(getattr(env.unwrapped, "experts", {}))
     if "expert" not in factories and (trained := shipped_expert(env)) is not None:
         factories["expert"] = lambda: trained
+    if name not in factories:
+        refuse_pickles(str(name))
     if not factories:
         raise ValueError(
             f"{id_of(env) or 'this environment'} has no built-in expert; "
@@ -36,6 +40,18 @@ def make_expert(env: gym.Env | str, name: str = "expert") -> Expert:
         raise ValueError(unknown("expert", name, factories))
     expert: Expert = factories[name]()
     return expert
+
+
+def refuse_pickles(path: str) -> None:
+    """Refuse a model that Stable-Baselines3 saved, with the way to use it."""
+    for file in (path, f"{path}.zip"):
+        with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
+            if {"data", "policy.pth"} <= set(archive.namelist()):
+                raise ValueError(
+                    f"{file} is a Stable-Baselines3 model. It holds pickles, which can run any code, so pidm "
+                    "does not open it. If you trust it, load it in Python with its own algorithm, as in "
+                    f"pidm_agents.collect(env, stable_baselines3.PPO.load({file!r}), 10).save('demos.npz')"
+                )
 
 
 def as_expert(env: gym.Env, expert: Any) -> Expert:

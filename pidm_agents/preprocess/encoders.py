@@ -3,6 +3,8 @@
 import hashlib
 import inspect
 import math
+import re
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +23,7 @@ THUMBNAIL = 16  # pixels a side
 LARGEST = 224  # pixels a side that a model is shown, unless the user asks for more
 GRID = 2  # a model's last features are averaged over this many cells a side, to keep the layout
 IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+UNUSED = re.compile(r"pooler|mask_token|num_batches_tracked")  # weights that no embedding depends on
 
 
 def average_pool(pictures: Tensor, side: int) -> Tensor:
@@ -120,10 +123,15 @@ class HubEncoder(Encoder):
         transformers = require("transformers", "vision", f"the encoder {name!r}")
         folder = Path(name).expanduser()
         self.name = str(folder.resolve()) if folder.is_dir() else NICKNAMES.get(name, name)
+        if self.name == NICKNAMES["theia"]:
+            require("einops", "vision", f"the encoder {name!r}")
+        given = {"trust_remote_code": trust_remote_code is True, "use_safetensors": True}
         try:
-            model = transformers.AutoModel.from_pretrained(
-                self.name, trust_remote_code=trust_remote_code is True, use_safetensors=True
-            )
+            with torch.random.fork_rng(devices=[]):  # for the weights that its file lacks
+                torch.default_generator.manual_seed(0)
+                model, loading = transformers.AutoModel.from_pretrained(
+                    self.name, output_loading_info=True, **given
+                )
         except Exception as error:  # each of its file readers has errors of its own
             if "trust_remote_code" in str(error):
                 raise ValueError(
@@ -138,10 +146,27 @@ class HubEncoder(Encoder):
         self.takes = set(inspect.signature(self.model.forward).parameters)
         if "pixel_values" not in self.takes and not hasattr(self.model, "forward_feature"):
             raise ValueError(f"{name!r} is a {type(model).__name__}, which takes no pictures")
+        if missing := sorted(key for key in loading["missing_keys"] if not UNUSED.search(key)):
+            warnings.warn(
+                f"the encoder {name!r} has no weights for {missing[0]} ({len(missing)} in all), "
+                "so those are random",
+                stacklevel=2,
+            )
+        self.masks = self.model.config.model_type == "vit_mae"
+        if self.masks:  # it would drop most patches, and shuffle the rest
+            self.model.config.mask_ratio = 0.0
         scaling = IMAGENET
         with suppress(OSError):  # a bare folder of weights says nothing of it
             scaling = IMAGENET | transformers.ImageProcessingMixin.get_image_processor_dict(self.name)[0]
         self.mean, self.spread = (torch.tensor(scaling[key]).reshape(-1, 1, 1) for key in IMAGENET)
+        self.checked = False
+
+    def __call__(self, pictures: Tensor) -> Tensor:
+        answer = super().__call__(pictures)
+        if not self.checked and (answer - super().__call__(pictures)).norm() > 1e-3 * answer.norm():
+            raise ValueError(f"the encoder {self.name} gives other numbers each time; choose another")
+        self.checked = True
+        return answer
 
     def encode(self, pictures: Tensor) -> Tensor:
         pictures = in_colour(resize(pictures, self.side or min(int(max(pictures.shape[2:])), LARGEST)))
@@ -149,16 +174,20 @@ class HubEncoder(Encoder):
         if hasattr(self.model, "forward_feature"):  # Theia, which resizes and scales bytes by itself
             found = self.model.forward_feature((255 * pictures).round().byte().permute(0, 2, 3, 1))
         else:
-            any_size = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in self.takes else {}
+            given: dict[str, Any] = dict.fromkeys(self.takes & {"interpolate_pos_encoding"}, True)
             scaled = ((pictures - self.mean) / self.spread).to(weights)
-            found = self.model(pixel_values=scaled, **any_size).last_hidden_state
+            if self.masks:  # the patches are sorted by their noise
+                patches = (int(scaled.shape[2]) // self.model.config.patch_size) ** 2
+                given["noise"] = torch.arange(patches, device=scaled.device) + 0 * scaled[:, 0, 0, :1].float()
+            found = self.model(pixel_values=scaled, **given).last_hidden_state
         if found.ndim == 3:  # tokens: a few that stand for the whole, then a square of patches
             side = math.isqrt(int(found.shape[1]))
             found = found[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
         return average_pool(found, GRID)
 
     def identity(self, answer: Tensor) -> str:
-        weights = _digest(self.mean, self.spread, *self.model.state_dict().values())
+        used = (tensor for name, tensor in self.model.state_dict().items() if not UNUSED.search(name))
+        weights = _digest(self.mean, self.spread, *used)
         return f"{self.side} {self.model.config.to_json_string()} {weights}"
 
 

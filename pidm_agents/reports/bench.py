@@ -1,12 +1,12 @@
 """Running a suite from start to report, as ``pidm bench`` does."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pidm_agents.base.local_modules import named_in
 from pidm_agents.data.files import StrPath
 from pidm_agents.experiments.plan import make_plan
-from pidm_agents.experiments.spec import BUILT_IN, Suite, load_suite
+from pidm_agents.experiments.spec import Suite, load_suite
 from pidm_agents.experiments.store import Results, Store
 from pidm_agents.experiments.sweep import sweep
 from pidm_agents.reports.page import write_report
@@ -25,23 +25,24 @@ def run_suite(
     workers: int | None = None,
     scheduler: str | None = None,
     progress_bar: bool = False,
+    trial_seconds: float | None = None,
+    trial_gigabytes: float | None = None,
 ) -> Results:
     """Run the trials of a built-in suite or a TOML file that `out` does not hold yet, and write the report.
 
-    `envs` to `rollouts` replace the suite's own, and `settings` go to every agent. Trials run on `workers`
-    local processes, by default one a core, or on the Dask cluster of `scheduler`.
+    `envs` to `rollouts` and a trial's limits replace the suite's own, and `settings` go to every agent.
+    Trials run on `workers` local processes, by default one a core, or on the Dask cluster of `scheduler`.
     """
     if workers is not None and (workers < 1 or scheduler):
         raise ValueError("workers counts local processes: give 1 or more, and not together with a scheduler")
     loaded = suite if isinstance(suite, Suite) else load_suite(suite)
-    if loaded.folder != BUILT_IN.resolve() and str(loaded.folder) not in sys.path:
-        sys.path.append(str(loaded.folder))  # for the modules that it names
-    plan = make_plan(loaded.adjusted(envs, agents, demos, seeds, rollouts, settings))
-    store = Store(out)
-    with store.locked():
-        sweep(plan, store, workers, scheduler, progress_bar)
-        results = store.read()
-        write_report(results, store.folder)
+    loaded = loaded.adjusted(envs, agents, demos, seeds, rollouts, settings, trial_seconds, trial_gigabytes)
+    with named_in(map(repr, [*loaded.envs.values(), *loaded.agents.values()]), loaded.folder).importable():
+        plan, store = make_plan(loaded), Store(out)
+        with store.locked():
+            sweep(plan, store, workers, scheduler, progress_bar)
+            results = store.read()
+            write_report(results, store.folder)
     return results
 
 

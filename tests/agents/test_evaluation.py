@@ -1,3 +1,4 @@
+import warnings
 from functools import partial
 
 import gymnasium as gym
@@ -33,6 +34,63 @@ def test_the_native_batch_scores_as_single_environments_do(maze_demos):
     np.testing.assert_array_equal(batched.scores, single.scores)
     np.testing.assert_allclose(batched.scores, batched.returns / 10)
     assert len(set(batched.scores)) > 1
+
+
+def native(env_id, count):
+    mode = "custom" if gym.__version__.startswith("0.") else "vector_entry_point"
+    return gym.make_vec(env_id, count, vectorization_mode=mode)
+
+
+def test_every_form_of_vector_gives_the_tasks_own_score(maze_demos):
+    agent = NearestNeighbor("PIDM-Maze-v0", maze_demos).learn()
+    copies = [partial(gym.make, "PIDM-Maze-v0")] * 3
+    expected = evaluate(agent, "PIDM-Maze-v0", 4)
+    assert len(set(expected.lengths)) > 1 and (expected.scores != expected.returns).any()
+    modes = [{"autoreset_mode": mode} for mode in getattr(gym.vector, "AutoresetMode", ())] or [{}]
+    listing = getattr(gym.wrappers, "VectorListInfo", None) or gym.wrappers.vector.DictInfoToList
+    vectors = [gym.vector.SyncVectorEnv(copies, **mode) for mode in modes]
+    vectors += [*map(listing, vectors), native("PIDM-Maze-v0", 3)]
+    vectors += [gym.vector.AsyncVectorEnv(copies, **modes[-1])]
+    if not gym.__version__.startswith("0."):
+        vectors.append(listing(native("PIDM-Maze-v0", 3)))
+    for env in vectors:
+        result = evaluate(agent, env, 4)
+        np.testing.assert_array_equal(result.scores, expected.scores)
+        np.testing.assert_array_equal(result.lengths, expected.lengths)
+    for env in vectors:
+        env.close()
+
+
+def test_an_agent_is_built_and_scored_on_a_native_bandit_batch():
+    batch = native("PIDM-CausalBandit-v0", 2)
+    agent = NearestNeighbor(batch, collect("PIDM-CausalBandit-v0")).learn()
+    assert not {"num_envs", "vectorization_mode"} & agent.task.options.keys()
+    expected = evaluate(agent, gym.make("PIDM-CausalBandit-v0"), 2)
+    np.testing.assert_array_equal(evaluate(agent, batch, 2).scores, expected.scores)
+
+
+def test_other_units_are_not_scored_in_silence(cursor_demos):
+    agent, make = NearestNeighbor("Cursor-v0", cursor_demos).learn(), partial(gym.make, "Cursor-v0")
+    wrappers = gym.wrappers
+
+    def scaled():
+        return wrappers.NormalizeObservation(make())
+
+    outer = getattr(wrappers, "vector", wrappers).NormalizeObservation(gym.vector.SyncVectorEnv([make]))
+    for env in (VecNormalize(DummyVecEnv([make])), scaled(), scaled, DummyVecEnv([scaled]), outer):
+        with pytest.warns(UserWarning, match="Normalize.* normalises the observations"):
+            evaluate(agent, env, 1)
+    with pytest.warns(UserWarning, match="normalises the rewards"):
+        evaluate(to_origin, wrappers.NormalizeReward(make()), 1)
+    frozen = VecNormalize(DummyVecEnv([make]), training=False)
+    used_to_it = NearestNeighbor(frozen, cursor_demos).learn()
+    with pytest.warns(UserWarning, match="these observations are not normalised"):
+        evaluate(used_to_it, make(), 1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*normalis")
+        evaluate(used_to_it, frozen, 1)
+        rewards_only = evaluate(agent, VecNormalize(DummyVecEnv([make]), norm_obs=False), 2)
+    np.testing.assert_allclose(rewards_only.returns, evaluate(agent, make(), 2).returns, rtol=1e-5)
 
 
 def test_demonstrations_and_test_episodes_start_apart():

@@ -50,6 +50,20 @@ def test_a_key_changes_with_whatever_a_result_depends_on(suite, cursor_demos, tm
         assert not set(other.values()) & set(usual.values())
 
 
+def test_all_that_an_agent_can_read_of_its_demonstrations_is_in_the_key(suite, cursor_demos, tmp_path):
+    def changed(**values):
+        return replace(cursor_demos, episodes=[replace(episode, **values) for episode in cursor_demos])
+
+    path, found = suite(), []
+    named = replace(cursor_demos, observation_names=["x", "y"])
+    for demos in (cursor_demos, changed(rewards=[1.0] * 25), changed(terminated=True), named):
+        assert demos.digest() == cursor_demos.digest()
+        demos.save(tmp_path / "cursor.npz")
+        found += keys(path).values()
+    assert len(set(found)) == len(found)
+    assert keys(path, trial_seconds=5, trial_gigabytes=1) == keys(path)
+
+
 def test_editing_an_agents_file_changes_its_keys(suite, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     found = []
@@ -94,6 +108,15 @@ def test_a_suite_as_windows_saves_it(suite):
         ("", {"seeds": "seds"}, "did you mean 'seeds'"),
         ("", {"= 3\n": "= 0\n"}, "seeds must be above 0"),
         ("", {"= 3\n": "= 1000000000\n"}, "the limit is 200,000"),
+        ("", {"[1, 3]": "[100_000_000]"}, "demos is 100,000,000 and the limit is 100,000"),
+        ("demos = [100_000_000]", {}, "demos is 100,000,000"),
+        ("seeds = 100_000_000", {}, "the limit is 200,000"),
+        ("", {"rollouts = 2": "rollouts = 100_000_000"}, "the limit is 1,000,000"),
+        ("", {"rollouts = 2": "pool = 100_000_000"}, "the limit is 100,000"),
+        ("", {"rollouts = 2": "checkpoints = 100_000_000"}, "the limit is 1,000"),
+        ("", {"rollouts = 2": "trial_seconds = 0"}, "trial_seconds must be above 0"),
+        ("[envs.x]\n" + "".join(f"grid.k{i} = [1, 2]\n" for i in range(40)), {}, "10,000 environments"),
+        ("settings.x = " + "[" * 2000, {}, "suite.toml: "),
         ("", {"[1, 3]": "[1, 30]"}, "has 12 demonstrations, not 30"),
         ("", {"Cursor-v0": "Cursr-v0"}, "cannot make"),
         ("", {"seeds": "version = 2\nseeds"}, "upgrade pidm"),
@@ -104,6 +127,7 @@ def test_a_suite_as_windows_saves_it(suite):
         ("[[report]]\nkind = 'pie'", {}, "kind must be"),
         ("[agents", {}, r"suite\.toml: "),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_a_mistake_is_named_before_anything_runs(suite, more, replaced, message):
     with pytest.raises(ValueError, match=message):

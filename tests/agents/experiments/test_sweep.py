@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 import plugins
+import processes
+import psutil
 import pytest
 import toys
 
@@ -161,10 +163,12 @@ def test_dask_gives_the_same_table_though_a_worker_is_killed(suite, tmp_path, in
         with started(
             "pidm_agents", "bench", path, "--out", tmp_path / "out", "--scheduler", address
         ) as bench:
-            wait_for(lambda: str(workers[0].pid) in lines(log))
+            children = psutil.Process(workers[0].pid).children
+            wait_for(lambda: {str(child.pid) for child in children()} & set(lines(log)))
             workers[0].kill()
             assert bench.wait(240) == 0
-    assert set(lines(log)) == {str(worker.pid) for worker in workers}
+    assert len(set(lines(log))) == 2
+    wait_for(lambda: not any(map(processes.is_running, map(int, lines(log)))))
     run_suite(path, tmp_path / "here")
     assert table(tmp_path / "out") == table(tmp_path / "here")
 
@@ -196,6 +200,19 @@ def test_names_stay_text_and_the_page_needs_no_other_file(suite, tmp_path, in_pr
     rows = pd.read_csv(tmp_path / "out" / "results.csv")
     assert set(rows.agent) == {"'" + name.replace("\\\\", "\\")} and set(rows.env) == {"'@<i>"}
     assert rows.score.dtype == float and "<script>" not in (tmp_path / "out" / "summary.md").read_text()
+
+
+def test_an_error_that_is_not_utf8_reaches_the_report(suite, tmp_path, in_process, monkeypatch):
+    def learn(self):
+        raise OSError("no file " + os.fsdecode(b"caf\xe9.csv") + "\0" + "x" * 10**6)
+
+    monkeypatch.setattr(toys.Drifter, "learn", learn)
+    (error,) = run_suite(suite(), tmp_path / "out", demos=[1], seeds=1).failed.error
+    assert error.startswith("OSError: no file caf\\udce9.csv") and len(error) < 5000
+    (stored,) = (tmp_path / "out" / "trials").iterdir()
+    stored.write_text(stored.read_text().replace("\\\\udce9", "\\udce9"))  # as release 0.1.0 wrote it
+    rebuild_report(tmp_path / "out")
+    assert "no file caf?.csv" in (tmp_path / "out" / "report.html").read_text()
 
 
 def test_checkpoints_are_scored_without_changing_the_last(suite, tmp_path, in_process):

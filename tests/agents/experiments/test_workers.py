@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import numpy as np
 import psutil
 import pytest
 import toys
+from processes import is_running
 
 from pidm_agents import Demonstrations, Episode
 from pidm_agents.data import frames
@@ -22,7 +24,7 @@ from pidm_agents.experiments.trial import Job
 from pidm_agents.experiments.workers import run_locally
 
 SCRIPT = """
-import json, multiprocessing, os, signal, subprocess, sys, threading
+import json, multiprocessing, os, signal, subprocess, sys, threading, time
 from concurrent.futures import ProcessPoolExecutor
 import toys, torch
 from pidm_agents import collect, register_agent
@@ -70,12 +72,43 @@ def interrupts(self):
 def killed(self):
     os.kill(os.getpid(), signal.SIGKILL)
 
-names = ["prints", "imports", "threads", "spawns", "unpicklable", "interrupts", "killed"]
-main(["bench", "../suite.toml", "--out", "../out", "--workers", "1", "--json", "--agents", *names])
+@agent
+def loads(self):
+    assert sum(torch.utils.data.DataLoader(range(5), num_workers=2)) == 10
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.map(abs, [-2]) == [2]
+
+def with_a_child(work):
+    (child := multiprocessing.get_context("fork").Process(target=work)).start()
+    print(child.pid, file=open("../children", "a"), flush=True)
+
+@agent
+def crashes(self):
+    with_a_child(lambda: time.sleep(600))
+    __import__("faulthandler").disable()
+    os.kill(os.getpid(), signal.SIGSEGV)
+
+@agent
+def dawdles(self):
+    with_a_child(lambda: (os.setsid(), time.sleep(600)))
+    time.sleep(600)
+
+@agent
+def swells(self):
+    with_a_child(lambda: (b"x" * 10**9, time.sleep(600)))
+    time.sleep(600)
+
+main(["bench", "../suite.toml", "--out", "../out", "--workers", "1", "--trial-gigabytes", "1", "--json"])
 """
-ONE_TRIAL = (
-    'data = "cursor.npz"\ndemos = [2]\nseeds = 1\nrollouts = 1\nenvs = ["Cursor-v0"]\nagents = ["pidm"]'
-)
+ONE_TRIAL = """
+data = "cursor.npz"
+demos = [2]
+seeds = 1
+rollouts = 1
+envs.Cursor-v0 = {}
+envs.hurried = { id = "Cursor-v0", trial_seconds = 2, agents = ["dawdles"] }
+agents.dawdles.envs = ["hurried"]
+"""
 
 
 @contextmanager
@@ -109,17 +142,19 @@ def script(tmp_path_factory):
     for name in ("added", "later"):
         (folder / name).mkdir()
         (folder / name / f"in_{name}.py").touch()
-    (folder / "suite.toml").write_text(ONE_TRIAL)
+    names = set(re.findall(r"@agent\ndef (\w+)", SCRIPT)) - {"dawdles"}
+    (folder / "suite.toml").write_text(ONE_TRIAL + "".join(f"agents.{n} = {{}}\n" for n in sorted(names)))
     (folder / "script.py").write_text(SCRIPT)
     with started("script.py", cwd=folder) as process:
         out, err = process.communicate(timeout=240)
     assert process.returncode == 0, err
+    assert not any(map(is_running, logged(folder / "children", 3)))
     return out, err, load_results(folder / "out").table.set_index("agent").error.fillna("")
 
 
 def test_the_script_runs_once_and_what_its_agents_print_goes_to_standard_error(script):
     out, err, errors = script
-    assert json.loads(out)["trials"] == 7 and not errors["prints"]
+    assert json.loads(out)["trials"] == 11 and not errors["prints"]
     assert err.splitlines() == ["the script ran", "from Python", "from a shell"]  # and no warning of leaks
 
 
@@ -131,12 +166,20 @@ def test_a_worker_has_the_parents_path_and_one_thread(script):
 def test_an_agent_starts_and_stops_processes_as_it_would_elsewhere(script):
     *_, errors = script
     assert errors["spawns"].endswith(f"{-signal.SIGINT})") and "loky" not in errors["spawns"]
+    assert not errors["loads"]
+
+
+def test_a_trial_that_passes_a_limit_fails_alone(script):
+    *_, errors = script
+    assert "time limit of 2 seconds" in errors["dawdles"] and "--trial-seconds" in errors["dawdles"]
+    assert "memory limit of 1 GB" in errors["swells"] and "--trial-gigabytes" in errors["swells"]
 
 
 def test_a_trial_that_cannot_be_sent_or_finished_says_why(script):
     *_, errors = script
     assert "_thread.lock" in errors["unpicklable"] and "define the agent in a module" in errors["unpicklable"]
     assert "KeyboardInterrupt" in errors["interrupts"] and "(exit code -9)" in errors["killed"]
+    assert "memory" in errors["killed"] and errors["crashes"].endswith("-11): segmentation fault")
 
 
 def test_jobs_are_made_when_needed_and_their_frames_stay_out_of_memory():
@@ -166,20 +209,22 @@ def test_jobs_are_made_when_needed_and_their_frames_stay_out_of_memory():
 def test_ctrl_c_ends_a_busy_worker_and_keeps_finished_trials(suite, tmp_path):
     log, out = tmp_path / "log", tmp_path / "out"
     (tmp_path / "slow.py").write_text(
-        "import toys\n"
+        "import multiprocessing, toys\n"
         "class Slow(toys.Drifter):\n"
         "    def learn(self):\n"
-        "        self.pause = 600 * toys.Path(self.log).exists()\n"
+        "        if toys.Path(self.log).exists():\n"
+        "            self.pause = 600\n"
+        "            multiprocessing.Pool(1).apply(toys.Drifter.learn, [self])\n"
         "        return super().learn()\n"
     )
     path = suite(f"settings.log = '{log}'", **{"toys:Drifter": "slow:Slow"})
     with started("-m", "pidm_agents", "bench", path, "--out", out, "--workers", 1) as bench:
-        worker, _ = logged(log, 2)
+        family = logged(log, 2)
         while load_results(out).scored.empty:
             assert bench.poll() is None
         os.killpg(bench.pid, signal.SIGINT)
         _, err = bench.communicate(timeout=240)
-    assert not psutil.pid_exists(worker)
+    assert not any(map(is_running, family))
     assert len(load_results(out).scored) == 1 and load_results(out).failed.empty
     assert bench.returncode == 130 and "Traceback" not in err and "leaked" not in err
 

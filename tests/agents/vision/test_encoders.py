@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -28,6 +29,7 @@ class Model(transformers.PreTrainedModel):
         assert frames.dtype == torch.uint8 and frames.shape[3] == 3
         return self.gain * frames.flatten(1, 2)
 """
+TINY_VIT = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
 
 
 class Counting(nn.Module):
@@ -89,13 +91,12 @@ def transformers():
     return pytest.importorskip("transformers")
 
 
-@pytest.fixture(params=["ResNet", "ViT"])
+@pytest.fixture(params=["ResNet", "ViT", "ViTMAE"])
 def checkpoint(request, transformers, pan_demos, tmp_path):
     """Of an agent whose encoder is a tiny model in the folder ``model`` beside it."""
     sizes = {
         "ResNet": {"embedding_size": 4, "hidden_sizes": [8], "depths": [1]},
-        "ViT": {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8},
-    }[family := request.param]
+    }.get(family := request.param, TINY_VIT)
     torch.manual_seed(0)
     model = getattr(transformers, f"{family}Model")(getattr(transformers, f"{family}Config")(**sizes))
     model.save_pretrained(tmp_path / "model")
@@ -118,6 +119,39 @@ def test_a_checkpoint_names_its_model_and_finds_it_after_a_move(checkpoint, pan_
     with pytest.raises(ValueError, match="cannot load the encoder"):
         load_agent(checkpoint)
     assert copies_actions(load_agent(checkpoint, encoder=tmp_path / "moved"), pan_demos)
+
+
+@pytest.mark.parametrize(
+    ("kind", "config"), [("ViTForImageClassification", "ViT"), ("ViTMAEModel", "ViTMAE")]
+)
+def test_a_model_gives_the_same_embeddings_at_each_load(
+    transformers, pan_demos, tmp_path, embeddings, kind, config
+):
+    model = getattr(transformers, kind)(getattr(transformers, f"{config}Config")(**TINY_VIT))
+    model.save_pretrained(tmp_path / "model")  # the classifier has no pooler, and the other masks patches
+    generator = torch.get_rng_state()
+    agents = [NearestNeighbor("Pan-v0", pan_demos[:1], encoder=tmp_path / "model") for _ in range(2)]
+    assert len(list(embeddings.iterdir())) == 1 and torch.equal(generator, torch.get_rng_state())
+    pictures = torch.zeros(2, 3, 32, 32)
+    pictures[1, :, :16, 16:] = 1
+    first, second = (agent.pipeline.images.encoder(pictures) for agent in agents)
+    assert torch.equal(first, second)
+    assert (first[1] - first[0]).reshape(8, 4).norm(dim=0).argmax() == 1  # the top right cell
+
+
+def test_a_model_that_lacks_weights_or_is_random_says_so(transformers, pan_demos, tmp_path, monkeypatch):
+    transformers.ViTModel(config := transformers.ViTConfig(**TINY_VIT)).save_pretrained(tmp_path)
+    config.num_hidden_layers = 2
+    config.save_pretrained(tmp_path)
+    monkeypatch.setattr(nn.Dropout, "forward", lambda _, values: values + torch.rand_like(values))
+    with pytest.warns(match="no weights for .*layer"), pytest.raises(ValueError, match="other numbers each"):
+        NearestNeighbor("Pan-v0", pan_demos[:1], encoder=tmp_path)
+
+
+def test_theia_names_the_extra_that_it_lacks(transformers, pan_demos, monkeypatch):
+    monkeypatch.setitem(sys.modules, "einops", None)
+    with pytest.raises(ImportError, match=r"einops.*\[vision\]"):
+        NearestNeighbor("Pan-v0", pan_demos, encoder="theia", trust_remote_code=True)
 
 
 def test_pickled_weights_are_never_read(transformers, pan_demos, tmp_path):
