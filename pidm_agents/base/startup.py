@@ -6,9 +6,8 @@ It runs before any library is imported, so it uses only what Python itself has l
 import os
 import sys
 
-_started_as = sys.orig_argv[-len(sys.argv) :][:1] if getattr(sys, "argv", [])[:1] == ["-m"] else []
 if (
-    _started_as in (["pidm_agents"], ["-mpidm_agents"])
+    sys.orig_argv[-len(sys.argv) :][:1] in (["pidm_agents"], ["-mpidm_agents"])
     and not (sys.flags.isolated or getattr(sys.flags, "safe_path", False))
     and not __file__.startswith(os.sep.join([sys.path[0], "pidm_agents", ""]))  # noqa: PTH118  (a clone)
 ):

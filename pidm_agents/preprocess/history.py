@@ -1,9 +1,11 @@
 """What an agent remembers of the episode so far.
 
 A history has no weights to learn. It turns the past into extra observation columns, so every agent can
-take one and still train on shuffled single steps. `History.advance` serves training and `predict` alike.
+take one and still train on shuffled single steps. `advance` moves on by a step, for `predict`.
+`extend` gives the same columns for all recorded steps at once, so long episodes cost no more than short.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
@@ -51,11 +53,9 @@ class History(BufferModule):
     def advance(self, memory: Tensor, states: Tensor, led_by: Tensor, steps: Tensor) -> Tensor:
         """The memory after seeing `states`. Where `steps` is 0, `memory` and `led_by` are ignored."""
         going = (steps > 0)[:, None]
-        step = torch.cat([states, led_by[:, : self.actions] * going, torch.ones_like(states[:, :1])], dim=1)
-        memory = memory * going[:, None]
+        step, memory = self._step(states, led_by, going), memory * going[:, None]
         if self.length != "all":
             return torch.cat([memory[:, 1:], step[:, None]], dim=1)
-        step = torch.cat([step, (step @ self.mixing).relu()], dim=1)
         rates = torch.maximum(1 / step.new_tensor(TIMESCALES), 1 / (steps[:, None] + 1))
         return memory + torch.cat([rates, ~going], dim=1)[:, :, None] * (step[:, None] - memory)
 
@@ -75,15 +75,42 @@ class History(BufferModule):
         )
         states = features.present(rows)
         targets = actions.encode(executed) * torch.from_numpy(dataset.acted).to(states)[:, None]
-        starts = np.unique(dataset.first)
-        memory, width = states.new_zeros(len(starts), *self.shape), rows.shape[1]
-        count = self.columns(memory, memory[:, 0, 0]).shape[1]
-        extended = np.empty((len(dataset), width + count), np.float32)
+        counts = np.arange(len(dataset)) - dataset.first  # the steps before each row
+        step = self._step(states, targets.roll(1, 0), torch.from_numpy(counts > 0).to(rows.device)[:, None])
+        step, whole, width = step.numpy(force=True), self.length == "all", rows.shape[1]
+        slots = _means(step, dataset.first) if whole else self._window(step, counts)
+        size, count = step.shape[1], len(range(0, self.shape[0], 1 if whole else self.stride))
+        extended = np.empty((len(dataset), width + count * size + whole), np.float32)
         extended[:, :width] = dataset.observations
-        for step in range(int((dataset.last - dataset.first).max()) + 1):
-            running = starts + step <= dataset.last[starts]
-            starts, memory = starts[running], memory[running]
-            now, steps = starts + step, torch.full((len(starts),), step, device=states.device)
-            memory = self.advance(memory, states[now], targets[now - 1], steps)
-            extended[now, width:] = self.columns(memory, steps).cpu().numpy()
+        for slot, values in enumerate(slots):
+            extended[:, width + slot * size :][:, :size] = values
+        if whole:
+            extended[:, -1] = np.log(counts + 1)
+        elif self.actions:
+            extended[:, width + self.features : width + size - 1] = 0
         return replace(dataset, observations=extended)
+
+    def _step(self, states: Tensor, led_by: Tensor, going: Tensor) -> Tensor:
+        step = torch.cat([states, led_by[:, : self.actions] * going, torch.ones_like(states[:, :1])], dim=1)
+        return torch.cat([step, (step @ self.mixing).relu()], dim=1) if self.length == "all" else step
+
+    def _window(self, step: np.ndarray, counts: np.ndarray) -> Iterator[np.ndarray]:
+        """Each slot of the window at every row, the oldest first."""
+        for lag in range(self.shape[0] - 1, -1, -self.stride):
+            yield np.roll(step, lag, axis=0) * (counts >= lag)[:, None]
+
+
+def _means(step: np.ndarray, first: np.ndarray) -> Iterator[np.ndarray]:
+    """Each slot of a whole episode's memory at every row. `first` is the first row of each row's episode."""
+    from scipy.signal import lfilter
+
+    rows, totals = np.arange(len(step)), step.cumsum(axis=0, dtype=float)
+    plain = (totals - totals[first] + step[first]) / (rows - first + 1)[:, None]
+    for span in TIMESCALES[:-1]:
+        # A mean is plain until it spans `span` steps, and decays from there. One filter runs over all the
+        # episodes; what it has wrong at that point decays alike.
+        decayed = lfilter([1 / span], [1, 1 / span - 1], step, axis=0)
+        full = np.minimum(rows, first + int(span) - 1)
+        yield decayed + (plain - decayed)[full] * ((1 - 1 / span) ** (rows - full))[:, None]
+    yield plain
+    yield step[first]
