@@ -16,7 +16,7 @@ import torch
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.experiments.sources import own_modules
 
-DEPTH = 40  # of objects within objects
+DEPTH = 100  # of objects within objects
 
 
 def fingerprint(thing: Any, modules: set[str] | None = None) -> str:
@@ -98,6 +98,8 @@ def _made_of(thing: Any) -> list[Any]:
         own = vars(thing).items()
         kept = [(k, v) for k, v in own if k != "_abc_impl" and (k[:2] != "__" or inspect.isfunction(v))]
         return [thing.__qualname__, thing.__bases__, kept]
+    if "__wrapped__" in getattr(thing, "__dict__", ()):  # such as a cached function
+        return [type(thing), thing.__wrapped__]
     try:
         return [list(part) if isinstance(part, Iterator) else part for part in thing.__reduce_ex__(4)]
     except Exception:  # pickling runs the object's own code

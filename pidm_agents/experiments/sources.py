@@ -27,7 +27,7 @@ class Sources:
     def __init__(self) -> None:
         self._files: dict[str, dict[Path, tuple[str, str]]] = {}
         self._imports: dict[str, set[str]] = {}
-        self._checked: set[Path] = set()
+        self._checked: set[str] = set()  # loaded modules
 
     def of(self, modules: Iterable[str]) -> dict[str, str]:
         """A hash for each package that `modules` and pidm itself need."""
@@ -55,14 +55,13 @@ class Sources:
         An edit does not reach a module that is loaded, so each file is read again only once that happens.
         """
         found = {name for name, digest in expected.items() if self.digest(name) not in (digest, None)}
-        for module in sys.modules.copy().values():
-            with suppress(KeyError, TypeError):
-                package, path = vars(module)["__name__"].partition(".")[0], vars(module)["__file__"]
-                if package in expected and (path := Path(path)) not in self._checked:
-                    if self._files[package][path][1] == _hash(path):
-                        self._checked.add(path)
-                    else:
-                        found.add(package)
+        for name in set(sys.modules) - self._checked:
+            if (package := name.partition(".")[0]) in expected:
+                path = Path(getattr(sys.modules.get(name), "__file__", None) or "")
+                if path in self._files[package] and self._files[package][path][1] != _hash(path):
+                    found.add(package)
+                else:
+                    self._checked.add(name)
         return sorted(found)
 
 

@@ -62,7 +62,7 @@ class Worker:
     """Its process starts with the first trial, and again after a trial that died or passed a limit."""
 
     def __init__(self) -> None:
-        self._lock, self._closed, self._at_start = threading.Lock(), False, 0.0
+        self._lock, self.closed, self._at_start = threading.Lock(), False, 0.0
         self._executor: ProcessPoolExecutor | None = None
         self._family: list[psutil.Process] = []  # the process, and all that it has been seen to start
 
@@ -89,12 +89,12 @@ class Worker:
 
     def close(self) -> None:
         """End the process and its children for good. Any thread may call this."""
-        self._closed = True
+        self.closed = True
         self._stop()
 
     def _start(self) -> None:
         with self._lock, _starting, starting_python(), ExitStack() as stack:
-            if self._closed:
+            if self.closed:
                 raise _Stopped("the run has ended")
             if os.name == "posix":  # Ctrl-C is for the parent. The process inherits this block as it starts.
                 resource_tracker.ensure_running()  # loky would start it later, and that lifts the block
@@ -119,7 +119,7 @@ class Worker:
 
     def _watch(self, future: Future[Any], parcel: Parcel, deadline: float) -> Any:
         while not wait([future], LOOK).done:
-            if self._closed:
+            if self.closed:
                 raise _Stopped("the run has ended")
             if not self._look():  # its children hold the pipe by which loky would notice
                 self._kill()

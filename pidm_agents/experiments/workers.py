@@ -41,6 +41,8 @@ def run_locally(jobs: Jobs, count: int) -> Outcomes:
         yield from ((keys[future], future.result()) for future in as_completed(keys))
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
+        for worker in workers:  # first, so that all end even if a second Ctrl-C cuts this short
+            worker.closed = True
         for worker in workers:
             worker.close()
 

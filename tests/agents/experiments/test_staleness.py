@@ -1,11 +1,13 @@
 """A stored score is reused only for the code that made it."""
 
+import os
 import sys
 from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import psutil
 import pytest
 import torch
 from processes import is_running
@@ -133,6 +135,8 @@ def test_a_dask_worker_runs_the_runs_code_within_its_limits_or_fails(suite, tmp_
         (theirs / "holder.py").write_text(HOLDER.format(0))
         client.run(lambda: __import__("holder").__name__)  # so its process holds the oldest code for good
         assert "source of holder" in run(here=1, there=0).error.item() and not log.exists()
+        (pid,) = client.run(os.getpid).values()
+        assert not [child for child in psutil.Process(pid).children() if "--process-name" in child.cmdline()]
         held, slow = run(1.0, 1.0, ["drifter", "slow"], trial_seconds=3).itertuples()
     assert "time limit of 3 seconds" in slow.error
     assert not any(is_running(int(pid)) for pid in log.read_text().split())
