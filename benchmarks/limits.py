@@ -13,7 +13,6 @@ import sys
 import tempfile
 import time
 import warnings
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -54,14 +53,13 @@ def agent(width: int = 2, **settings: Any) -> Any:
     return NearestNeighbor(None, demos, **spaces, **settings)
 
 
-def claimed(rows: int) -> str:
-    """An npz file of headers alone."""
-    with zipfile.ZipFile("log.npz", "w") as archive:
-        for name in ("observations", "actions"):
-            with archive.open(f"{name}.npy", "w") as file:
-                header = {"descr": "<f8", "fortran_order": False, "shape": (rows, 1)}
-                np.lib.format.write_array_header_1_0(file, header)
-    return "log.npz"
+def sparse(rows: int) -> str:
+    """An npy file of zeros, which takes no room on the disk."""
+    with Path("log.npy").open("wb") as file:
+        header = {"descr": "<f8", "fortran_order": False, "shape": (rows, 2)}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.truncate(file.tell() + 16 * rows)
+    return "log.npy"
 
 
 def single_steps(count: int) -> str:
@@ -92,7 +90,7 @@ def same(observation: Any) -> Any:
 
 # What is tried, words of the expected error, and the call.
 CASES: list[tuple[str, str, Callable[[], Any]]] = [
-    ("An npz file that claims 8.1 GB", "limit of 8 GB", lambda: load_demos(claimed(1_012_500_000))),
+    ("A file of 8.1 GB", "limit of 8 GB", lambda: load_demos(sparse(506_250_000), actions=-1)),
     ("1,000,001 episodes in a file", "limit of 1,000,000", lambda: load_demos(single_steps(1_000_001))),
     ("100,001 CSV columns", "over 100,000", lambda: load_demos(written("a.csv", "a," * 100_000 + "a\n"))),
     (

@@ -22,8 +22,8 @@ def safe_to_import(module: str, env_id: str) -> str | None:
     ):
         return None
     spec: ModuleSpec | None = find_spec(top)
-    places = (spec.submodule_search_locations or [spec.origin]) if spec else []
-    if not places or any(Path(str(place)).parent.resolve() == Path.cwd() for place in places):
+    places = (spec.submodule_search_locations or [str(spec.origin)]) if spec else []
+    if not places or any(Path(place).parent.resolve() == Path.cwd() for place in places):
         return None
     call = re.compile(rf"register\w*\(\s*(id\s*=\s*)?[\"']{re.escape(env_id)}[\"']".encode())
     for depth in range(len(parts)):

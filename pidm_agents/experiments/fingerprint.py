@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import fields
 from dis import get_instructions
-from functools import partial, reduce
+from functools import partial
 from types import CodeType, MappingProxyType
 from typing import Any
 
@@ -32,7 +32,7 @@ def labels(demos: Demonstrations) -> str:
     """The fingerprint of what an agent can learn from `demos` beside the arrays of their ``digest``."""
     apart = ("episodes", "observations", "actions", "name", "source")
     return fingerprint(
-        [[getattr(it, key.name) for key in fields(it) if key.name not in apart] for it in (demos, *demos)]  # type: ignore[arg-type]
+        [[getattr(it, key.name) for key in fields(it) if key.name not in apart] for it in (demos, *demos)]
     )
 
 
@@ -118,4 +118,7 @@ def _is_importable(thing: Any) -> bool:
     module, name = getattr(thing, "__module__", None), getattr(thing, "__qualname__", "")
     if module == "__main__" or module not in sys.modules:
         return False
-    return reduce(lambda it, part: getattr(it, part, None), name.split("."), sys.modules[module]) is thing
+    found: Any = sys.modules[module]
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found is thing

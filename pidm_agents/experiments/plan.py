@@ -79,8 +79,8 @@ class Trial:
         """What a worker is sent."""
         agent, settings = self.player.agent, self.player.settings
         registered = registry.AGENTS.registered.get(agent), gym.registry.get(self.entry.id), pack()
-        data = self.demonstrations(), self.held_out()
-        return Job(self.entry, agent, settings, self.seed, *data, *registered, self.identity["sources"])
+        demos, held_out, sources = self.demonstrations(), self.held_out(), self.identity["sources"]
+        return Job(self.entry, agent, settings, self.seed, demos, held_out, *registered, sources=sources)
 
 
 @dataclass(frozen=True)

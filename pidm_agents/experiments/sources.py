@@ -83,7 +83,7 @@ def _places(package: str) -> list[Path]:
         spec = find_spec(package) or PathFinder.find_spec(package, in_use().folders)
     if spec is None:
         return []
-    return [Path(place) for place in spec.submodule_search_locations or [spec.origin] if place]
+    return [Path(place) for place in spec.submodule_search_locations or [spec.origin or ""] if place]
 
 
 def _files(package: str) -> Iterator[tuple[str, Path]]:

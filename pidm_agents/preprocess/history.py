@@ -76,8 +76,9 @@ class History(BufferModule):
         states = features.present(rows)
         targets = actions.encode(executed) * torch.from_numpy(dataset.acted).to(states)[:, None]
         counts = np.arange(len(dataset)) - dataset.first  # the steps before each row
-        step = self._step(states, targets.roll(1, 0), torch.from_numpy(counts > 0).to(rows.device)[:, None])
-        step, whole, width = step.numpy(force=True), self.length == "all", rows.shape[1]
+        going = torch.from_numpy(counts > 0).to(rows.device)[:, None]
+        step = self._step(states, targets.roll(1, 0), going).numpy(force=True)
+        whole, width = self.length == "all", rows.shape[1]
         slots = _means(step, dataset.first) if whole else self._window(step, counts)
         size, count = step.shape[1], len(range(0, self.shape[0], 1 if whole else self.stride))
         extended = np.empty((len(dataset), width + count * size + whole), np.float32)
