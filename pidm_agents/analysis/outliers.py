@@ -53,13 +53,16 @@ def _above(values: np.ndarray, margin: float | np.ndarray) -> list[int]:
 def _distances_to_others(data: Transitions, episodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For a sample of states, their episodes and their distances to the nearest state of other episodes."""
     asked = spread_out(np.arange(len(data)), 5000)
-    distances = np.zeros(len(asked))
+    distances, parts = np.zeros(len(asked)), np.split(data.states, np.flatnonzero(np.diff(episodes)) + 1)
+    # Where an idle joint was parked, or where a goal lay, says nothing of how an episode went.
+    parked = np.subtract(*np.quantile([part.mean(axis=0) for part in parts], [0.75, 0.25], axis=0))
+    states = data.states[:, np.median([part.std(axis=0) for part in parts], axis=0) >= 0.25 * parked]
     for fold in range(FOLDS):
         known = spread_out(np.flatnonzero(episodes % FOLDS != fold), 10_000)
         own = episodes[asked] % FOLDS == fold
-        if len(known) and data.states.shape[1]:
-            tree = cKDTree(data.states[known], balanced_tree=False)
-            distances[own] = tree.query(data.states[asked[own]])[0]
+        if len(known) and states.shape[1]:
+            tree = cKDTree(states[known], balanced_tree=False)
+            distances[own] = tree.query(states[asked[own]])[0]
     return episodes[asked], distances
 
 

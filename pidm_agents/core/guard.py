@@ -61,10 +61,8 @@ class Guard(nn.Module):
             angles=angles,
             points=relative_to,
         )
-        periods = np.zeros(len(self.is_component))
-        for angle in angles:
-            periods[angle.columns[0]] = angle.period * (angle.kind == "angle")
-        self.limits.fit(dataset, self.readings, self.columns, periods[self.readings])
+        joints = pipeline.joints
+        self.limits.fit(dataset, joints, self.columns[self.readings.searchsorted(joints.columns)])
         self.names, self.fitted = pipeline.names, True
 
     def estimate(self, features: Features) -> None:

@@ -8,11 +8,10 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from pidm_agents.data.dataset import Dataset, bounds, spread_out
+from pidm_agents.data.dataset import Dataset, bounds
 from pidm_agents.data.spaces import categories
+from pidm_agents.geometry.joints import Joints
 from pidm_agents.preprocess.buffers import BufferModule, derived
-
-SAMPLE = 1000  # steps in which targets are looked for
 
 
 class Limits(BufferModule):
@@ -85,11 +84,8 @@ class Limits(BufferModule):
     def _ends(self) -> Tensor:
         return torch.as_tensor(self.ends).to(self.rest)
 
-    def fit(self, dataset: Dataset, readings: np.ndarray, columns: np.ndarray, periods: np.ndarray) -> None:
-        """`readings` are the states' columns that may be poses, and `columns` the same in observations.
-
-        `periods` has the period of each, or 0.
-        """
+    def fit(self, dataset: Dataset, joints: Joints, columns: np.ndarray) -> None:
+        """`columns` says where each of the `joints` is in an observation."""
         actions = dataset.actions[dataset.acted].clip(*self.ends).astype(float)
         opening = actions[(dataset.first == np.arange(len(dataset)))[dataset.acted]]
         shown = np.stack([actions.min(axis=0), actions.max(axis=0)])
@@ -100,43 +96,8 @@ class Limits(BufferModule):
             self.keep(ids=np.concatenate(seen), rest=opening[0])
             return
         pose, period = np.full(len(self.pose), -1), np.zeros(len(self.pose))
-        rows = spread_out(np.flatnonzero(dataset.acted & dataset.has_future), SAMPLE)
-        if len(rows) > 2 and len(readings):
-            now, after = (dataset.observations[i][:, readings].astype(float) for i in (rows, rows + 1))
-            found = _poses(dataset.actions[rows].astype(float), now, after, periods)
-            jumps = np.abs(np.diff(dataset.actions, axis=0))[dataset.acted[1:] & dataset.has_future[:-1]]
-            wraps = (found >= 0) & (jumps.max(axis=0, initial=0) > periods[found] / 2)
-            pose, period = np.where(found >= 0, columns[found], -1), periods[found] * wraps
+        jumps = np.abs(np.diff(dataset.actions, axis=0))[dataset.acted[1:] & dataset.has_future[:-1]]
+        wraps = jumps.max(axis=0, initial=0)[joints.actions] > joints.period / 2
+        own = joints.is_target & (joints.gain == 1) & (joints.bias == 0)
+        pose[joints.actions[own]], period[joints.actions[own]] = columns[own], (joints.period * wraps)[own]
         self.keep(pose=pose, period=period, rest=np.where(pose >= 0, opening[0], np.clip(0, *shown)))
-
-
-def _poses(actions: np.ndarray, now: np.ndarray, after: np.ndarray, periods: np.ndarray) -> np.ndarray:
-    """For each action, the column that follows it from `now` to `after`, or -1."""
-
-    def wrapped(gaps: np.ndarray) -> np.ndarray:
-        return gaps - periods * np.round(gaps / np.where(periods > 0, periods, 1))
-
-    moves, found, lags = wrapped(after - now), [], []
-    for action in actions.T:
-        gaps = wrapped(action[:, None] - now)
-        lags.append(np.sqrt(np.square(gaps).mean(axis=0)))
-        column = int(lags[-1].argmin())
-        follows = lags[-1][column] < 0.5 * action.std()
-        if not follows and np.dot(action - action.mean(), now[:, column]) > 0:
-            # A slow servo lags far behind, but the gap explains its moves better than the action does.
-            by_gap, by_action = (_likeness(cause, moves[:, column]) for cause in (gaps[:, column], action))
-            follows = by_gap > max(by_action, 0.5)
-        found.append(column if follows else -1)
-    poses = np.array(found)
-    # A joint that was never moved says nothing, but it has its place among those that were.
-    shifts = (poses - np.arange(len(poses)))[known := poses >= 0]
-    if len(shifts) > 1 and (shifts == np.median(shifts)).mean() > 0.5:
-        for i, column in enumerate((np.arange(len(poses)) + int(np.median(shifts))).tolist()):
-            if 0 <= column < now.shape[1] and lags[i][column] < 0.5 * actions.std(axis=0)[known].max():
-                poses[i] = column
-    return poses
-
-
-def _likeness(first: np.ndarray, second: np.ndarray) -> float:
-    """The cosine between two columns."""
-    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-30))

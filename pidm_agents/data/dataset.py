@@ -125,6 +125,13 @@ def spread_out(rows: np.ndarray, limit: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(rows, limit, replace=False))
 
 
+def whole_episodes(episodes: list[np.ndarray]) -> list[np.ndarray]:
+    """Of episodes, each given by its rows, those that are not mere pieces of the task, as corrections are."""
+    lengths = np.array([len(rows) for rows in episodes])
+    usual = np.median(np.repeat(lengths, lengths**2 * 20 // lengths.max() ** 2))
+    return [rows for rows in episodes if len(rows) > 0.4 * usual]
+
+
 def _ends(lengths: list[int]) -> tuple[np.ndarray, np.ndarray]:
     stops = np.cumsum(lengths)
     return np.repeat(stops - lengths, lengths), np.repeat(stops - 1, lengths)

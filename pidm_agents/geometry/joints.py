@@ -57,6 +57,7 @@ def find_joints(dataset: Dataset, usable: np.ndarray, angles: Sequence[Angle]) -
         shares[:, [column for column, *_ in found.values()]] = np.inf
         _assign(trailing, shares[echoes], SAME_UNITS)
         found |= {echoes[i]: pair for i, pair in trailing.items()}
+        _assign(found, _lagging(actions, later[0], steps), VELOCITY)
         if 5 * len(found) >= actions.shape[1]:
             # An idle joint only stays about as near to its target, and a gripper only while it is empty.
             lead = max(misses[action, column] for action, (column, *_) in found.items())
@@ -119,6 +120,20 @@ def _misses(actions: np.ndarray, later: list[np.ndarray], periods: np.ndarray) -
             miss[:, column] = np.square(gaps - turns(gaps, periods[column])).mean(axis=0)
         misses.append(miss.clip(0))
     return np.min(misses, axis=0)
+
+
+def _lagging(actions: np.ndarray, now: np.ndarray, steps: list[np.ndarray]) -> np.ndarray:
+    """(actions, columns): the share of a column's steps that its gap to an action leaves unexplained.
+
+    A slow servo may never come near to its target. Where the action alone does as well, it is a velocity.
+    """
+    sizes = np.square(actions).sum(axis=0)[:, None]
+    gaps, missed = sizes + np.square(now).sum(axis=0) - 2 * actions.T @ now, []
+    for step in steps:
+        along, size = actions.T @ step, np.square(step).sum(axis=0)
+        by_gap = (along - (now * step).sum(axis=0)).clip(0) ** 2 / (gaps.clip(0) * size + TINY)
+        missed.append(np.where(by_gap > along**2 / (sizes * size + TINY), (1 - by_gap).clip(0), np.inf))
+    return np.min(missed, axis=0)
 
 
 def _leads(actions: np.ndarray, later: list[np.ndarray]) -> np.ndarray:

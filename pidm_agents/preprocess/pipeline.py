@@ -16,6 +16,7 @@ from pidm_agents.data.spaces import categories, row_width
 from pidm_agents.data.tasks import Task
 from pidm_agents.geometry.discovery import Found, find_angles, find_points, is_continuous, oriented
 from pidm_agents.geometry.hand import Hand, hand_of
+from pidm_agents.geometry.joints import Joints, find_joints
 from pidm_agents.geometry.syntax import Layout, Point, check_apart, reconciled
 from pidm_agents.io.observations import has_images
 from pidm_agents.preprocess.actions import ActionHead
@@ -42,6 +43,7 @@ class Pipeline(Generic[S]):
     history: History | None
     geometry: Geometry | None
     points: tuple[Point, ...]
+    joints: Joints  # the columns that have an action of their own; a loaded agent has none
     names: Sequence[str] = ()  # a log's, for the observation's columns
     declared_points = False  # whether the user named them
     no_points = ""  # why `fit` came to none
@@ -88,6 +90,8 @@ class Pipeline(Generic[S]):
                 raise ValueError(f"{name} names column {max(chosen)}, but the columns are 0 to {width - 1}")
         self.settings = replace(settings, match_on=match_on, ignore=ignore)
         self._locate(dataset, () if settings.ignore == "auto" else ignore)
+        usable = ~ids & ~is_component & isinstance(self.action_space, spaces.Box)
+        self.joints = find_joints(dataset, usable, Layout(self.state_space).angles(self.settings.angles))
         self.geometry, self.history = self._geometry() if geometric else None, None
         space, action_space = self.state_space, self.action_space
         if self.geometry is not None:

@@ -9,6 +9,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import cKDTree
 
+from pidm_agents.data.dataset import whole_episodes
+
 MAX_ROWS = 2500  # the first rows of the demonstrations make the map
 MAX_PHASES = 64
 CLEARANCE = 2  # usual steps: nearer to a phase's own states than this, the straight line will do
@@ -50,3 +52,28 @@ def detours(states: np.ndarray, last: np.ndarray, matched: np.ndarray, free: np.
         pairs[:, :, matched] = phase
         found.append(pairs)
     return np.concatenate(found)
+
+
+def dead_ends(states: np.ndarray, last: np.ndarray, matched: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """A mask of the rows to pass over: those of a piece of the task, such as a correction, that stops short.
+
+    Its end would hold the agent for ever. A piece is kept up to where it last meets a whole demonstration in
+    the same phase, or a piece that does. In a phase that no whole demonstration has, all of it is kept.
+    """
+    episodes, dead = np.split(np.arange(len(states)), np.unique(last)[:-1] + 1), np.ones(len(states), bool)
+    dead[np.concatenate(whole_episodes(episodes))] = False
+    if not dead.any():
+        return dead
+    moves = np.linalg.norm(np.diff(states[:, free], axis=0), axis=1)[last[:-1] == last[1:]]
+    clear = np.median(moves[moves > 0]) if moves.any() else 0.0
+    places = np.c_[states[:, free], states[:, matched] * (1 + 1e3 * clear)]
+    if matched.any():
+        dead &= cKDTree(states[~dead][:, matched]).query(states[:, matched])[0] == 0
+    meets = np.zeros_like(dead)
+    while (unmet := np.flatnonzero(dead & ~meets)).size:
+        if not (found := unmet[cKDTree(places[~dead]).query(places[unmet])[0] <= clear]).size:
+            break
+        meets[found] = True
+        for row in found:
+            dead[:row] &= last[:row] != last[row]
+    return dead

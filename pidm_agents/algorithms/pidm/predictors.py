@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents.algorithms.pidm.detours import detours
+from pidm_agents.algorithms.pidm.detours import dead_ends, detours
 from pidm_agents.algorithms.pidm.parts import Horizon, Prediction, Shared
 from pidm_agents.base.plugins import Registry
 from pidm_agents.core.policy import Inputs, State
@@ -85,7 +85,8 @@ class NearestPredictor(Predictor):
     def fit(self, dataset: Dataset, states: Tensor) -> None:
         last, features = dataset.last, self.shared.features
         if self.shared.settings.detours:  # each is remembered as an episode of one step
-            masks = (mask.cpu().numpy() for mask in (features.matched, features.moving & ~features.matched))
+            masks = [mask.cpu().numpy() for mask in (features.matched, features.moving & ~features.matched)]
+            last = np.where(dead_ends(states.cpu().numpy(), last, *masks), np.arange(len(last)), last)
             pairs = torch.from_numpy(detours(states.cpu().numpy(), last, *masks)).to(states)
             last = np.append(last, np.repeat(len(states) + 2 * np.arange(len(pairs)) + 1, 2))
             states = torch.cat([states, pairs.flatten(0, 1)])

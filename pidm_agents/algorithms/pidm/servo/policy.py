@@ -87,6 +87,7 @@ class ServoPolicy(FeaturePolicy):
         actions = self.inverse(row.action, played, shift, shift - aimed, gap + offsets[2])
         progress = torch.stack([torch.minimum(place + pace, last), pace, before, waited], dim=1)
         memory = torch.cat([*offsets, shift, began, followed], dim=1)
+        actions = actions.round() if self.actions.whole else actions
         return actions.clamp(*self.limits), {"progress": progress, "memory": memory}
 
     def _course(self, place: Tensor, scene: Tensor) -> tuple[Row, Tensor]:

@@ -9,11 +9,9 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.distance import cdist
 
 from pidm_agents.data.columns import Columns
-from pidm_agents.data.dataset import Dataset, spread_out
+from pidm_agents.data.dataset import Dataset, spread_out, whole_episodes
 from pidm_agents.data.spaces import categories
-from pidm_agents.geometry.discovery import is_continuous
-from pidm_agents.geometry.joints import TINY, Joints, find_joints, turns, unwrapped
-from pidm_agents.geometry.syntax import Layout
+from pidm_agents.geometry.joints import TINY, Joints, turns, unwrapped
 from pidm_agents.preprocess.pipeline import Pipeline
 
 MAX_EPISODES = 200  # that are kept
@@ -37,10 +35,7 @@ class Recordings:
         """Sort the columns of what `pipeline` was fitted to."""
         dataset, space, settings = pipeline.table, pipeline.state_space, pipeline.settings
         ids = categories(space)[1] > 0
-        columns, usable = Columns.of(dataset, ids), ~ids & is_continuous(pipeline.action_space)
-        if pipeline.images is not None:
-            usable &= ~pipeline.images.is_component
-        joints = find_joints(dataset, usable, Layout(space).angles(settings.angles))
+        columns, joints = Columns.of(dataset, ids), pipeline.joints
         rest = ~columns.constant & ~np.isin(np.arange(len(ids)), [*joints.columns, *settings.ignore])
         cues = ~columns.continuous | np.isin(np.arange(len(ids)), settings.match_on)
         return cls(
@@ -124,9 +119,7 @@ class Recordings:
     @cached_property
     def whole(self) -> list[np.ndarray]:
         """The episodes that are not mere pieces of the task, as corrections are."""
-        lengths = [len(rows) for rows in self.episodes]
-        usual = np.median(np.repeat(lengths, np.square(lengths) * 20 // max(lengths) ** 2))
-        return [rows for rows in self.episodes if len(rows) > 0.4 * usual]
+        return whole_episodes(self.episodes)
 
     def heeded(self) -> np.ndarray:
         """(N, cues) whether each must match at each row.
