@@ -1,18 +1,22 @@
 """``pidm record``: play a task in a window."""
 
 import os
+import warnings
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from pidm_agents.cli.options import EnvArgs, EnvOption, JsonFlag, Seed, emit, parse_pairs
+from pidm_agents.cli.options import EnvArgs, JsonFlag, Seed, emit, parse_pairs
+from pidm_agents.cli.train import MovedEncoder, Trust
 
 
 def record(
-    env_id: EnvOption,
     out: Annotated[Path, typer.Option(help="The npz file. If it exists, episodes are added to it.")],
+    env_id: Annotated[
+        str | None, typer.Option("--env", help="A Gymnasium id or module:Id. A policy knows its own.")
+    ] = None,
     env_args: EnvArgs = None,
     episodes: Annotated[
         int | None, typer.Option(min=1, help="Stop after this many, not only at Esc.")
@@ -28,15 +32,33 @@ def record(
         list[int] | None, typer.Option(metavar="DIMENSION", help="Reverse a dimension.")
     ] = None,
     rest: Annotated[int | None, typer.Option(help="The discrete action while no key is down.")] = None,
+    checkpoint: Annotated[
+        Path | None,
+        typer.Option("--policy", help="A checkpoint or .onnx that drives. Only your takeovers are saved."),
+    ] = None,
+    encoder: MovedEncoder = None,
+    trust: Trust = False,
     seed: Seed = 0,
     as_json: JsonFlag = False,
 ) -> None:
-    """Record demonstrations with a keyboard, mouse or gamepad. Each episode is saved as it ends."""
+    """Record demonstrations, or corrections of a policy, with a keyboard, mouse or gamepad."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # its greeting would spoil the JSON
     from pidm_agents import recording
     from pidm_agents.data.tasks import make_env
 
-    with make_env(env_id, **{**parse_pairs(env_args), "render_mode": "rgb_array"}) as env:
+    policy, options = checkpoint and _load(checkpoint, encoder, trust), parse_pairs(env_args)
+    task: Any = getattr(policy, "task", None)
+    # A module is imported only when the user names it, never because a file does.
+    learned_on = (getattr(task, "env_id", None) or "").split(":")[-1]
+    if not (env_id := env_id or learned_on):
+        raise typer.BadParameter("say where to play with --env")
+    if env_id.split(":")[-1] == learned_on:
+        options = {**task.options, **options}
+        if task.unrecorded:
+            warnings.warn(
+                f"this plays without what it also learned with: {', '.join(task.unrecorded)}", stacklevel=1
+            )
+    with make_env(env_id, **{**options, "render_mode": "rgb_array"}) as env:
         result = recording.record(
             env,
             out,
@@ -47,6 +69,16 @@ def record(
             mouse=mouse,
             invert=invert or (),
             rest=rest,
+            policy=policy,
         )
     held = f"{out} holds {result.total}" if result.total else "no file was written"
-    emit(asdict(result), f"Episodes saved: {result.saved}, discarded: {result.discarded}; {held}.", as_json)
+    what = "Episodes" if policy is None else "Corrections"
+    emit(asdict(result), f"{what} saved: {result.saved}, discarded: {result.discarded}; {held}.", as_json)
+
+
+def _load(path: Path, encoder: str | None, trust: bool) -> Any:
+    import pidm_agents
+
+    if path.suffix.lower() == ".onnx":
+        return pidm_agents.load_onnx(path)
+    return pidm_agents.load_agent(path, trust_remote_code=trust, **{"encoder": encoder} if encoder else {})

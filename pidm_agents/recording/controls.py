@@ -45,7 +45,7 @@ class Controls(Protocol):
         """Forget the last episode."""
 
     def touched(self, inputs: Inputs) -> bool:
-        """Whether the player has begun to play."""
+        """Whether the player is using a control."""
 
     def action(self, inputs: Inputs) -> Any:
         """The action for this frame, or `None` to wait for the player."""
@@ -167,13 +167,17 @@ class BoxControls:
             else axes.describe(axis, f"{low:g}", f"{high:g}")
             for axis, (low, high) in enumerate(zip(self._low, self._high, strict=True))
         ]
-        self.help += ["Click to start."] if mouse else ["Hold Shift for half strength."]
+        self.help += (
+            ["Click to start. To take over from a policy, hold the button."]
+            if mouse
+            else ["Hold Shift for half strength."]
+        )
 
     def reset(self) -> None:
         """Nothing carries over."""
 
     def touched(self, inputs: Inputs) -> bool:
-        if self._pointed and "left-click" in inputs.pressed:
+        if self._pointed and "left-click" in inputs.pressed | inputs.held:
             return True
         return bool(np.delete(self._push(inputs), self._pointed).any())
 

@@ -1,11 +1,9 @@
 """`record`: a person plays episodes, and each is saved as it ends."""
 
 import copy
-import tempfile
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
-from enum import Enum, auto
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,30 +15,19 @@ from pidm_agents.base.seeding import derive
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.files import StrPath
-from pidm_agents.data.fitting import check_fits
-from pidm_agents.data.formats import native
-from pidm_agents.data.formats.archive import open_archive
-from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.spaces import row_width
-from pidm_agents.data.tasks import check_same_task, id_of, task_of
+from pidm_agents.data.tasks import id_of, task_of
 from pidm_agents.recording.controls import Controls, Inputs, make_controls
+from pidm_agents.recording.file import read_earlier
 from pidm_agents.recording.screen import Screen
+from pidm_agents.recording.sitting import Phase, Recording, Sitting
+from pidm_agents.recording.supervisor import Supervisor
 
 COMMANDS = (
     "Space: start, pause, next     Enter: end here and save     Backspace: discard",
     "- and +: slower, faster     Esc: quit     Gamepad: Start is Space, Back is Backspace",
 )
 _MENU_FPS = 30
-
-
-@dataclass
-class Recording:
-    """What one sitting did. `total` counts the file's episodes, earlier ones too."""
-
-    path: Path
-    total: int
-    saved: int = 0
-    discarded: int = 0
 
 
 def record(
@@ -54,6 +41,7 @@ def record(
     mouse: bool | None = None,
     invert: Sequence[int] = (),
     rest: int | None = None,
+    policy: Any = None,
 ) -> Recording:
     """Play `env`, which renders ``rgb_array``, until Esc or until `episodes` are added to the npz at `path`.
 
@@ -61,6 +49,9 @@ def record(
     action, as in ``"left,right"``, or a pair a dimension, as in ``"a/d,w/s"``. `mouse` has the pointer
     set two continuous actions, `invert` reverses some dimensions, and `rest` is the discrete action
     that is taken while no key is down.
+
+    With a `policy`, such as an agent, that drives and the person takes over by touching a control. Each
+    takeover is then an episode of the file, and `episodes` counts those of the environment.
     """
     if env.render_mode != "rgb_array":
         raise ValueError("recording shows the environment's pictures; make it with render_mode='rgb_array'")
@@ -71,43 +62,39 @@ def record(
         raise ValueError(f"fps must be from 1 to 1000, not {fps}")
     row_width(env.observation_space)  # refuses a space that a file cannot hold
     controls = make_controls(env.action_space, keys=keys, mouse=mouse, invert=invert, rest=rest)
-    recorder = Recorder(env, Path(path).expanduser(), controls, episodes, seed, fps)
+    given = (env, Path(path).expanduser(), controls, episodes, seed, fps)
+    recorder = Recorder(*given) if policy is None else Supervisor(policy, *given)
     title = f"pidm record: {id_of(env) or type(env.unwrapped).__name__}"
-    with closing(Screen(title, recorder.frame.shape, controls.help, COMMANDS)) as screen:
+    with (
+        closing(Screen(title, recorder.frame.shape, controls.help, recorder.commands)) as screen,
+        closing(recorder),
+    ):
         while recorder.update(screen.poll()):
             playing = recorder.phase is Phase.PLAYING
-            screen.show(recorder.frame, recorder.status, recorder.fps if playing else _MENU_FPS)
+            screen.show(
+                recorder.frame, recorder.status, recorder.fps if playing else _MENU_FPS, recorder.banner
+            )
     return recorder.result
 
 
-class Phase(Enum):
-    """Where the player is. Nothing is recorded before the first touch, so there is no idle start."""
+class Recorder(Sitting):
+    """A person plays whole episodes."""
 
-    READY = auto()
-    PLAYING = auto()
-    PAUSED = auto()
-    SAVED = auto()
-
-
-class Recorder:
-    """The rules of a recording, one frame at a time, apart from any window."""
-
-    phase: Phase
+    commands = COMMANDS
     _released: bool  # whether every control has been released since the episode was set up
 
     def __init__(
         self, env: gym.Env, path: Path, controls: Controls, episodes: int | None, seed: int, fps: float
     ) -> None:
-        self._env, self._controls, self._wanted, self._seed = env, controls, episodes, seed
-        self._demos = _earlier(env, path)
+        super().__init__(env, controls, episodes, fps)
+        self._seed = seed
+        self._demos = read_earlier(env, path)
         self._first_source = None if self._demos is None else self._demos.source
-        self.fps = fps
         self.result = Recording(path, 0 if self._demos is None else len(self._demos))
         self._begin()
 
     @property
     def status(self) -> str:
-        """A line for the player."""
         so_far = f"{counted(len(self._rewards), 'step')}, return {sum(self._rewards):.4g}"
         number = f"Episode {self.result.total + 1}"
         match self.phase:
@@ -121,10 +108,8 @@ class Recorder:
         return f"Saved episode {self.result.total}: {so_far}. Space {onward}, Backspace discards."
 
     def update(self, inputs: Inputs) -> bool:
-        """Act on one frame's inputs. Returns whether to go on."""
         pressed, under_way = inputs.pressed, self.phase in (Phase.PLAYING, Phase.PAUSED)
-        if "+" in pressed or "-" in pressed:
-            self.fps = float(np.clip(self.fps * (1.25 if "+" in pressed else 0.8), 1, 1000))
+        self._change_speed(pressed)
         if "backspace" in pressed and self.phase is not Phase.READY:
             self._discard()
         elif "return" in pressed and under_way and self._actions:
@@ -156,14 +141,6 @@ class Recorder:
         self._controls.reset()
         self.phase, self._notice, self._released = Phase.READY, notice, False
         self._render()
-
-    def _render(self) -> None:
-        frame = np.asarray(self._env.render())
-        if frame.ndim != 3 or frame.shape[2] not in (3, 4) or frame.dtype.kind not in "iu":
-            raise ValueError(
-                f"render() gave {frame.dtype} of shape {frame.shape}, not (height, width, 3) uint8"
-            )
-        self.frame = frame[..., :3].astype(np.uint8)
 
     def _step(self, action: Any) -> None:
         self._actions.append(np.array(action))
@@ -199,27 +176,3 @@ class Recorder:
                 self.result.path.unlink()
         self.result.discarded += 1
         self._begin("Discarded. ")
-
-
-def _earlier(env: gym.Env, path: Path) -> Demonstrations | None:
-    """What `path` already holds. Whatever would stop the first save is raised before anyone plays."""
-    if path.is_dir() or (not path.exists() and path.suffix.lower() != ".npz"):
-        raise ValueError(f"{path} is not the name of an npz file; record to one, then use `pidm convert`")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=path.parent).close()
-    if not path.exists():
-        return None
-    budget = Budget()
-    with open_archive(path, budget) as arrays:
-        if native.HEADER not in arrays:
-            raise ValueError(
-                f"{path} was not written by pidm; record to a new file, or `pidm convert` it first"
-            )
-        demos = native.read_native(arrays, path, budget)
-    try:
-        check_same_task(env, demos)
-        check_fits(env, demos)
-        demos + Demonstrations([Episode(trees.stack([env.observation_space.sample()]), name="this task")])
-    except ValueError as error:
-        raise ValueError(f"cannot add to {path}: {str(error).split(';')[0]}; record to a new file") from error
-    return demos

@@ -106,8 +106,11 @@ class Screen:
         x, y = np.clip(2 * share - 1, -1, 1).tolist()
         return Inputs(frozenset(self._held | pressed), frozenset(pressed), tuple(self._sticks), (x, y))
 
-    def show(self, frame: np.ndarray, status: str, fps: float) -> None:
-        """Draw a (height, width, 3) uint8 frame and a line of status, then wait until the next is due."""
+    def show(self, frame: np.ndarray, status: str, fps: float, banner: tuple[str, str] | None = None) -> None:
+        """Draw a (height, width, 3) uint8 frame and a line of status, then wait until the next is due.
+
+        A `banner` is words and a colour, which frames the picture.
+        """
         pygame = self._pygame
         if frame is not self._frame:
             image = pygame.image.frombuffer(np.ascontiguousarray(frame).data, frame.shape[1::-1], "RGB")
@@ -115,7 +118,15 @@ class Screen:
         self._surface.fill("gray12")
         self._surface.blit(self._scaled, self._picture)
         top = self._picture.bottom + _MARGIN
-        self._surface.blit(self._font.render(status, True, "gold"), (_MARGIN, top))
+        left = _MARGIN
+        if banner:
+            words, colour = banner
+            pygame.draw.rect(self._surface, colour, self._picture, width=5)
+            label = self._font.render(words, True, "black")
+            box = label.get_rect(topleft=(left, top))
+            self._surface.fill(colour, box.inflate(_MARGIN, _MARGIN))
+            left = self._surface.blit(label, box).right + _MARGIN + _MARGIN // 2
+        self._surface.blit(self._font.render(status, True, "gold"), (left, top))
         self._surface.blit(self._panel, (0, top + _LINE + _MARGIN // 2))
         pygame.display.flip()
         self._clock.tick(fps)
