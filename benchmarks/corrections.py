@@ -1,6 +1,6 @@
 """What corrections buy, against as many steps of fresh demonstrations.
 
-    python benchmarks/corrections.py [--seeds 6]
+    python benchmarks/corrections.py [--seeds 5]
 
 Each agent starts from one demonstration. The demonstrator and the corrector are the same simulated expert.
 """
@@ -19,7 +19,8 @@ from pidm_agents.recording import collect_corrections
 from pidm_agents.reports.blocks import estimate
 
 ROUNDS, STEPS = 2, 150  # the agent learns anew after each round of this many corrected steps
-MOST_EPISODES = 20  # watched in a round
+UPDATES = 500  # each time, which is plenty for some hundred steps
+MOST_EPISODES = 8  # watched in a round
 TOLERANCE = 0.35  # of the diagonal of the action space
 REACTION, TAKEOVER = 3, 15  # steps
 Controller = Callable[[np.ndarray], np.ndarray]
@@ -81,20 +82,25 @@ def trial(kind: Any, task: str, seed: int) -> dict[str, float]:
     env_id, options, make = TASKS[task]
     env = gym.make(env_id, **options)
     expert = make(env)
-    pool, corrector = collect(env, expert, 8, seed), Corrector(expert, env.action_space)
+    pool, corrector = collect(env, expert, 5, seed), Corrector(expert, env.action_space)
 
     def score(agent: Any) -> float:
-        return evaluate(agent, env_id, 50, seed, env_options=options).mean
+        return evaluate(agent, env_id, 30, seed, env_options=options).mean
 
     demos = pool[:1]
-    agent = kind(env, demos, seed=seed).learn()
+    agent = kind(env, demos, seed=seed).learn(UPDATES)
     before = score(agent)
     for number in range(ROUNDS):
-        found = collect_corrections(env, agent, corrector, MOST_EPISODES, ROUNDS * seed + number, max_steps=STEPS)
+        found = collect_corrections(
+            env, agent, corrector, MOST_EPISODES, ROUNDS * seed + number, max_steps=STEPS
+        )
         if found:
             demos += found
-            agent = kind(env, demos, seed=seed).learn()
-    fresh, corrected = score(kind(env, first_steps(pool, demos.steps), seed=seed).learn()), score(agent)
+            agent = kind(env, demos, seed=seed).learn(UPDATES)
+    fresh, corrected = (
+        score(kind(env, first_steps(pool, demos.steps), seed=seed).learn(UPDATES)),
+        score(agent),
+    )
     return {
         "One demonstration": before,
         "With fresh demonstrations": fresh,
@@ -107,7 +113,7 @@ def trial(kind: Any, task: str, seed: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument("--seeds", type=int, default=5)
     seeds = range(parser.parse_args().seeds)
     torch.set_num_threads(1)
     cells = {(t, k.__name__): [trial(k, t, seed) for seed in seeds] for t in TASKS for k in (PIDM, BC)}

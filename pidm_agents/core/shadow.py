@@ -21,18 +21,13 @@ def check_can_play(policy: Any, task: Task) -> None:
             raise ValueError(f"this agent's {name} is {own}, but the environment's is {given}")
 
 
-def keeps_actions(policy: Any) -> bool:
-    """Whether the ``state`` of this agent or exported file ends with its last actions."""
-    if initial_state := getattr(getattr(policy, "policy", None), "initial_state", None):
-        return LAST_ACTIONS in initial_state(1)
-    return LAST_ACTIONS in getattr(policy, "header", {}).get("inputs", ())
-
-
 class Shadow:
     """Asks `policy` at each step of episodes that start together, whoever acts in them."""
 
     def __init__(self, policy: Any, episodes: int = 1) -> None:
-        self._policy, self._keeps_actions = policy, keeps_actions(policy)
+        self._policy = policy
+        # Only then is the last array of its state an action. Agents and exported files both tell.
+        self._keeps_actions = hasattr(policy, "border") and LAST_ACTIONS in policy._initial_state(1)
         self._starts = np.ones(episodes, dtype=bool)
         self._state: Carried = None
 

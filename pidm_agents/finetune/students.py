@@ -23,6 +23,7 @@ NOISE = 0.2  # of exploration, in standard deviations of the agent's actions
 SMOOTHING = 0.03  # the share of random labels, which keeps a discrete policy exploring
 KNEE = 0.2  # of Huber's loss, in those deviations. Squares would blur a switch between two actions
 SATURATION = 0.99  # tanh never reaches a bound, and learns little close to one
+ACTOR_SHARE, ACTOR_WARMUP = 0.3, 20_000  # SAC's actor gets this share of the rate, after so many updates
 
 
 class Student(ABC):
@@ -92,15 +93,12 @@ class PPOStudent(Student):
 
     def warm_up(self, own: list[Played], others: list[Rollout]) -> None:
         values = fit_values(self.critic, own, self.model.gamma)
-        if (
-            "vf_coef" not in self.given
-        ):  # or large rewards would use up the gradient's norm, which the actor shares
+        if "vf_coef" not in self.given:  # or large rewards would use up the gradient's clipped norm
             self.model.vf_coef /= float(spread_of(values)) ** 2
 
 
 class SACStudent(Student):
     copies = 1
-    ACTOR_SHARE, ACTOR_WARMUP = 0.03, 2000
 
     def __init__(self, model: Any, given: Collection[str]) -> None:
         super().__init__(model, given)
@@ -148,7 +146,7 @@ class SACStudent(Student):
                 _, log_chance = model.actor.action_dist.log_prob_from_params(self.actor(states), log_std)
             model.target_entropy = -float(log_chance.mean())
         if isinstance(model.actor.optimizer, PacedAdam):
-            model.actor.optimizer.pace(self.ACTOR_SHARE, self.ACTOR_WARMUP)
+            model.actor.optimizer.pace(ACTOR_SHARE, ACTOR_WARMUP)
         self._fill_buffer([*others, *(episode.rollout for episode in own)])
 
     def _fill_buffer(self, rollouts: list[Rollout]) -> None:

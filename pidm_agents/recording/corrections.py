@@ -86,7 +86,7 @@ class Takeovers:
     def __init__(self, env: gym.Env, policy: Any, seed: int, path: Path | None, source: str) -> None:
         if not (hasattr(policy, "predict") or callable(policy)):
             raise TypeError(
-                f"a policy is a function or has predict(), as from load_agent(path), not a {type(policy).__name__}"
+                f"a policy is a function or an agent, as from load_agent(), not a {type(policy).__name__}"
             )
         check_can_play(policy, Task.of(env))
         self._env, self._policy, self._path, self._source = env, policy, path, source
@@ -112,7 +112,7 @@ class Takeovers:
         self.proposal = None if self.done else self._shadow.propose(observation)
 
     def step(self, action: Any = None, idle: bool = False) -> None:
-        """Execute `action`, or else the policy's. `idle` steps are kept only inside a takeover, not at its end."""
+        """Execute `action`, or else the policy's. `idle` steps at the end of a takeover are dropped."""
         if action is None:
             self.hand_back()
         executed = np.array(self.proposal if action is None else action)

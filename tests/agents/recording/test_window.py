@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pidm_agents import NearestNeighbor
 from pidm_agents.data.load import load_demos
 from pidm_agents.recording.screen import Screen
 
@@ -105,6 +106,17 @@ def test_keyboard_saves_and_discards(display, tmp_path):
     assert (result["saved"], result["discarded"], demos.task) == (1, 1, "Maze")
     assert episode.actions.tolist() == [[0, -1]] * 5
     assert episode.observations[-1, 1] < episode.observations[0, 1] - 50
+
+
+def test_the_keyboard_corrects_a_policy(display, tmp_path, maze_demos):
+    NearestNeighbor("PIDM-Maze-v0", maze_demos).learn().save(tmp_path / "maze.pidm")
+    out = tmp_path / "corrections.npz"
+    with playing(display, "--policy", tmp_path / "maze.pidm", "--out", out) as player:
+        player.do("key", "Left")
+        player.wait(out.exists)  # once the policy drives again
+        assert player.finish("Escape")["saved"] == 1
+    (episode,) = load_demos(out)
+    assert np.unique(episode.actions, axis=0).tolist() == [[-1, 0]]
 
 
 def test_mouse_plays_push_t(display, tmp_path):
