@@ -48,8 +48,8 @@ ZOO: dict[str, tuple[int, int, bool, dict[str, Any]]] = {
 CURVE = [2048 * n for n in (1, 2, 3, 5, 8, 11, 14)]
 # One seed each: the task, the algorithm, those steps, and whether it goes through a file first.
 OTHERS = [
-    ("Pendulum-v1", "sac", [100, 300, 600, 1000, 1500], False),
-    ("PIDM-FourRoom-v0", "sac", [100, 300, 600, 1000], True),
+    ("Pendulum-v1", "sac", [100, 300, 600, 1000, 1500, 2000], False),
+    ("PIDM-FourRoom-v0", "sac", [100, 300, 600, 1000, 1500], True),
     ("PIDM-Maze-v0", "ppo", CURVE[:3], True),
     ("CartPole-v1", "ppo", CURVE[:3], True),
 ]

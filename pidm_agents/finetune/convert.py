@@ -76,8 +76,9 @@ def to_sb3(
     vector = _vector(env, student.copies)
     usual = {"device": "cpu", **student.settings(vector.num_envs)}
     network = usual["policy_kwargs"] | (settings.get("policy_kwargs") or {})
-    policy = "MultiInputPolicy" if isinstance(vector.observation_space, spaces.Dict) else "MlpPolicy"
-    model = kind(policy, vector, seed=derive(seed, "to_sb3"), **usual | settings | {"policy_kwargs": network})
+    model = kind(
+        student.policy, vector, seed=derive(seed, "to_sb3"), **usual | settings | {"policy_kwargs": network}
+    )
     simulator = Simulator(env.envs[0] if is_vector(env) else env, seed, measure, episodes)
     with torch.enable_grad():
         model.head_start = distil(agent, student(model, settings), simulator, max_steps)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import create_mlp
 from torch import Tensor, nn
 from torch.nn.functional import smooth_l1_loss
@@ -15,7 +16,7 @@ from pidm_agents.core.rollout import Rollout
 from pidm_agents.data import trees
 from pidm_agents.finetune.critic import fit_values, next_values
 from pidm_agents.finetune.experience import Played
-from pidm_agents.finetune.parts import PacedAdam, ScaledInputs
+from pidm_agents.finetune.parts import PacedAdam, ScaledInputs, TetheredPolicy
 from pidm_agents.finetune.regression import minimise, regress, rescale, spread_of
 
 NETWORK = {"features_extractor_class": ScaledInputs, "net_arch": [128, 128], "activation_fn": nn.ReLU}
@@ -23,12 +24,15 @@ NOISE = 0.2  # of exploration, in standard deviations of the agent's actions
 SMOOTHING = 0.03  # the share of random labels, which keeps a discrete policy exploring
 KNEE = 0.2  # of Huber's loss, in those deviations. Squares would blur a switch between two actions
 SATURATION = 0.99  # tanh never reaches a bound, and learns little close to one
-ACTOR_SHARE, ACTOR_WARMUP = 0.3, 20_000  # SAC's actor gets this share of the rate, after so many updates
+ACTOR_SHARE, ACTOR_WARMUP = 0.1, 2000  # SAC's actor gets this share of the rate, after so many updates
+TEMPERATURE = 0.1  # SAC's first, in standard deviations of the states' values
+DIVERGENCE = 0.1  # from its prior, that SAC's actor is allowed for each dimension of the action
 
 
 class Student(ABC):
     """A model that is learning to act as an agent does. `given` names the settings that the user chose."""
 
+    policy: ClassVar[Any]  # it reads any observations through `ScaledInputs`
     copies: ClassVar[int]  # of an environment that it may make
     actor: nn.Sequential  # from features to the mean action, or to logits
 
@@ -51,7 +55,7 @@ class Student(ABC):
 
 
 class PPOStudent(Student):
-    copies = 8
+    policy, copies = ActorCriticPolicy, 8
 
     def __init__(self, model: Any, given: Collection[str]) -> None:
         super().__init__(model, given)
@@ -98,7 +102,7 @@ class PPOStudent(Student):
 
 
 class SACStudent(Student):
-    copies = 1
+    policy, copies = TetheredPolicy, 1
 
     def __init__(self, model: Any, given: Collection[str]) -> None:
         super().__init__(model, given)
@@ -139,12 +143,10 @@ class SACStudent(Student):
             regress(critic, torch.cat([states, actions], dim=1), targets, 400)
         model.critic_target.load_state_dict(model.critic.state_dict())
         if "ent_coef" not in self.given:
-            model.log_ent_coef.data.fill_(np.log(1e-3 * spread))
-        if "target_entropy" not in self.given:  # it explores as much as it does now
-            with torch.no_grad():
-                log_std = model.actor.log_std.bias
-                _, log_chance = model.actor.action_dist.log_prob_from_params(self.actor(states), log_std)
-            model.target_entropy = -float(log_chance.mean())
+            model.log_ent_coef.data.fill_(np.log(TEMPERATURE * spread))
+        if "target_entropy" not in self.given:
+            model.target_entropy = -DIVERGENCE * actions.shape[1]
+        model.actor.trail(1.0)
         if isinstance(model.actor.optimizer, PacedAdam):
             model.actor.optimizer.pace(ACTOR_SHARE, ACTOR_WARMUP)
         self._fill_buffer([*others, *(episode.rollout for episode in own)])
