@@ -1,6 +1,6 @@
 """What corrections buy, against as many steps of fresh demonstrations.
 
-    python benchmarks/corrections.py [--seeds 5]
+    python benchmarks/corrections.py [--seeds 3]
 
 Each agent starts from one demonstration. The demonstrator and the corrector are the same simulated expert.
 """
@@ -113,7 +113,7 @@ def trial(kind: Any, task: str, seed: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     seeds = range(parser.parse_args().seeds)
     torch.set_num_threads(1)
     cells = {(t, k.__name__): [trial(k, t, seed) for seed in seeds] for t in TASKS for k in (PIDM, BC)}

@@ -1,8 +1,8 @@
 """What the head start of `to_sb3` saves, against the same algorithm from nothing.
 
-    python benchmarks/finetune.py [--seeds 3] [--out runs/finetune]
+    python benchmarks/finetune.py [--seeds 2] [--out runs/finetune]
 
-It needs the published MountainCar, Pendulum and CartPole data. Finished runs in the folder are kept.
+It needs the published MountainCar and Pendulum data. Finished runs in the folder are kept.
 """
 
 import argparse
@@ -30,28 +30,26 @@ EPISODES = 30  # for a score, from other starts than any that `to_sb3` sees
 DEMOS = {
     "MountainCar-v0": lambda seed: load_published("mountaincar_human").sample(1, seed),
     "Pendulum-v1": lambda seed: load_published("imitation_pendulum").sample(3, seed),
-    "CartPole-v1": lambda seed: load_published("imitation_cartpole").sample(1, seed),
     "PIDM-Maze-v0": lambda seed: collect("PIDM-Maze-v0", "noisy", 1, seed),
     "PIDM-FourRoom-v0": lambda seed: collect("PIDM-FourRoom-v0", "noisy", 1, seed),
 }
-# RL Baselines3 Zoo's tuned settings for PPO, after the steps to run, the copies and whether to normalise.
-ZOO: dict[str, tuple[int, int, bool, dict[str, Any]]] = {
-    "MountainCar-v0": (100_000, 16, True, {"n_steps": 16, "gae_lambda": 0.98, "n_epochs": 4}),
+# RL Baselines3 Zoo's tuned settings for PPO, after the steps at which to score, the copies and whether to normalise.
+ZOO: dict[str, tuple[range, int, bool, dict[str, Any]]] = {
+    "MountainCar-v0": (range(12_288, 36_865, 12_288), 16, True, {"n_steps": 16, "gae_lambda": 0.98, "n_epochs": 4}),
     "Pendulum-v1": (
-        49_152,
+        range(8192, 32_769, 8192),
         4,
         False,
         {"n_steps": 1024, "gamma": 0.9, "learning_rate": 1e-3, "use_sde": True, "sde_sample_freq": 4},
     ),
 }
 # The steps of `learn` after which it is scored. PPO updates every 2,048, and the first updates matter most.
-CURVE = [2048 * n for n in (1, 2, 3, 5, 8, 11, 14)]
+CURVE = [2048 * n for n in (1, 2, 3, 5, 8)]
 # One seed each: the task, the algorithm, those steps, and whether it goes through a file first.
 OTHERS = [
-    ("Pendulum-v1", "sac", [100, 300, 600, 1000, 1500, 2000], False),
+    ("Pendulum-v1", "sac", [100, 300, 600, 1000, 1500], False),
     ("PIDM-FourRoom-v0", "sac", [100, 300, 600, 1000, 1500], True),
     ("PIDM-Maze-v0", "ppo", CURVE[:3], True),
-    ("CartPole-v1", "ppo", CURVE[:3], True),
 ]
 
 
@@ -91,12 +89,12 @@ def head_start(env_id: str, algorithm: str, marks: list[int], reloaded: bool, se
 
 
 def from_nothing(env_id: str, seed: int) -> dict[str, Any]:
-    steps, copies, normalise, settings = ZOO[env_id]
+    marks, copies, normalise, settings = ZOO[env_id]
     env = VecNormalize(make_vec_env(env_id, copies, seed), norm_obs=normalise, norm_reward=normalise)
     model = PPO("MlpPolicy", env, seed=seed, device="cpu", **settings)
     scaled = SimpleNamespace(predict=lambda seen, **how: model.predict(env.normalize_obs(seen), **how))
-    scores = Scores(partial(score, scaled, env_id, seed), [steps * n // 6 for n in range(1, 7)])
-    model.learn(steps, scores)
+    scores = Scores(partial(score, scaled, env_id, seed), list(marks))
+    model.learn(marks[-1], scores)
     return {"curve": scores.curve}
 
 
@@ -135,7 +133,7 @@ def draw(pairs: dict[str, list[tuple[dict[str, Any], dict[str, Any]]]], file: Pa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--out", type=Path, default=Path("runs/finetune"))
     options = parser.parse_args()
     torch.set_num_threads(1)

@@ -1,5 +1,6 @@
 """Episodes that were played to make a copy, as its networks read them."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,7 +36,9 @@ def label(agent: Any, rollouts: list[Rollout]) -> list[Tensor]:
     lengths = [len(rollout.actions) for rollout in rollouts]
     for t in range(max(lengths)):
         steps = [(rollout, min(t, length - 1)) for rollout, length in zip(rollouts, lengths, strict=True)]
-        labels.append(shadow.propose(trees.stack([rollout.observations[i] for rollout, i in steps])))
+        with warnings.catch_warnings():  # a student strays far, and that is no failed sensor
+            warnings.filterwarnings("ignore", "observation column")
+            labels.append(shadow.propose(trees.stack([rollout.observations[i] for rollout, i in steps])))
         shadow.executed([rollout.actions[i] for rollout, i in steps])
     table = torch.tensor(np.array(labels), dtype=torch.float32).reshape(len(labels), len(rollouts), -1)
     return [table[:length, i] for i, length in enumerate(lengths)]

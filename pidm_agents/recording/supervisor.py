@@ -18,7 +18,7 @@ class Supervisor(Sitting):
 
     commands = (
         "Touch a control to take over, and let go to hand back     Tab: keep control, hand back",
-        "Space: start, pause, next     Enter: end here     Backspace: discard this episode's",
+        "Space: start, pause, next     Enter: end here     Backspace: discard the episode",
         "- and +: slower, faster     Esc: save and quit     Gamepad: Start is Space, Back is Backspace",
     )
 
@@ -44,7 +44,7 @@ class Supervisor(Sitting):
             case Phase.READY:
                 return f"{name}: Space starts. {self.fps:.3g} steps a second, {saved}."
             case Phase.PLAYING:
-                return f"{name}, step {self._drive.steps}. {saved}."
+                return f"{name}, step {self._drive.steps}, with {saved}."
             case Phase.PAUSED:
                 return f"Paused. {self.fps:.3g} steps a second, {saved}."
         return f"{name} is over, {saved}. Space {'finishes' if self._last else 'goes on'}."
