@@ -1,6 +1,6 @@
 """What the head start of `to_sb3` saves, against the same algorithm from nothing.
 
-    python benchmarks/finetune.py [--seeds 2] [--out runs/finetune]
+    python benchmarks/finetune.py [--seeds 1] [--out runs/finetune]
 
 It needs the published MountainCar and Pendulum data. Finished runs in the folder are kept.
 """
@@ -35,7 +35,12 @@ DEMOS = {
 }
 # RL Baselines3 Zoo's tuned settings for PPO, after the steps at which to score, the copies and whether to normalise.
 ZOO: dict[str, tuple[range, int, bool, dict[str, Any]]] = {
-    "MountainCar-v0": (range(12_288, 36_865, 12_288), 16, True, {"n_steps": 16, "gae_lambda": 0.98, "n_epochs": 4}),
+    "MountainCar-v0": (
+        range(12_288, 36_865, 12_288),
+        16,
+        True,
+        {"n_steps": 16, "gae_lambda": 0.98, "n_epochs": 4},
+    ),
     "Pendulum-v1": (
         range(8192, 32_769, 8192),
         4,
@@ -47,7 +52,6 @@ ZOO: dict[str, tuple[range, int, bool, dict[str, Any]]] = {
 CURVE = [2048 * n for n in (1, 2, 3, 5, 8)]
 # One seed each: the task, the algorithm, those steps, and whether it goes through a file first.
 OTHERS = [
-    ("Pendulum-v1", "sac", [100, 300, 600, 1000, 1500], False),
     ("PIDM-FourRoom-v0", "sac", [100, 300, 600, 1000, 1500], True),
     ("PIDM-Maze-v0", "ppo", CURVE[:3], True),
 ]
@@ -133,7 +137,7 @@ def draw(pairs: dict[str, list[tuple[dict[str, Any], dict[str, Any]]]], file: Pa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--out", type=Path, default=Path("runs/finetune"))
     options = parser.parse_args()
     torch.set_num_threads(1)
