@@ -33,7 +33,7 @@ DEMOS = {
     "PIDM-Maze-v0": lambda seed: collect("PIDM-Maze-v0", "noisy", 1, seed),
     "PIDM-FourRoom-v0": lambda seed: collect("PIDM-FourRoom-v0", "noisy", 1, seed),
 }
-# RL Baselines3 Zoo's tuned settings for PPO, after the steps at which to score, the copies and whether to normalise.
+# The steps at which to score, and RL Baselines3 Zoo's copies, normalising and settings for PPO.
 ZOO: dict[str, tuple[range, int, bool, dict[str, Any]]] = {
     "MountainCar-v0": (
         range(12_288, 36_865, 12_288),
