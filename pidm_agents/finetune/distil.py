@@ -68,7 +68,7 @@ def distil(agent: Any, student: Student, simulator: Simulator, max_steps: int) -
     floor, blind = simulator.test(RandomPolicy(model), math.ceil(simulator.episodes / 4))
     length = np.mean([len(rollout.actions) for rollout in tested])
     rounds: list[list[Played]] = []
-    best, kept, kept_round = -math.inf, {}, 0
+    best, kept, kept_round = -math.inf, dict[str, Any](), 0
     for number in count():
         growth = 2 ** max(number - 1, 0)
         steps = min(FIRST_ROUND * growth, max_steps - simulator.steps)

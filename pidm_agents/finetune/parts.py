@@ -54,6 +54,9 @@ class TetheredActor(Actor):
     has arbitrary slopes elsewhere, and a free actor slides down them within a few hundred updates.
     """
 
+    action_dist: Any
+    log_std: Any
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.prior = copy.deepcopy(self._own()).requires_grad_(False)
