@@ -25,6 +25,10 @@ from pidm_agents.data.dataset import spread_out
 from pidm_agents.data.demonstrations import Demonstrations
 
 NEGLIGIBLE = 0.01  # of the action's variance: a smaller margin is within the noise of the estimates
+CAVEAT = (  # the counts are those of benchmarks/results/forecast_score.md
+    "This forecast is hardly better than a guess: it was right in 72 of 93 cases, and a constant answer in 68.\n"
+    "  `pidm compare --demos LOG` trains the agents and ranks them, and needs no simulator."
+)
 FOLDS = 5
 STRETCH = 10  # steps held out at a time, where there is one episode
 
@@ -45,6 +49,9 @@ class Forecast:
         return self.relative or self.view_shift_k is not None or self.delta - self.bias > NEGLIGIBLE
 
     def __str__(self) -> str:
+        return f"{self._reasoning()}\n  {CAVEAT}"
+
+    def _reasoning(self) -> str:
         if self.relative:
             return (
                 "PIDM is likely to pay over BC: it can move a demonstration to where the objects lie.\n"

@@ -1,53 +1,81 @@
 """``pidm compare``: find the agent that suits a task, and keep it."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pidm_agents.cli import options
+from pidm_agents.cli import offline, options
 from pidm_agents.cli.reading import ReadOptions
 from pidm_agents.cli.train import DEFAULT_CHECKPOINT, DemosHelp, Subset, check_replaceable, read_subset
 
+if TYPE_CHECKING:
+    from pidm_agents.experiments.comparison import Comparison
+
+ROLLOUTS = 50
+
 
 def compare(
-    env_id: options.EnvOption,
     source: Annotated[str, typer.Option("--demos", help=DemosHelp)],
+    env_id: Annotated[
+        str | None,
+        typer.Option("--env", help="A Gymnasium id, or module:Id. Without it, held-out episodes judge."),
+    ] = None,
     agents: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME...", help="The candidates: pidm, bc and nearest by default."),
     ] = None,
     episodes: Subset = None,
-    rollouts: Annotated[int, typer.Option(min=2, help="Evaluation episodes for each candidate.")] = 50,
+    rollouts: Annotated[int, typer.Option(min=2, help="Evaluation episodes for each candidate.")] = ROLLOUTS,
     out: Annotated[Path, typer.Option(help="Where to save the best.")] = DEFAULT_CHECKPOINT,
     measure: options.Measure = "task",
     pairs: options.SetOptions = None,
     read: ReadOptions = None,
     env_args: options.EnvArgs = None,
+    actions: Annotated[
+        str | None, typer.Option(help="discrete or continuous, where there is no --env.")
+    ] = None,
+    plot: offline.Plot = None,
     seed: options.Seed = 0,
     as_json: options.JsonFlag = False,
 ) -> None:
-    """Train the candidates, play them from the same starts, and save the best."""
+    """Train the candidates, play them from the same starts, and save the best. A log alone will do."""
+    from pidm_agents.data.inferred import infer_spaces
     from pidm_agents.data.tasks import make_env, task_of
     from pidm_agents.experiments import comparison
 
     check_replaceable(out)
-    env_options = options.parse_pairs(env_args)
-    with make_env(env_id, **env_options) as env:
-        demos = read_subset(source, read, task_of(env) or env_id, episodes, seed)
-    found = comparison.compare(
-        env_id,
-        demos,
-        agents or comparison.CANDIDATES,
-        rollouts,
-        seed,
-        measure=measure,
-        env_options=env_options,
-        progress_bar=options.show_progress(as_json),
-        **options.parse_pairs(pairs),
-    )
+    settings = options.parse_pairs(pairs)
+    if env_id is None:
+        played = {"--env-arg": env_args, "--measure": measure != "task", "--rollouts": rollouts != ROLLOUTS}
+        offline.refuse(played, "needs --env")
+        offline.check(plot)
+        demos = read_subset(source, read, None, episodes, seed)
+        settings |= {"action_space": infer_spaces(demos, actions)[1]}
+        settings |= {"action_names": offline.action_names(demos, read)}
+    else:
+        offline.refuse({"--actions": actions, "--plot": plot}, "is for comparing without --env")
+        settings |= {"measure": measure, "env_options": (env_options := options.parse_pairs(env_args))}
+        with make_env(env_id, **env_options) as env:
+            demos = read_subset(source, read, task_of(env) or env_id, episodes, seed)
+    names, watched = agents or comparison.CANDIDATES, options.show_progress(as_json)
+    found = comparison.compare(env_id, demos, names, rollouts, seed, progress_bar=watched, **settings)
+    if env_id is None:
+        found.agents[found.best].inferred_actions = True
     if saved := hasattr(found.agents[found.best], "save"):
         found.agents[found.best].save(out)
+    if env_id is None:
+        result, text = offline.describe(found.scores, plot)
+        result["held_out"] = found.held_out
+        text += f"\n{len(found.held_out)} of {len(demos)} episodes were held out. {found.best} then learned from all."
+    else:
+        result, text = _describe(found, measure)
+    ending = f"Saved it to {out}" if saved else "It has no save(), so no file was written."
+    result |= {"path": out if saved else None, "skipped": found.skipped}
+    options.emit(result, "\n".join([*found.skipped.values(), text, ending]), as_json)
+
+
+def _describe(found: "Comparison", measure: str) -> tuple[dict[str, Any], str]:
     rows, candidates = [["agent", "score (95% interval)", f"minus {found.best}", ""]], {}
     for name, score in found.scores.items():
         gap, low, high = found.difference(name)
@@ -58,12 +86,5 @@ def compare(
     if found.fresh.success_rate is not None and measure != "success":
         rates = ["success rate", *(f"{score.success_rate or 0:.3f}" for score in found.scores.values())]
         rows = [[*row[:2], rate, *row[2:]] for row, rate in zip(rows, rates, strict=True)]
-    lines = [
-        options.columns(rows),
-        "",
-        *found.skipped.values(),
-        f"{found.best} on fresh episodes: {found.fresh}",
-    ]
-    lines.append(f"Saved it to {out}" if saved else "It has no save(), so no file was written.")
-    result = {"best": found.best, "fresh": found.fresh.to_json(), "path": out if saved else None}
-    options.emit({**result, "agents": candidates, "skipped": found.skipped}, "\n".join(lines), as_json)
+    text = f"{options.columns(rows)}\n\n{found.best} on fresh episodes: {found.fresh}"
+    return {"best": found.best, "fresh": found.fresh.to_json(), "agents": candidates}, text

@@ -1,4 +1,4 @@
-"""``pidm eval``: score a checkpoint, an exported file or a built-in demonstrator."""
+"""``pidm eval``: score a checkpoint, an exported file or a built-in demonstrator, or judge from a log."""
 
 import warnings
 from pathlib import Path
@@ -6,19 +6,34 @@ from typing import Annotated, Any
 
 import typer
 
+from pidm_agents.cli import offline
 from pidm_agents.cli.options import EnvArgs, JsonFlag, Measure, Seed, emit, parse_pairs, show_progress
-from pidm_agents.cli.train import DEFAULT_CHECKPOINT, Device, MovedEncoder, Trust
+from pidm_agents.cli.reading import ReadOptions
+from pidm_agents.cli.train import DEFAULT_CHECKPOINT, Device, MovedEncoder, Trust, read_subset
+
+EPISODES = 50
 
 
 def evaluate(
-    checkpoint: Annotated[
-        Path, typer.Argument(help="A file from `pidm train`, or an .onnx from `pidm export`.")
-    ] = DEFAULT_CHECKPOINT,
+    checkpoints: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[CHECKPOINT]...",
+            help=f"From `pidm train` or `pidm export`; by default {DEFAULT_CHECKPOINT}. --demos ranks several.",
+        ),
+    ] = None,
     env_id: Annotated[
         str | None, typer.Option("--env", help="A Gymnasium id or module:Id, if not the one it learned on.")
     ] = None,
     env_args: EnvArgs = None,
-    episodes: Annotated[int, typer.Option(min=1, help="How many to play.")] = 50,
+    source: Annotated[
+        str | None, typer.Option("--demos", help="Judge on this log's episodes, without a simulator.")
+    ] = None,
+    read: ReadOptions = None,
+    plot: offline.Plot = None,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help=f"How many to play ({EPISODES}), or to draw from --demos (all).")
+    ] = None,
     expert: Annotated[str | None, typer.Option(help="Score this built-in demonstrator instead.")] = None,
     gif: Annotated[
         Path | None, typer.Option(help="Save an episode from the first start here as a GIF.")
@@ -31,10 +46,18 @@ def evaluate(
     seed: Seed = 0,
     as_json: JsonFlag = False,
 ) -> None:
-    """Play episodes, and print the mean score with its interval."""
+    """Play episodes, and print the mean score with its interval. With --demos, judge from a log instead."""
     import pidm_agents
     from pidm_agents.data.tasks import make_env
 
+    checkpoint, *others = checkpoints = checkpoints or [DEFAULT_CHECKPOINT]
+    if source is not None:
+        played: dict[str, Any] = {"--env": env_id, "--env-arg": env_args, "--expert": expert, "--gif": gif}
+        played |= {"--measure": measure != "task", "--stochastic": stochastic}
+        offline.refuse(played, "needs a simulator, and --demos judges without one; leave one of them out")
+        policies = {str(path): _load(path, device, encoder, trust) for path in checkpoints}
+        return emit(*_judge(policies, source, read, episodes, plot, seed), as_json)
+    offline.refuse({"--read": read, "--plot": plot, "ranking several checkpoints": others}, "needs --demos")
     options = parse_pairs(env_args)
     policy: Any = None if expert else _load(checkpoint, device, encoder, trust)
     task = getattr(policy, "task", None)
@@ -45,7 +68,7 @@ def evaluate(
         for missing in getattr(task, "unrecorded", ()):
             warnings.warn(f"it learned with {missing}, which a checkpoint cannot hold", stacklevel=1)
     if env_id is None:
-        raise ValueError("say where to play with --env")
+        raise ValueError("say where to play with --env, or judge it on a log with --demos")
     if gif and gif.exists() and gif.suffix.lower() != ".gif":
         raise FileExistsError(f"{gif} exists and is not a GIF; give another --gif")
     if gif:
@@ -55,11 +78,11 @@ def evaluate(
     if expert:
         with make_env(env_id, **options) as env:
             policy = pidm_agents.make_expert(env, expert)
-    played: dict[str, Any] = {"seed": seed, "deterministic": not stochastic}
+    played = {"seed": seed, "deterministic": not stochastic}
     result = pidm_agents.evaluate(
         policy,
         env_id,
-        episodes,
+        episodes or EPISODES,
         measure=measure,
         env_options=options,
         progress_bar=show_progress(as_json),
@@ -72,7 +95,24 @@ def evaluate(
         with make_env(env_id, **options | {"render_mode": "rgb_array"}) as env:
             save_gif(gif, policy, env, **played)
         text += f"\nAn episode from the first start is in {gif}"
-    emit({"env": env_id, **result.to_json(), "gif": gif}, text, as_json)
+    return emit({"env": env_id, **result.to_json(), "gif": gif}, text, as_json)
+
+
+def _judge(
+    policies: dict[str, Any],
+    source: str,
+    read: list[str] | None,
+    count: int | None,
+    plot: Path | None,
+    seed: int,
+) -> tuple[dict[str, Any], str]:
+    from pidm_agents.analysis.offline.evaluation import rank_offline
+
+    offline.check(plot)
+    task = getattr(next(iter(policies.values())), "task", None)
+    demos = read_subset(source, read, task and (task.name or task.env_id), count, seed)
+    ranking = rank_offline(policies, demos, seed, action_names=offline.action_names(demos, read))
+    return offline.describe(ranking, plot)
 
 
 def _load(path: Path, device: str, encoder: str | None, trust: bool) -> Any:
