@@ -109,7 +109,7 @@ def train(case: Case, folder: Path) -> None:
 
 
 def judge(case: Case, folder: Path, held_out: int) -> tuple[list[dict], list[tuple[bool, float]]]:
-    """A row for each pair, with 1 where a method is right and 0.5 for a tie; and verdicts with true scores."""
+    """A row for each pair, with 1 where a method is right and 0.5 for a tie; verdicts with true scores."""
     true = json.loads((folder / "true.json").read_text())
     agents = {label: load_agent(folder / f"{label}.pidm") for label in true}
     judged = rank_offline(agents, load_demos(folder / "held-out.npz")[:held_out], case.seed)

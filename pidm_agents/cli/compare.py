@@ -67,7 +67,8 @@ def compare(
     if env_id is None:
         result, text = offline.describe(found.scores, plot)
         result["held_out"] = found.held_out
-        text += f"\n{len(found.held_out)} of {len(demos)} episodes were held out. {found.best} then learned from all."
+        text += f"\nHeld out: {len(found.held_out)} of {len(demos)} episodes. "
+        text += f"{found.best} then learned anew from all of them."
     else:
         result, text = _describe(found, measure)
     ending = f"Saved it to {out}" if saved else "It has no save(), so no file was written."

@@ -19,7 +19,7 @@ def evaluate(
         list[Path] | None,
         typer.Argument(
             metavar="[CHECKPOINT]...",
-            help=f"From `pidm train` or `pidm export`; by default {DEFAULT_CHECKPOINT}. --demos ranks several.",
+            help=f"From `pidm train` or `pidm export` ({DEFAULT_CHECKPOINT}). --demos ranks several.",
         ),
     ] = None,
     env_id: Annotated[

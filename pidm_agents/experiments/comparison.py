@@ -114,8 +114,8 @@ def _hold_out(demos: Demonstrations, seed: int) -> list[int]:
     acted = [i for i, actions in enumerate(demos.actions) if actions is not None]
     if len(acted) < 2:
         raise ValueError(
-            "comparing without an environment needs 2 episodes with actions, one to learn from and one to judge "
-            f"on, and there are {len(acted)}; record more, or give an environment"
+            "comparing without an environment needs 2 episodes with actions, one to learn from and one to "
+            f"judge on, and there are {len(acted)}; record more, or give an environment"
         )
     shuffled = np.random.default_rng(derive(seed, "hold out")).permutation(acted)
     return sorted(shuffled[: min(round(len(acted) / 3), MAX_HELD_OUT)].tolist())

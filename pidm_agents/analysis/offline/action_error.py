@@ -14,7 +14,7 @@ BATCH = 50  # episodes in lockstep
 
 @dataclass(frozen=True, eq=False)
 class ActionError:
-    """One entry a column: the root-mean-square error in the log's units or, for ids, the share of wrong ones."""
+    """One entry a column: the RMS error in the log's units or, for ids, the share of wrong ones."""
 
     names: list[str]
     agent: np.ndarray

@@ -48,7 +48,8 @@ class ClosedLoop:
     def __str__(self) -> str:
         counts = ", ".join(f"{outcome} in {self.outcomes.count(outcome)}" for outcome in OUTCOMES)
         return (
-            f"In closed loop on a model fitted to the log, it {self.verdict}. Its score is {self.scores.mean():.3f}.\n"
+            f"In closed loop on a model fitted to the log, it {self.verdict}. "
+            f"Its score is {self.scores.mean():.3f}.\n"
             f"Of {len(self.outcomes)} rollouts, most of them pushed, it {counts}.\n{self.trust}"
         )
 
@@ -114,7 +115,7 @@ class FittedWorld:
         return np.stack(paths, axis=1), broken
 
     def _push(self, moment: Moment, rng: np.random.Generator) -> np.ndarray:
-        """A random direction in which actions move the state, of one spread in the column that it moves most."""
+        """A random direction in which actions move the state, of one spread in its largest column."""
         recorded = np.concatenate(self.log.actions)
         push = self.model.effect(moment, *rng.choice(recorded, (2, len(moment.states))))
         return push / (np.abs(push / self.metric.spread).max(axis=1, keepdims=True) + 1e-12)

@@ -28,6 +28,6 @@ class Driver:
         return self.chosen.reshape(self.shape).astype(float)
 
     def executed(self, actions: np.ndarray) -> None:
-        """Put `actions` into a state that ends with the chosen ones. Any other, as an LSTM's, is left alone."""
+        """Put `actions` into a state that ends with the chosen ones. Any other, as an LSTM's, stays."""
         if isinstance(self.state, tuple) and self.state and np.array_equal(self.state[-1], self.chosen):
             self.state = (*self.state[:-1], actions.reshape(self.chosen.shape).astype(self.chosen.dtype))

@@ -9,7 +9,7 @@ import numpy as np
 
 from pidm_agents.analysis.offline.action_error import ActionError
 from pidm_agents.analysis.offline.closed_loop import ClosedLoop, FittedWorld
-from pidm_agents.analysis.offline.log import MAX_STEPS, Log
+from pidm_agents.analysis.offline.log import Log
 from pidm_agents.analysis.transitions import TooLittleDataError
 from pidm_agents.base.messages import counted
 from pidm_agents.core.agent import check_demonstrations
@@ -82,14 +82,14 @@ def rank_offline(
     log, world = Log.of(demos, next(iter(agents.values()))), None
     if action_names and len(action_names) != len(log.targets):
         raise ValueError(f"there are {len(action_names)} action_names for {len(log.targets)} action columns")
-    if max(map(len, demos)) > MAX_STEPS:
-        notes.append(f"only the first {MAX_STEPS:,} steps of an episode were judged.")
+    if max(map(len, demos)) > (steps := max(map(len, log.actions))):
+        notes.append(f"only the first {steps:,} steps of an episode were judged.")
     try:
         world = FittedWorld(log.first(MODEL_EPISODES, seed), seed)
         if len(demos) < FEW_EPISODES:
             notes.append(
-                f"{counted(len(demos), 'episode')} cannot show all the ways to do a task, so a good policy may "
-                f"not seem to finish. Hold out {FEW_EPISODES} or more."
+                f"{counted(len(demos), 'episode')} cannot show all the ways to do a task, so a good policy "
+                f"may not seem to finish. Hold out {FEW_EPISODES} or more."
             )
     except TooLittleDataError as reason:
         notes.append(f"there is no closed loop, as {reason}. Action error alone ranks policies badly.")

@@ -115,7 +115,7 @@ def find_targets(states: Sequence[np.ndarray], actions: Sequence[np.ndarray]) ->
     """For each action column, the state column that it is a position target of, or `NO_TARGET`.
 
     A target stays nearer to its column than to its own mean, or its lead over the column explains the
-    column's moves far better than the action does alone. Where most pair up in order, so do the rest.
+    column's moves far better than any action does alone. Where most pair up in order, so do the rest.
     """
     before, moves, taken = transitions(states, actions)
     targets = np.full(taken.shape[1], NO_TARGET)
@@ -126,7 +126,7 @@ def find_targets(states: Sequence[np.ndarray], actions: Sequence[np.ndarray]) ->
     total, along = np.square(moves).sum(axis=0) + 1e-30, taken.T @ moves
     towards = along - (before * moves).sum(axis=0)
     by_lead = 1 - towards.clip(0) ** 2 / leads / total  # the shares of the moves that stay unexplained
-    by_action = 1 - along**2 / (squares + 1e-30) / total
+    by_action = (1 - along**2 / (squares + 1e-30) / total).min(axis=0)
     distance = leads / (len(taken) * taken.var(axis=0)[:, None] + 1e-30)
     near = (distance < 0.5) & (by_lead < 1 - 1e-9) | (distance < 0.01)
     fits = (near | (by_lead < 0.5 * by_action - 0.01)) & moves.any(axis=0)
