@@ -74,5 +74,5 @@ def _draw_trust(axes: Axes, trust: Trust) -> None:
     axes.plot(steps, trust.unmoved, color=BLIND[0], label="if nothing moved")
     axes.axhline(TOLERANCE, color="black", linestyle=":", linewidth=1, label="trusted below")
     axes.set(title="Replay of unseen actions", xlabel="step", ylabel="error, in spreads of the log")
-    axes.set_ylim(0, min(axes.get_ylim()[1], 5))
-    axes.legend(frameon=False)
+    axes.set_ylim(0, 1.35 * min(axes.get_ylim()[1], 5))
+    axes.legend(frameon=False, ncols=2, loc="upper left", fontsize="small")

@@ -12,6 +12,7 @@ from pidm_agents.analysis.offline.metric import Metric
 from pidm_agents.analysis.offline.outcomes import OUTCOMES, Course
 from pidm_agents.analysis.offline.trust import Trust
 from pidm_agents.analysis.transitions import TooLittleDataError
+from pidm_agents.base.messages import counted
 from pidm_agents.base.seeding import derive
 from pidm_agents.io.observations import has_images
 
@@ -19,6 +20,7 @@ STARTS = 10
 PUSHES = (0.0, 0.15, 0.3)  # of a column's spread, at the start and midway; each start is played with each
 PATIENCE = 1.25  # a rollout lasts this many times the longest episode
 MIN_STEPS = 20  # in all, to fit a model to
+MIN_TRUSTED = 3  # steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,11 @@ class FittedWorld:
         if not self.model.responds(seen):
             raise TooLittleDataError("the actions show no effect on the states; `pidm check` may say why")
         self.trust = Trust.of(log, self.metric, parts)
+        if self.trust.steps < MIN_TRUSTED and self.trust.share >= 1:
+            raise TooLittleDataError(
+                f"a model fitted to this log holds for only {counted(self.trust.steps, 'step')}, and then "
+                "does worse than assuming that nothing moves"
+            )
         self.course = Course([self.metric(states) for states in log.states])
 
     def play(self, policy: Any) -> ClosedLoop:

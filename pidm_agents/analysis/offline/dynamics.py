@@ -70,6 +70,9 @@ class Dynamics:
         gains = [nnls(gaps[:, :, k], moves[:, i], maxiter=1000)[0] for k, i in enumerate(self.servos)]
         self.gains = np.reshape(gains, (-1, LAGS)).T
         self.gains /= np.maximum(self.gains.sum(axis=0), 1)  # it never overshoots
+        if (totals := self.gains.sum(axis=0)).any():
+            # A joint that idled in friction shows no response, but would follow a target that ran off.
+            self.gains[:, totals < 0.25 * np.median(totals)] = self.gains.mean(axis=1, keepdims=True)
         self.switches = metric.columns.moving & ~metric.columns.continuous
         self.free = metric.columns.moving & metric.columns.continuous
         self.switches[self.servos] = self.free[self.servos] = False

@@ -17,7 +17,7 @@ SLACK = 2  # how many times further a rollout may be from the demonstrations tha
 CLOSE = 0.1  # and this near is always near enough
 STRAY = 0.2  # the mean distance from the demonstrations that halves a score
 FAR = 1.5  # from every demonstrated state: it has run away
-TRAVEL = 0.7  # the share of a demonstration's length that a rollout must cover to finish
+TRAVEL = 0.7  # the share of a demonstration's length and range that a rollout must cover to finish
 
 
 class Course:
@@ -33,7 +33,8 @@ class Course:
         self.stride = max(int(np.median(self.lengths)) // WAYPOINTS, 1)
         travels = [self._travel(path) for path in paths]
         self.travels = np.minimum(travels, np.median(travels))
-        self.extent = np.median([_extent(path) for path in paths])
+        extents = [_extent(path) for path in paths]
+        self.extents = np.minimum(extents, np.median(extents))
         self.missed, self.end, self.progress, self.far = CLOSE, CLOSE, 0.5, FAR
         if len(paths) > 1:
             own = np.array([self._align(_thinned(path), i) for i, path in enumerate(paths)])
@@ -48,13 +49,15 @@ class Course:
         missed, end, progress, arrival = self._align(path)
         away = np.sqrt(squared_distances(path, self.points).min(axis=1))
         far = away > self.far
-        finished = missed <= self.missed and end <= self.end and progress >= self.progress and travelled == 1
-        if finished and not far[: arrival + 1].any():
+        covered = travelled == 1 and _extent(path) >= TRAVEL * self.extents[episode]
+        near = missed <= self.missed and end <= self.end and progress >= self.progress
+        if covered and near and not far[: arrival + 1].any():
             outcome = "finishes"
         elif far.any():
             outcome = "runs away"
         else:
-            outcome = "freezes" if _extent(path[-len(path) // 4 :]) < 0.15 * self.extent else "wanders"
+            at_rest = _extent(path[-len(path) // 4 :]) < 0.15 * self.extents.max()
+            outcome = "freezes" if at_rest else "wanders"
         return outcome, float(progress * travelled / (1 + away[:steps].mean() / STRAY))
 
     def _travel(self, path: np.ndarray) -> float:

@@ -70,8 +70,9 @@ class Trust:
             if self.steps >= 10
             else "Do not rely on the outcomes; more episodes would help."
         )
+        share = f"{self.share:.0%} of" if self.share < 1 else "more than"
         return (
             f"Replaying unseen actions, the model keeps within {TOLERANCE} of the log's spread "
-            f"for {self.steps} of {len(self.errors)} steps.\nIts error is {self.share:.0%} of how far the "
+            f"for {self.steps} of {len(self.errors)} steps.\nIts error is {share} how far the "
             f"states move. {advice}"
         )

@@ -82,6 +82,7 @@ def test_targets_are_found_in_any_order_beside_other_columns():
         (lambda s, t: swing(s, min(t, 18)), "freezes"),
         (lambda s, t: s + 0.2, "runs away"),
         (lambda s, t: s * np.nan if t > 5 else s, "runs away"),
+        (lambda s, t: 0.55 * swing(s, 2 * t % 40), "wanders"),
         (lambda s, t: swing(s, 10 - abs(t % 10)), "wanders"),
     ],
 )
@@ -183,6 +184,14 @@ def test_without_a_model_it_says_why_and_ranks_by_action_error(change, reason, t
     assert reason in repr(ranking["near"]) and ranking["near"].to_json()["closed_loop"] is None
     plot_offline(ranking["near"], tmp_path / "plot.png")
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_model_that_is_worse_than_none_gives_no_verdict():
+    # Every other episode is of a machine that is wired the other way round.
+    wired = np.where(np.arange(6)[:, None] % 2, -0.8, 1)
+    demos = record(lambda s, t: np.full(s.shape, np.sin(t + 1)), lambda s, a: s + wired * a, STARTS)
+    result = evaluate_offline(Scripted(lambda s, t: 0 * s), demos)
+    assert result.verdict is None and "worse than assuming that nothing moves" in repr(result)
 
 
 def test_one_episode_is_judged_with_a_warning_and_a_long_one_is_cut(monkeypatch):
