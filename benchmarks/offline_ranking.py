@@ -1,7 +1,7 @@
 """How often `evaluate_offline` picks the better of two agents, beside action error and "always PIDM".
 
     .venv-metaworld/bin/python benchmarks/offline_ranking.py --train-only --suites metaworld
-    PIDM_DATA_DIR=path/to/data python benchmarks/offline_ranking.py [--cache DIR] [--held-out N]
+    PIDM_DATA_DIR=path/to/data python benchmarks/offline_ranking.py [--cache DIR] [--held-out N] [--tuned]
 
 A case is a task and a seed. Its `AGENTS` are trained once, scored in the simulator, and kept in DIR. The
 judge gets the checkpoints and held-out demonstrations without their rewards. A pair is two agents of one case
@@ -153,33 +153,33 @@ def main() -> None:
     parser.add_argument("--suites", nargs="+", default=[case.suite for case in CASES])
     parser.add_argument("--held-out", type=int, default=HELD_OUT, metavar="N", help="episodes for the judge")
     parser.add_argument("--train-only", action="store_true")
+    parser.add_argument("--tuned", action="store_true", help="the cases that the judge was developed on")
     given, rows, verdicts = parser.parse_args(), [], []
-    for case in (case for case in CASES if case.suite in given.suites):
+    for case in (
+        case for case in CASES if case.suite in given.suites and (case.role == "tuned") == given.tuned
+    ):
         if not ((folder := case.folder(given.cache)) / "true.json").exists():
             train(case, folder)
         if not given.train_only:
             pairs, finished = judge(case, folder, given.held_out)
-            rows, verdicts = rows + pairs, verdicts + finished * (case.role != "tuned")
+            rows, verdicts = rows + pairs, verdicts + finished
     if rows:
         report(pd.DataFrame(rows), verdicts, given.held_out)
 
 
 def report(pairs: pd.DataFrame, verdicts: list[tuple[bool, float]], held_out: int) -> None:
     """Print the tables."""
-    new, tuned = pairs[pairs.role != "tuned"], pairs[pairs.role == "tuned"]
-    print(f"Judged from {held_out} held-out episodes. Cases that the judge was not developed on:\n")
-    parts = {
-        "all, equal numbers of demonstrations": new[new["same size"]],
-        "all, new tasks": new[new.role == "new task"],
-    }
-    show({**dict(list(new.groupby("suite"))), "all": new, **parts})
+    print(f"Judged from {held_out} held-out episodes.\n")
+    parts = {f"all, {role}": rows for role, rows in pairs.groupby("role")}
+    parts["all, from equally many demonstrations"] = pairs[pairs["same size"]]
+    show({**dict(list(pairs.groupby("suite"))), "all": pairs, **parts})
     for finishes, name in ((True, '"finishes"'), (False, "another")):
         if true := [score for verdict, score in verdicts if verdict == finishes]:
             good = sum(score >= 0.7 for score in true)
             print(f"Of {len(true)} agents whose verdict is {name}, {good} truly score 0.7 or more.")
-    print("\nEach case, and those that it was developed on:\n")
-    cases = pairs.groupby(["role", "suite", "env", "seed"])
-    show({"{1}: {2}, seed {3} ({0})".format(*key): rows for key, rows in cases} | {"all tuned": tuned})
+    print()
+    cases = pairs.groupby(["suite", "env", "seed", "role"])
+    show({"{}: {}, seed {} ({})".format(*key): rows for key, rows in cases})
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ def test_targets_are_found_in_any_order_beside_other_columns():
     assert find_targets(states, ARM.actions).tolist() == [3, 1]
     to_origin = record(lambda s, t: -0.1 * s, np.add, 10 * STARTS)
     assert find_targets(to_origin.observations, to_origin.actions).tolist() == [-1, -1]
-    stepped = record(lambda s, t: np.ones_like(s), servo, 10 * STARTS)
+    stepped = record(lambda s, t: np.tile([1, -1], (6, 1)), servo, 10 * STARTS)
     assert find_targets(stepped.observations, stepped.actions).tolist() == [0, 1]
 
 
