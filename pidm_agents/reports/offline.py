@@ -2,6 +2,7 @@
 
 from math import ceil
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -33,12 +34,12 @@ def plot_offline(result: OfflineEvaluation, path: StrPath) -> None:
     across = min(len(shown), 6 if len(shown) > 9 else 3)
     down = ceil(len(shown) / across)
     figure = Figure(figsize=(max(2.7 * across, 10), 4.6 + 1.9 * down), layout="constrained")
-    top, bottom = figure.subfigures(2, 1, height_ratios=[4, 0.6 + 1.9 * down])
+    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=[4, 0.6 + 1.9 * down]).flat
     summary = top.subplots(1, 2, width_ratios=[2, 1]) if loop else [top.subplots()]
     _draw_errors(summary[0], result, shown)
     if loop:
         _draw_trust(summary[1], loop.trust)
-    lines = {}
+    lines: dict[Any, Any] = {}
     for place, j in enumerate(shown, 1):
         axes = bottom.add_subplot(down, across, place)
         axes.plot(error.recorded[:, j], color="black", linewidth=1.6, label="recorded action")

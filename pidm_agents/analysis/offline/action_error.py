@@ -43,7 +43,9 @@ class ActionError:
         spread = np.where(spread > 1e-6 * np.abs(recorded).max(axis=0), spread, np.inf)
         own, blind = (float(np.linalg.norm(error / spread)) for error in errors[:2])
         relative = own / max(blind, 1e-6) if np.isfinite(own) else np.inf
-        return cls(names, *errors, log.discrete, relative, log.actions[0], predicted[0])
+        return cls(
+            names, errors[0], errors[1], errors[2], log.discrete, relative, log.actions[0], predicted[0]
+        )
 
     def to_json(self) -> dict[str, Any]:
         """Plain numbers, with a list of the columns."""

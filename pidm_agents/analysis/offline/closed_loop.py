@@ -86,7 +86,7 @@ class FittedWorld:
         lengths = np.array([len(self.log.actions[episode]) for episode in episodes])
         paths, broken = self._roll_out(policy, np.array([self.log.states[i][0] for i in episodes]), lengths)
         judged = [
-            ("runs away", 0.0) if failed else self.course.judge(self.metric(path), episode)
+            ("runs away", 0.0) if failed else self.course.judge(self.metric(path), int(episode))
             for path, episode, failed in zip(paths, episodes, broken, strict=True)
         ]
         return ClosedLoop(

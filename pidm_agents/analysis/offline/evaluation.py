@@ -39,7 +39,7 @@ class OfflineEvaluation:
     @property
     def verdict(self) -> str | None:
         """``"finishes"``, ``"freezes"``, ``"runs away"`` or ``"wanders"``: what most rollouts do."""
-        return self.closed_loop and self.closed_loop.verdict
+        return self.closed_loop.verdict if self.closed_loop else None
 
     def to_json(self) -> dict[str, Any]:
         """Plain numbers and lists."""
@@ -98,7 +98,7 @@ def rank_offline(
         error = ActionError.of(agent, log, names)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of states that the model made up
-            results[name] = OfflineEvaluation(error, world and world.play(agent), log, tuple(notes))
+            results[name] = OfflineEvaluation(error, world.play(agent) if world else None, log, tuple(notes))
     return dict(sorted(results.items(), key=lambda it: (-it[1].score, it[1].action_error.relative)))
 
 

@@ -39,7 +39,7 @@ class Metric:
         weights[noise_columns(data, self.columns, data.actions)] = 0
         self.used = (weights > 0) & ~self.wraps
         self.scale = weights / unit
-        self.scale /= max(np.linalg.norm((self.scale * self.spread)[self.columns.moving]), 1e-9)
+        self.scale /= np.linalg.norm((self.scale * self.spread)[self.columns.moving]) or 1.0
 
     def __call__(self, states: np.ndarray) -> np.ndarray:
         """(..., columns) states as (..., features) points."""
