@@ -13,12 +13,17 @@ nav:
   - Guides:
       - docs/recording.md
       - docs/data.md
+      - docs/logs.md
       - docs/analysis.md
       - docs/agents.md
       - docs/arms.md
+      - docs/robots.md
       - docs/images.md
       - docs/history.md
+      - docs/offline.md
+      - docs/safety.md
       - docs/export.md
+      - docs/teaching.md
       - docs/benchmark.md
   - Tasks:
       - docs/navigation.md
@@ -33,6 +38,7 @@ nav:
       - docs/settings.md
       - docs/commands.md
       - docs/formats.md
+      - docs/limits.md
   - Project:
       - CONTRIBUTING.md
       - docs/architecture.md

@@ -14,7 +14,8 @@ import numpy as np
 from gymnasium import spaces
 from scipy.spatial.distance import cdist
 
-from pidm_agents import Demonstrations, load_published, make_agent
+from pidm_agents import Demonstrations, load_published, make_agent, register_agent
+from pidm_agents.algorithms.replay import Replay
 
 SERVOS = np.array(list(itertools.product((0.1, 0.3, 0.6), (0, 1, 3))))  # the share, and the delay
 PUSH, SETTLE, HOLD = 0.3, 60, 400  # radians on every joint, either way; and steps
@@ -26,6 +27,7 @@ AGENTS = {
     "NearestNeighbor": ("nearest", {}),
     "Blind replay": ("replay", {}),
 }
+register_agent("replay", Replay)
 
 
 class Leading:

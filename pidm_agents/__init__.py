@@ -1,5 +1,7 @@
 """Agents that imitate from very few demonstrations. Importing this package registers the environments."""
 
+from pidm_agents.base import startup  # noqa: F401  # isort: skip
+
 import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
     from pidm_agents.algorithms.nearest_neighbor import NearestNeighbor
     from pidm_agents.algorithms.pidm import PIDM
     from pidm_agents.algorithms.pidm.predictors import Predictor, list_predictors, register_predictor
+    from pidm_agents.analysis.offline.evaluation import evaluate_offline, rank_offline
     from pidm_agents.baselines.bc import BC
     from pidm_agents.baselines.dagger import DAgger
     from pidm_agents.baselines.gail import GAIL
@@ -26,7 +29,12 @@ if TYPE_CHECKING:
     from pidm_agents.experiments.comparison import compare
     from pidm_agents.experts.builtin import collect, make_expert
     from pidm_agents.export import export_onnx, load_onnx
+    from pidm_agents.finetune import to_sb3
+    from pidm_agents.io.ranges import Explanation, ImpossibleReadingWarning
+    from pidm_agents.recording import collect_corrections
     from pidm_agents.reports.bench import run_suite
+    from pidm_agents.reports.failures import report_failures
+    from pidm_agents.reports.offline import plot_offline
     from pidm_envs.contracts import Expert
 
 sys.meta_path.append(MovedModules())
@@ -40,16 +48,20 @@ _MODULE_OF = {
     "Episode": ".data.demonstrations",
     "Evaluation": ".core.evaluation",
     "Expert": "pidm_envs.contracts",
+    "Explanation": ".io.ranges",
     "FeaturePolicy": ".core.policy",
     "Format": ".data.formats.format",
     "GAIL": ".baselines.gail",
+    "ImpossibleReadingWarning": ".io.ranges",
     "NearestNeighbor": ".algorithms.nearest_neighbor",
     "PIDM": ".algorithms.pidm",
     "Policy": ".core.policy",
     "Predictor": ".algorithms.pidm.predictors",
     "collect": ".experts.builtin",
+    "collect_corrections": ".recording",
     "compare": ".experiments.comparison",
     "evaluate": ".core.evaluation",
+    "evaluate_offline": ".analysis.offline.evaluation",
     "export_onnx": ".export",
     "list_agents": ".core.registry",
     "list_formats": ".data.formats.registry",
@@ -60,10 +72,14 @@ _MODULE_OF = {
     "load_published": ".data.published",
     "make_agent": ".core.registry",
     "make_expert": ".experts.builtin",
+    "plot_offline": ".reports.offline",
+    "rank_offline": ".analysis.offline.evaluation",
     "register_agent": ".core.registry",
     "register_format": ".data.formats.registry",
     "register_predictor": ".algorithms.pidm.predictors",
+    "report_failures": ".reports.failures",
     "run_suite": ".reports.bench",
+    "to_sb3": ".finetune",
 }
 
 __all__ = [
@@ -76,14 +92,18 @@ __all__ = [
     "Episode",
     "Evaluation",
     "Expert",
+    "Explanation",
     "FeaturePolicy",
     "Format",
+    "ImpossibleReadingWarning",
     "NearestNeighbor",
     "Policy",
     "Predictor",
     "collect",
+    "collect_corrections",
     "compare",
     "evaluate",
+    "evaluate_offline",
     "export_onnx",
     "list_agents",
     "list_formats",
@@ -94,10 +114,14 @@ __all__ = [
     "load_published",
     "make_agent",
     "make_expert",
+    "plot_offline",
+    "rank_offline",
     "register_agent",
     "register_format",
     "register_predictor",
+    "report_failures",
     "run_suite",
+    "to_sb3",
 ]
 
 

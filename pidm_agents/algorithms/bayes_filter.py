@@ -130,7 +130,7 @@ class OnPolicyFilter(Actor):
     ) -> tuple[np.ndarray, Carried]:
         """As every agent's, but one arm is a number and not an array."""
         if action_masks is not None:
-            raise ValueError("a Bayes filter takes no action_masks, as its beliefs assume a free choice of arm")
+            raise ValueError("a Bayes filter takes no action_masks: it assumes a free choice of arm")
         arms, state = super().predict(observation, state, episode_start, deterministic)
         return arms[()], state
 

@@ -64,7 +64,9 @@ def check_demos(
     try:
         if encoded is not None:
             foreseen = forecast(encoded[0], None, encoded[1], match_on)
-            foreseen = replace(foreseen, relative=landmarks.design == "relative")
+            foreseen = replace(
+                foreseen, relative=landmarks.design == "relative", servo=landmarks.design == "servo"
+            )
     except TooLittleDataError as error:
         notes.append(f"There is no forecast: {error}.")
     return Checkup(faults, foreseen, notes, landmarks)

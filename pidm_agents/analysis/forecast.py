@@ -42,11 +42,13 @@ class Forecast:
     bias: float  # the part of that error which no action can make good
     view_shift_k: int | None = None  # where a camera moves, the k at which its shift shows the actions best
     relative: bool = False  # whether PIDM takes the design "relative"; `check_demos` finds that out
+    servo: bool = False  # the same for the design "servo"
 
     @property
     def pays(self) -> bool:
         """Whether PIDM is likely to need fewer demonstrations than BC."""
-        return self.relative or self.view_shift_k is not None or self.delta - self.bias > NEGLIGIBLE
+        by_design = self.relative or self.servo or self.view_shift_k is not None
+        return by_design or self.delta - self.bias > NEGLIGIBLE
 
     def __str__(self) -> str:
         return f"{self._reasoning()}\n  {CAVEAT}"
@@ -56,6 +58,11 @@ class Forecast:
             return (
                 "PIDM is likely to pay over BC: it can move a demonstration to where the objects lie.\n"
                 "  That rests on the points being right. Δ does not measure it."
+            )
+        if self.servo:
+            return (
+                "PIDM is likely to pay over BC: it keeps its place in a demonstration, where a policy of the "
+                "pose alone freezes or drifts.\n  That rests on the joints being right. Δ does not measure it."
             )
         if self.view_shift_k is not None:
             return (

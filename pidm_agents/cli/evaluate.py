@@ -38,6 +38,9 @@ def evaluate(
     gif: Annotated[
         Path | None, typer.Option(help="Save an episode from the first start here as a GIF.")
     ] = None,
+    report: Annotated[
+        Path | None, typer.Option(help="Write a page here on where failed episodes left the demonstrations.")
+    ] = None,
     measure: Measure = "task",
     stochastic: Annotated[bool, typer.Option("--stochastic", help="Sample actions.")] = False,
     device: Device = "cpu",
@@ -48,12 +51,12 @@ def evaluate(
 ) -> None:
     """Play episodes, and print the mean score with its interval. With --demos, judge from a log instead."""
     import pidm_agents
-    from pidm_agents.data.tasks import make_env
+    from pidm_agents.data.tasks import learned_env, make_env
 
     checkpoint, *others = checkpoints = checkpoints or [DEFAULT_CHECKPOINT]
     if source is not None:
         played: dict[str, Any] = {"--env": env_id, "--env-arg": env_args, "--expert": expert, "--gif": gif}
-        played |= {"--measure": measure != "task", "--stochastic": stochastic}
+        played |= {"--report": report, "--measure": measure != "task", "--stochastic": stochastic}
         offline.refuse(played, "needs a simulator, and --demos judges without one; leave one of them out")
         policies = {str(path): _load(path, device, encoder, trust) for path in checkpoints}
         return emit(*_judge(policies, source, read, episodes, plot, seed), as_json)
@@ -63,8 +66,8 @@ def evaluate(
     task = getattr(policy, "task", None)
     learned_on = getattr(task, "env_id", None)
     if learned_on and (env_id or learned_on).split(":")[-1] == learned_on.split(":")[-1]:
-        # A module is imported only when the user names it, never because a file does.
-        env_id, options = env_id or learned_on.split(":")[-1], {**getattr(task, "options", {}), **options}
+        env_id = env_id or learned_env(policy.task, ["pidm", "eval", str(checkpoint)])
+        options = {**getattr(task, "options", {}), **options}
         for missing in getattr(task, "unrecorded", ()):
             warnings.warn(f"it learned with {missing}, which a checkpoint cannot hold", stacklevel=1)
     if env_id is None:
@@ -79,6 +82,9 @@ def evaluate(
         with make_env(env_id, **options) as env:
             policy = pidm_agents.make_expert(env, expert)
     played = {"seed": seed, "deterministic": not stochastic}
+    if report:  # first, as it refuses a name that it cannot write to
+        how = {"measure": measure, "env_options": options, **played}
+        pidm_agents.report_failures(policy, env_id, report, episodes or EPISODES, **how)
     result = pidm_agents.evaluate(
         policy,
         env_id,
@@ -95,7 +101,9 @@ def evaluate(
         with make_env(env_id, **options | {"render_mode": "rgb_array"}) as env:
             save_gif(gif, policy, env, **played)
         text += f"\nAn episode from the first start is in {gif}"
-    return emit({"env": env_id, **result.to_json(), "gif": gif}, text, as_json)
+    if report:
+        text += f"\nWhere episodes left the demonstrations: {report}"
+    return emit({"env": env_id, **result.to_json(), "gif": gif, "report": report}, text, as_json)
 
 
 def _judge(

@@ -271,7 +271,9 @@ class PIDM(Agent[PIDMSettings]):
         self.idm_dataset, self.thumbnails = dataset, thumbnails() if settings.idm_input == "shift" else None
         return size_for(settings, features, actions)
 
-    def build_policy(self, features: Features, actions: ActionHead) -> PIDMPolicy | RelativePolicy | ServoPolicy:
+    def build_policy(
+        self, features: Features, actions: ActionHead
+    ) -> PIDMPolicy | RelativePolicy | ServoPolicy:
         settings = self.settings
         if settings.design in WHOLE:
             kind = RelativePolicy if settings.design == "relative" else ServoPolicy

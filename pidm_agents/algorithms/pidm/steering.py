@@ -7,6 +7,7 @@ gap leads back to the demonstration, but an IDM can only close the part of it th
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from pidm_agents.algorithms.pidm.control import controlled_directions
 from pidm_agents.algorithms.pidm.parts import Horizon, Prediction, Shared, TrainingData
@@ -18,7 +19,8 @@ from pidm_agents.preprocess.buffers import BufferModule
 class Steering(BufferModule):
     """Requests a displacement that closes the whole gap, as in the paper, times ``steering_gain``."""
 
-    projector: Tensor  # (features, features): the part of the gap that the request closes
+    # The part of the gap that the request closes. It spans a history's features only in version 1 files.
+    projector: Tensor
 
     def __init__(self, shared: Shared, *names: str) -> None:
         super().__init__("projector", *names)
@@ -26,7 +28,7 @@ class Steering(BufferModule):
 
     def directions(self, data: TrainingData) -> np.ndarray:
         """The projector onto the directions in which to steer."""
-        return np.eye(self.shared.features.width)
+        return np.eye(len(self.shared.features.source))
 
     def fit(self, data: TrainingData) -> None:
         """Find what it needs in the data."""
@@ -35,7 +37,11 @@ class Steering(BufferModule):
     def displacement(self, states: Tensor, prediction: Prediction, horizon: Horizon) -> Tensor:
         """The future to aim for, minus `states`: the demonstrator's step, plus a way back to the anchor."""
         shared = self.shared
-        displacement = torch.addmm(prediction.step, prediction.anchor - states, self.projector)
+        step, gap = prediction.step, prediction.anchor - states
+        if spare := shared.features.width - len(self.projector):
+            displacement = step + functional.pad(gap[:, :-spare] @ self.projector, (0, spare))
+        else:
+            displacement = torch.addmm(step, gap, self.projector)
         displacement = shared.features.without_past(displacement)
         return shared.horizons.limit(displacement, horizon) if shared.settings.limit_future else displacement
 
@@ -56,10 +62,11 @@ class ControllableSteering(Steering):
     """Closes the gap only in the directions in which actions move the state."""
 
     def directions(self, data: TrainingData) -> np.ndarray:
-        dataset, states, features = data.dataset, data.states, self.shared.features
+        dataset, features = data.dataset, self.shared.features
+        states = data.states[:, : len(features.source)]
         rows = spread_out(np.flatnonzero(dataset.acted & dataset.has_future), 20_000)
         moves = states[dataset.ahead(rows, int(self.shared.horizons.k[0]))] - states[rows]
-        moves = moves * (features.moving & features.continuous)
+        moves = moves * (features.moving & features.continuous)[: states.shape[1]]
         return controlled_directions(
             *(x.double().cpu().numpy() for x in (states[rows], data.targets[rows], moves))
         )
