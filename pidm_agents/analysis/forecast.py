@@ -62,7 +62,7 @@ class Forecast:
         if self.servo:
             return (
                 "PIDM is likely to pay over BC: it keeps its place in a demonstration, where a policy of the "
-                "pose alone freezes or drifts.\n  That rests on the joints being right. Δ does not measure it."
+                "pose alone freezes or drifts.\n  That rests on the joints. Δ does not measure it."
             )
         if self.view_shift_k is not None:
             return (

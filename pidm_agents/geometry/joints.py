@@ -128,12 +128,13 @@ def _lagging(actions: np.ndarray, now: np.ndarray, steps: list[np.ndarray]) -> n
     A slow servo may never come near to its target. Where the action alone does as well, it is a velocity.
     """
     sizes = np.square(actions).sum(axis=0)[:, None]
-    gaps, missed = sizes + np.square(now).sum(axis=0) - 2 * actions.T @ now, []
+    gaps, shares = sizes + np.square(now).sum(axis=0) - 2 * actions.T @ now, []
     for step in steps:
         along, size = actions.T @ step, np.square(step).sum(axis=0)
         by_gap = (along - (now * step).sum(axis=0)).clip(0) ** 2 / (gaps.clip(0) * size + TINY)
-        missed.append(np.where(by_gap > along**2 / (sizes * size + TINY), (1 - by_gap).clip(0), np.inf))
-    return np.min(missed, axis=0)
+        shares.append((by_gap, along**2 / (sizes * size + TINY)))
+    by_gap, by_action = np.max(shares, axis=0)
+    return np.where(by_gap > by_action, (1 - by_gap).clip(0), np.inf)
 
 
 def _leads(actions: np.ndarray, later: list[np.ndarray]) -> np.ndarray:
