@@ -21,9 +21,8 @@ SERVOS = np.array(list(itertools.product((0.1, 0.3, 0.6), (0, 1, 3))))  # the sh
 PUSH, SETTLE, HOLD = 0.3, 60, 400  # radians on every joint, either way; and steps
 AGENTS = {
     "PIDM": ("pidm", {}),
-    "PIDM, design `joint`": ("pidm", {"design": "joint"}),
-    "BC": ("bc", {}),
-    "BC of the target's lead": ("bc", {}),
+    "BC": ("bc", {"action_range": "demonstrated"}),  # without which it runs away without bound
+    "BC of the target's lead": ("bc", {"action_range": "demonstrated"}),
     "NearestNeighbor": ("nearest", {}),
     "Blind replay": ("replay", {}),
 }

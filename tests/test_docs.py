@@ -33,14 +33,15 @@ NEEDS = {
     "docs/export.md": ["onnx"],
     "docs/history.md": ["imitation"],
     "docs/images.md": ["pybullet"],
-    "docs/tutorial.md": ["imitation", "onnx"],
+    "docs/tutorial.md": ["pyarrow", "onnx"],
 }
 # What a page says that its code does, as patterns for what it prints.
 PRINTS = {
     "README.md": r"\Ascore (1\.000|0\.9[5-9])",
     "docs/agents.md": r"^displacement$",
     "docs/arms.md": r"\Arelative \('0:3', '4:7', '36:39'\)\nscore (1\.0|0\.8)",
-    "docs/tutorial.md": r"1 row late.*Faults found: none.*^upright\n\Z",
+    "docs/tutorial.md": r"Faults found: none.*'servo'.*it finishes\..*^g1.pidm ranks first.*"
+    r"^familiar\n\['kRightElbow'\].*^finished, having moved a joint by 0\.[4-9]\n\Z",
     "CONTRIBUTING.md": r"\Ascore [45]\d\d\..*Slider-v0: score 1\.000",
 }
 SCORED = ("README.md", "CONTRIBUTING.md", "docs/arms.md", "docs/tutorial.md")
@@ -90,7 +91,9 @@ def hurry(monkeypatch):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
-def test_the_code_runs_and_does_what_the_page_says(page, sandbox, monkeypatch, capsys):
+def test_the_code_runs_and_does_what_the_page_says(page, sandbox, monkeypatch, capsys, request):
+    if page == "docs/tutorial.md":
+        request.getfixturevalue("data_dir")
     if page not in SCORED:
         hurry(monkeypatch)
     for module in NEEDS.get(page, ()):

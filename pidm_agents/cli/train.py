@@ -118,7 +118,8 @@ def train(
         demos = read_subset(source, read, None, episodes, seed)
         seen, acted = infer_spaces(demos, actions)
         agent = kind(None, demos, seed=seed, observation_space=seen, action_space=acted, **given)
-        notes.append(f"With no environment, the actions were taken to be {acted}.")
+        taken = acted if len(str(acted)) < 80 else f"{type(acted).__name__}{acted.shape}, in the log's range"
+        notes.append(f"With no environment, the actions were taken to be {taken}.")
         if is_dataclass(getattr(agent, "task", None)):
             agent.task = replace(agent.task, env_id=demos.env_id, name=demos.task)
             agent.inferred_actions = True

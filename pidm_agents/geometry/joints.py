@@ -71,6 +71,8 @@ def find_joints(dataset: Dataset, usable: np.ndarray, angles: Sequence[Angle]) -
         costs, gains, biases = np.where(is_target := target[0] < velocity[0], target, velocity)
         slow = steps[0].var(axis=0) < SLOW * later[0].var(axis=0)
         _assign(found, np.where(slow, costs, np.inf), 1, gains, biases, is_target)
+        for action in _forces(found, actions, later[0], steps, periods[columns]):
+            del found[action]
     table = np.array([(action, *found[action]) for action in sorted(found)]).reshape(-1, 5)
     own = columns[table[:, 1].astype(int)]
     return Joints(table[:, 0].astype(int), own, table[:, 2], table[:, 3], table[:, 4] > 0, periods[own])
@@ -135,6 +137,34 @@ def _lagging(actions: np.ndarray, now: np.ndarray, steps: list[np.ndarray]) -> n
         shares.append((by_gap, along**2 / (sizes * size + TINY)))
     by_gap, by_action = np.max(shares, axis=0)
     return np.where(by_gap > by_action, (1 - by_gap).clip(0), np.inf)
+
+
+def _forces(
+    found: Pairs, actions: np.ndarray, now: np.ndarray, steps: list[np.ndarray], periods: np.ndarray
+) -> list[int]:
+    """The supposed targets that only resemble their columns, as a torque may a speed.
+
+    Given the columns that are no joints, the action itself explains their steps far better than the gap does.
+    """
+    targets = [action for action, (*_, is_target) in found.items() if is_target]
+    others = np.delete(now, [column for column, *_ in found.values()], axis=1)
+    if not targets or not 0 < 3 * others.shape[1] < len(now):
+        return []
+    own, gains, biases, _ = np.array([found[action] for action in targets]).T
+    own, others = own.astype(int), others - others.mean(axis=0)
+    gaps = actions[:, targets] * gains + biases - now[:, own]
+    moves = [step[:, own] for step in steps]
+    values = np.hstack([actions[:, targets], gaps - turns(gaps, periods[own]), *moves])
+    values, others = values - values.mean(axis=0), others / (others.std(axis=0) + TINY)
+    values -= others @ np.linalg.lstsq(others, values, rcond=None)[0]
+    pushes, gaps, *left = np.split(values, 2 + len(steps), axis=1)
+    by_action, by_gap = (
+        np.min(
+            [it.var(axis=0) - (it * by).mean(axis=0) ** 2 / (by.var(axis=0) + TINY) for it in left], axis=0
+        )
+        for by in (pushes, gaps)
+    )
+    return np.array(targets)[by_action + 1e-7 * moves[0].var(axis=0) < VELOCITY * by_gap].tolist()
 
 
 def _leads(actions: np.ndarray, later: list[np.ndarray]) -> np.ndarray:

@@ -117,7 +117,7 @@ def _held_out(demos: Demonstrations, agents: Sequence[Any]) -> tuple[Demonstrati
         raise ValueError(
             "these demonstrations have no actions, so there is nothing to judge a policy against"
         )
-    learned = [getattr(agent, "demonstrations", None) for agent in agents]
+    learned = [agent.get_demos() for agent in agents if hasattr(agent, "get_demos")]
     known = [it for it in learned if isinstance(it, Demonstrations)]
     for own in known:
         for column, (name, given) in enumerate(

@@ -1,10 +1,14 @@
 """The design "servo", on stand-in robots."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
-from robots import FETCH, drive, fetching, legs, served, servo, taught, unlearned, visits
+from robots import FETCH, as_demos, drive, fetching, legs, served, servo, taught, unlearned, visits
 
-from pidm_agents import PIDM, export_onnx, load_agent, load_onnx, load_published
+from pidm_agents import PIDM, collect, export_onnx, load_agent, load_onnx, load_published
+from pidm_agents.analysis.faults import check_demos
 
 
 @pytest.fixture
@@ -250,3 +254,27 @@ def test_it_is_saved_batched_and_exported(log, rng, tmp_path):
     pytest.importorskip("onnxruntime")
     export_onnx(agent, tmp_path / "a.onnx")
     assert list(actions(load_onnx(tmp_path / "a.onnx"), batches)) == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_torque_that_goes_with_a_speed_is_no_target(seed):
+    def pump(seen):
+        cosine, sine, speed = seen
+        energy = (15 * (1 - cosine) - speed**2 / 2) * np.copysign(0.5, speed)
+        return np.clip([-10 * sine - 2 * speed if cosine > 0.85 else energy], -2, 2)
+
+    assert PIDM("Pendulum-v1", collect("Pendulum-v1", pump, 1, seed)).settings.design != "servo"
+
+
+def test_the_check_names_the_joints_and_expects_a_gain(rng):
+    checkup = check_demos(as_demos([(poses[:, ::-1], targets) for poses, targets in fetching(rng)]))
+    assert "actions [0, 1, 2] are the targets of columns [2, 1, 0]" in str(checkup.landmarks)
+    assert checkup.forecast.pays and "keeps its place" in str(checkup.forecast)
+
+
+def test_a_version_2_checkpoint_gives_its_actions():
+    stored = Path(__file__).parents[1] / "fixtures/version2/servo"
+    _, sent = drive(load_agent(stored.with_suffix(".pidm")), [0.1, -0.1, 0], servo(0.3), 200)
+    assert sent[::10] == pytest.approx(
+        np.array(json.loads(stored.with_suffix(".json").read_text())), abs=1e-3
+    )

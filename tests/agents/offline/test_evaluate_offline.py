@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from pidm_agents import Demonstrations, NearestNeighbor, load_demos
+from pidm_agents import Demonstrations, NearestNeighbor, load_agent, load_demos
 from pidm_agents.analysis.offline import log as logs
 from pidm_agents.analysis.offline.evaluation import evaluate_offline, rank_offline
 from pidm_agents.analysis.offline.log import find_targets
@@ -202,8 +202,12 @@ def test_one_episode_is_judged_with_a_warning_and_a_long_one_is_cut(monkeypatch)
     assert len(result.action_error.recorded) == 30 and "only the first 30 steps" in repr(result)
 
 
-def test_episodes_that_were_learned_from_are_left_out():
-    agent = Scripted(swing, demonstrations=ARM[[1, 4]])
+def test_episodes_that_were_learned_from_are_left_out(tmp_path):
+    box = spaces.Box(-9, 9, (2,))
+    NearestNeighbor(None, ARM[[1, 4]], observation_space=box, action_space=box).learn().save(
+        tmp_path / "a.pidm"
+    )
+    agent = load_agent(tmp_path / "a.pidm")
     result = evaluate_offline(agent, ARM)
     assert [e.name[-1] for e in result.log.demos] == list("0235") and "left out 2 episodes" in repr(result)
     assert "NOT HELD OUT" in repr(evaluate_offline(agent, ARM[[4]]))
@@ -219,7 +223,7 @@ def test_what_does_not_fit_is_refused():
         (agent, wide, r"episode 0 have shape \(3,\)"),
         (agent, ARM.without_actions(), "no actions"),
         (Scripted(lambda s, t: s[:, :1]), ARM, "2 numbers an action"),
-        (Scripted(swing, demonstrations=ARM), swapped, "column 0 is 'wrist'"),
+        (Scripted(swing, get_demos=lambda: ARM), swapped, "column 0 is 'wrist'"),
     ]:
         with pytest.raises(ValueError, match=message):
             evaluate_offline(policy, demos)

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from pidm_agents.data.columns import Columns
 from pidm_agents.data.dataset import Dataset, spread_out, whole_episodes
 from pidm_agents.data.spaces import categories
-from pidm_agents.geometry.joints import TINY, Joints, turns, unwrapped
+from pidm_agents.geometry.joints import SLOW, TINY, Joints, turns, unwrapped
 from pidm_agents.preprocess.pipeline import Pipeline
 
 MAX_EPISODES = 200  # that are kept
@@ -143,13 +143,23 @@ class Recordings:
         )
         if len(targets) < max(needed, 1) or not self.scale.any():
             return False
-        if self.others.any() and (self._reacts() or not (targets.sum() >= ARM or self._are_by_products())):
+        if self.others.any() and (
+            self._is_gait() or self._reacts() or not (targets.sum() >= ARM or self._are_by_products())
+        ):
             return False
         return bool(targets.mean() >= 0.5 or (not phases and self._are_ambiguous()))
 
     @cached_property
     def _inner(self) -> np.ndarray:
         return spread_out(np.concatenate([rows[2:-1] for rows in self.episodes]), 5000)
+
+    def _is_gait(self) -> bool:
+        """Whether most joints swing within a few steps, as legs do, whose torques then look like targets."""
+        rows = self._inner
+        steps = self.poses[rows + 1] - self.poses[rows]
+        return len(rows) > 100 and bool(
+            np.mean(steps.var(axis=0) > SLOW * self.poses[rows].var(axis=0)) > 0.5
+        )
 
     def _reacts(self) -> bool:
         """Whether the other columns foretell the actions far better than the joints' own past does."""
@@ -167,8 +177,9 @@ class Recordings:
         """Whether the joints and the clock explain each other column, as they do a speed or an effort."""
         rows, data = self._inner, self.dataset
         own = [self.poses[rows], self.poses[rows - 1], self.actions[rows - 1], rows, rows - data.first[rows]]
+        most = 0.05 if len(self.joints) > 1 else 0.005  # a lone pair may be a chance likeness
         return len(rows) > 10 and bool(
-            (_unexplained(np.column_stack(own), data.observations[rows][:, self.others]) < 0.05).all()
+            (_unexplained(np.column_stack(own), data.observations[rows][:, self.others]) < most).all()
         )
 
     def _are_ambiguous(self) -> bool:
