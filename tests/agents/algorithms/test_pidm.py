@@ -73,6 +73,15 @@ def test_a_detour_walks_another_phases_path_backwards():
         np.testing.assert_allclose(agent.predict_future([9, 6, 0])[:2], future, atol=1e-4)
 
 
+def test_a_piece_that_stops_short_is_followed_only_while_it_leads_back():
+    whole = [(x, 0) for x in range(30)]
+    rejoins, strays = [(5, y) for y in range(6, -1, -1)], [(20, y) for y in range(3, 9)]
+    futures = walks(whole, rejoins, strays, predictor="nearest", detours=True).predict_future(
+        [[5, 5], [20, 5]]
+    )
+    np.testing.assert_allclose(futures, [(5, 4), (21, 0)], atol=1e-4)
+
+
 def test_tracking_holds_its_course_at_a_crossing_and_finds_its_place_after_a_jump():
     agent, state = walks(EAST, NORTH, predictor="tracking", residual=True, steering="none"), None
     taken = []

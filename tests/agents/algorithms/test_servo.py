@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from robots import FETCH, as_demos, drive, fetching, legs, served, servo, taught, unlearned, visits
 
-from pidm_agents import PIDM, collect, export_onnx, load_agent, load_onnx, load_published
+from pidm_agents import PIDM, collect, export_onnx, load_agent, load_demos, load_onnx, load_published
 from pidm_agents.analysis.faults import check_demos
 
 
@@ -275,6 +275,11 @@ def test_the_check_names_the_joints_and_expects_a_gain(rng):
 def test_a_version_2_checkpoint_gives_its_actions():
     stored = Path(__file__).parents[1] / "fixtures/version2/servo"
     _, sent = drive(load_agent(stored.with_suffix(".pidm")), [0.1, -0.1, 0], servo(0.3), 200)
-    assert sent[::10] == pytest.approx(
-        np.array(json.loads(stored.with_suffix(".json").read_text())), abs=1e-3
-    )
+    expected = np.array(json.loads(stored.with_suffix(".json").read_text()))
+    assert sent[::10] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("task", ["halfcheetah", "ant", "hopper", "walker2d"])
+def test_the_torques_of_a_gait_are_no_targets(data_dir, task):
+    episode = load_demos(data_dir / f"public/cs285_{task}.npz")[0]
+    assert unlearned([(episode.observations, episode.actions)]).settings.design != "servo"
