@@ -16,7 +16,7 @@ from pidm_agents.geometry.syntax import Angle
 MAX_COLUMNS, SAMPLE = 512, 10_000
 LAGS = (0, 1, 2, 4, 8, 16)  # steps by which a joint may trail its action
 # The most that a fit may miss, as a share of the column's variance (a velocity's: of its change's).
-SAME_UNITS, OTHER_UNITS, VELOCITY = 0.25, 0.2, 0.3
+SAME_UNITS, OTHER_UNITS, VELOCITY, LAGGING = 0.25, 0.2, 0.3, 0.1
 SLOW = 0.1  # the most that a step may hold of a column's variance; in a gait, all columns go together
 TINY = 1e-30
 Pairs = dict[int, tuple[Any, ...]]  # by action: its column, gain and bias, and whether it is a target
@@ -46,6 +46,8 @@ def find_joints(dataset: Dataset, usable: np.ndarray, angles: Sequence[Angle]) -
     if len(rows) > 10 and len(columns) and dataset.actions.shape[1] <= MAX_COLUMNS:
         states = unwrapped(dataset.observations[:, columns], periods[columns], dataset.first)
         actions = dataset.actions[rows].astype(float)
+        speeds = _are_speeds(states[rows], states[rows + 1])
+        columns, states, beside = columns[~speeds], states[:, ~speeds], states[rows][:, speeds]
         later = [states[dataset.ahead(rows, lag)] for lag in LAGS]
         steps = [states[dataset.ahead(rows, lag + 1)] - states[dataset.ahead(rows, lag)] for lag in LAGS[:4]]
         misses = _misses(actions, later, periods[columns])
@@ -57,7 +59,7 @@ def find_joints(dataset: Dataset, usable: np.ndarray, angles: Sequence[Angle]) -
         shares[:, [column for column, *_ in found.values()]] = np.inf
         _assign(trailing, shares[echoes], SAME_UNITS)
         found |= {echoes[i]: pair for i, pair in trailing.items()}
-        _assign(found, _lagging(actions, later[0], steps), VELOCITY)
+        _assign(found, _lagging(actions, later[0], steps), LAGGING)
         if 5 * len(found) >= actions.shape[1]:
             # An idle joint only stays about as near to its target, and a gripper only while it is empty.
             lead = max(misses[action, column] for action, (column, *_) in found.items())
@@ -71,8 +73,9 @@ def find_joints(dataset: Dataset, usable: np.ndarray, angles: Sequence[Angle]) -
         costs, gains, biases = np.where(is_target := target[0] < velocity[0], target, velocity)
         slow = steps[0].var(axis=0) < SLOW * later[0].var(axis=0)
         _assign(found, np.where(slow, costs, np.inf), 1, gains, biases, is_target)
-        for action in _forces(found, actions, later[0], steps, periods[columns]):
+        for action in _forces(found, actions, np.c_[later[0], beside], steps, periods[columns]):
             del found[action]
+        _assign(found, np.where(slow, velocity[0], np.inf), 1, velocity[1], velocity[2], False)
     table = np.array([(action, *found[action]) for action in sorted(found)]).reshape(-1, 5)
     own = columns[table[:, 1].astype(int)]
     return Joints(table[:, 0].astype(int), own, table[:, 2], table[:, 3], table[:, 4] > 0, periods[own])
@@ -111,6 +114,14 @@ def _assign(
             found[int(pair[0])] = (int(pair[1]), *models[pair])
 
 
+def _are_speeds(now: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """(columns,) whether each is the speed of another. A force drives such a column as a target would."""
+    correlations = np.maximum(*(_correlation(states, after - now) for states in (now, after)))
+    np.fill_diagonal(correlations, 0)
+    speeds = ((correlations > 0.99) & (correlations > correlations.T)).any(axis=1)
+    return speeds & ~speeds.all()
+
+
 def _misses(actions: np.ndarray, later: list[np.ndarray], periods: np.ndarray) -> np.ndarray:
     """(actions, columns): the mean square between an action and where a column is, at the best lag."""
     misses = []
@@ -127,44 +138,45 @@ def _misses(actions: np.ndarray, later: list[np.ndarray], periods: np.ndarray) -
 def _lagging(actions: np.ndarray, now: np.ndarray, steps: list[np.ndarray]) -> np.ndarray:
     """(actions, columns): the share of a column's steps that its gap to an action leaves unexplained.
 
-    A slow servo may never come near to its target. Where the action alone does as well, it is a velocity.
+    A slow servo may never come near to its target. Where an action alone does as well, there is none.
     """
-    sizes = np.square(actions).sum(axis=0)[:, None]
-    gaps, shares = sizes + np.square(now).sum(axis=0) - 2 * actions.T @ now, []
+    by_action = 1 - np.max([_correlation(actions, step) ** 2 for step in steps], axis=(0, 1))
+    gaps = np.square(actions).sum(axis=0)[:, None] + np.square(now).sum(axis=0) - 2 * actions.T @ now
+    missed = []
     for step in steps:
-        along, size = actions.T @ step, np.square(step).sum(axis=0)
-        by_gap = (along - (now * step).sum(axis=0)).clip(0) ** 2 / (gaps.clip(0) * size + TINY)
-        shares.append((by_gap, along**2 / (sizes * size + TINY)))
-    by_gap, by_action = np.max(shares, axis=0)
-    return np.where(by_gap > by_action, (1 - by_gap).clip(0), np.inf)
+        along = (actions.T @ step - (now * step).sum(axis=0)).clip(0)
+        left = np.square(step).sum(axis=0) - along**2 / (gaps.clip(0) + TINY)
+        missed.append(left / (len(step) * step.var(axis=0) + TINY))
+    by_gap = np.min(missed, axis=0).clip(1e-6)
+    return np.where((by_gap < VELOCITY * by_action) & (np.ptp(steps[0], axis=0) > 0), by_gap, np.inf)
 
 
 def _forces(
     found: Pairs, actions: np.ndarray, now: np.ndarray, steps: list[np.ndarray], periods: np.ndarray
 ) -> list[int]:
-    """The supposed targets that only resemble their columns, as a torque may a speed.
+    """The supposed targets that only resemble their columns, as a reaction may its cause.
 
-    Given the columns that are no joints, the action itself explains their steps far better than the gap does.
+    Given the columns that are no joints, some action explains their steps better than their gap does. In the
+    column's own units, it must do so by far, or exactly.
     """
-    targets = [action for action, (*_, is_target) in found.items() if is_target]
-    others = np.delete(now, [column for column, *_ in found.values()], axis=1)
-    if not targets or not 0 < 3 * others.shape[1] < len(now):
+    if not (targets := [action for action, (*_, is_target) in found.items() if is_target]):
         return []
+    others = np.delete(now, [column for column, *_ in found.values()], axis=1)[:, : len(now) // 3]
     own, gains, biases, _ = np.array([found[action] for action in targets]).T
-    own, others = own.astype(int), others - others.mean(axis=0)
+    own, others = own.astype(int), (others - others.mean(axis=0)) / (others.std(axis=0) + TINY)
+
+    def left(values: np.ndarray) -> np.ndarray:
+        values = values - values.mean(axis=0)
+        return values - others @ np.linalg.lstsq(others, values, rcond=None)[0] if others.size else values
+
     gaps = actions[:, targets] * gains + biases - now[:, own]
-    moves = [step[:, own] for step in steps]
-    values = np.hstack([actions[:, targets], gaps - turns(gaps, periods[own]), *moves])
-    values, others = values - values.mean(axis=0), others / (others.std(axis=0) + TINY)
-    values -= others @ np.linalg.lstsq(others, values, rcond=None)[0]
-    pushes, gaps, *left = np.split(values, 2 + len(steps), axis=1)
-    by_action, by_gap = (
-        np.min(
-            [it.var(axis=0) - (it * by).mean(axis=0) ** 2 / (by.var(axis=0) + TINY) for it in left], axis=0
-        )
-        for by in (pushes, gaps)
-    )
-    return np.array(targets)[by_action + 1e-7 * moves[0].var(axis=0) < VELOCITY * by_gap].tolist()
+    gaps, pushes, missed = left(gaps - turns(gaps, periods[own])), left(actions), []
+    for step in (left(step[:, own]) for step in steps):
+        fits = (_correlation(pushes, step) ** 2).max(axis=0), np.diag(_correlation(gaps, step)) ** 2
+        missed.append(step.var(axis=0) * (1 - np.array(fits)))
+    by_action, by_gap = np.min(missed, axis=0) + 1e-7 * steps[0][:, own].var(axis=0)
+    exact = by_action < 1e-4 * left(steps[0][:, own]).var(axis=0) * bool(others.size)
+    return np.array(targets)[by_action < by_gap * np.where((gains == 1) & ~exact, VELOCITY, 2)].tolist()
 
 
 def _leads(actions: np.ndarray, later: list[np.ndarray]) -> np.ndarray:

@@ -3,13 +3,16 @@ import released
 
 from pidm_agents import PIDM, export_onnx, load_agent
 from pidm_agents.algorithms.pidm import DESIGNS
+from pidm_agents.algorithms.pidm.designs import WHOLE
 
 
 def untrained(task="force", **settings):
     return PIDM(released.make_env(task), released.demonstrations(task), **settings)
 
 
-@pytest.mark.parametrize("design", [name for name in DESIGNS if name != "relative"])  # see test_relative
+@pytest.mark.parametrize(
+    "design", [name for name in DESIGNS if name not in WHOLE]
+)  # those have their own tests
 def test_every_design_learns_loads_and_exports(design, tmp_path):
     case = "pidm-shift" if design == "view-shift" else "pidm-force"
     agent = untrained(released.CASES[case][1], design=design)

@@ -3,9 +3,11 @@
 import json
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from robots import FETCH, as_demos, drive, fetching, legs, served, servo, taught, unlearned, visits
+from toys import to_origin
 
 from pidm_agents import PIDM, collect, export_onnx, load_agent, load_demos, load_onnx, load_published
 from pidm_agents.analysis.faults import check_demos
@@ -264,6 +266,15 @@ def test_a_torque_that_goes_with_a_speed_is_no_target(seed):
         return np.clip([-10 * sine - 2 * speed if cosine > 0.85 else energy], -2, 2)
 
     assert PIDM("Pendulum-v1", collect("Pendulum-v1", pump, 1, seed)).settings.design != "servo"
+
+
+@pytest.mark.parametrize("momentum", [False, True])
+@pytest.mark.parametrize("episodes", [1, 3])
+def test_a_reaction_to_the_state_is_no_target(momentum, episodes):
+    env = gym.make("Cursor-v0", momentum=momentum)
+    assert "servo" not in {
+        PIDM(env, collect(env, to_origin, episodes, seed)).settings.design for seed in range(8)
+    }
 
 
 def test_the_check_names_the_joints_and_expects_a_gain(rng):

@@ -174,12 +174,17 @@ class Recordings:
         return bool(np.median((after + 1e-6) / (before + 1e-6)) < 0.3)
 
     def _are_by_products(self) -> bool:
-        """Whether the joints and the clock explain each other column, as they do a speed or an effort."""
+        """Whether each other column is a speed of the joints, an effort, or a clock.
+
+        Each kind is tried alone. Together they would also explain a column that the actions react to.
+        """
         rows, data = self._inner, self.dataset
-        own = [self.poses[rows], self.poses[rows - 1], self.actions[rows - 1], rows, rows - data.first[rows]]
+        clocks = np.c_[rows, rows - data.first[rows]]
+        kinds = (self.poses[rows] - self.poses[rows - 1], self.leads[rows - 1], clocks)
         most = 0.05 if len(self.joints) > 1 else 0.005  # a lone pair may be a chance likeness
+        others = data.observations[rows][:, self.others]
         return len(rows) > 10 and bool(
-            (_unexplained(np.column_stack(own), data.observations[rows][:, self.others]) < most).all()
+            (np.min([_unexplained(it, others) for it in kinds], axis=0) < most).all()
         )
 
     def _are_ambiguous(self) -> bool:
