@@ -158,7 +158,12 @@ class Novelty(BufferModule):
         source, category = np.array(entries).reshape(-1, 2).T
         source = source.astype(int)
         listed = [[list(WIDTHS).index(a.kind), a.period, *(a.columns * 4)[:4]] for a in angles]
-        self.keep(source=source, category=category, angles=np.array(listed), pairs=np.array(pairs, int))
+        self.keep(
+            source=source,
+            category=category.astype(float),
+            angles=np.array(listed),
+            pairs=np.array(pairs, int),
+        )
         self.keep(contact=np.array([CONTACT * contact + 1e-12]))
 
         if not (width := len(source) + 6 * len(angles) + len(pairs)):
