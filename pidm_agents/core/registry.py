@@ -11,6 +11,8 @@ BUILT_IN = {
     "dagger": "pidm_agents.baselines.dagger:DAgger",
     "gail": "pidm_agents.baselines.gail:GAIL",
     "nearest": "pidm_agents.algorithms.nearest_neighbor:NearestNeighbor",
+    "darp": "pidm_agents.algorithms.darp:DARP",
+    "diffusion": "pidm_agents.algorithms.diffusion:DiffusionPolicy",
     "bayes-on-policy": "pidm_agents.algorithms.bayes_filter:OnPolicyFilter",
     "bayes-off-policy": "pidm_agents.algorithms.bayes_filter:OffPolicyFilter",
 }

@@ -44,6 +44,12 @@ class Neighbours(BufferModule):
             return search.traced(queries, count)
         return torch.from_numpy(search(queries.numpy(force=True), count)).to(queries.device)
 
+    def others(self, rows: Tensor, count: int) -> Tensor:
+        """The (N, count) nearest to each of the remembered `rows` but itself, unless there is no other."""
+        found = self(self.states[rows], count + 1)
+        order = (found == rows[:, None]).int().argsort(dim=1, stable=True)
+        return found.gather(1, order)[:, : max(found.shape[1] - 1, 1)]
+
     def distance(self, first: Tensor, second: Tensor) -> Tensor:
         """Between two (N, features) arrays, row by row."""
         return ((first - second) * self.stretch).square().sum(dim=1).sqrt()
