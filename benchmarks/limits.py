@@ -22,9 +22,10 @@ import numpy as np
 import psutil
 from gymnasium.spaces import Box
 
-from pidm_agents import Demonstrations, NearestNeighbor, collect, evaluate, load_demos, run_suite
+from pidm_agents import PIDM, Demonstrations, NearestNeighbor, collect, evaluate, load_demos, run_suite
 from pidm_agents.data.inferred import infer_spaces
 from pidm_agents.data.tasks import make_batch, make_env
+from pidm_agents.io.checkpoint import read_checkpoint, write_checkpoint
 
 GIGABYTES, CPU_SECONDS, WAIT = 2, 60, 900  # more address space, CPU time, and seconds by the clock
 MAZE, BANDIT = "PIDM-Maze-v0", "PIDM-CausalBandit-v0"
@@ -69,6 +70,37 @@ def single_steps(count: int) -> str:
     return "log.npz"
 
 
+def claim(change: Callable[[dict], Any]) -> Any:
+    """Load a small checkpoint after a `change` to its header."""
+    PIDM(MAZE, collect(MAZE, "planner", 1)).learn(1).save("a.pidm")
+    header, tensors = read_checkpoint("a.pidm")
+    change(header)
+    write_checkpoint("a.pidm", header, tensors)
+    return PIDM.load("a.pidm")
+
+
+def bag(width: int = 1, **options: Any) -> Any:
+    """Read a ROS bag with a camera, and an array of `width` numbers."""
+    from rosbags.rosbag2 import Writer
+    from rosbags.typesys import Stores, get_typestore
+
+    store = get_typestore(Stores.LATEST)
+    make = {name.rpartition("/")[2]: kind for name, kind in store.types.items()}
+    with Writer(Path("bag"), version=8) as writer:
+        array, image = (
+            writer.add_connection(topic, make[kind].__msgtype__, typestore=store)
+            for topic, kind in (("/array", "Float64MultiArray"), ("/image", "Image"))
+        )
+        for second in range(1, 10):
+            header = make["Header"](make["Time"](second, 0), "")
+            for topic, message in (
+                (array, make["Float64MultiArray"](make["MultiArrayLayout"]([], 0), np.zeros(width))),
+                (image, make["Image"](header, 2, 2, "rgb8", 0, 6, np.zeros(12, np.uint8))),
+            ):
+                writer.write(topic, second * 10**9, store.serialize_cdr(message, topic.msgtype))
+    return load_demos("bag", observations="/image", actions="/array", rate=1, **options)
+
+
 class Idle(gym.Env):
     """It never succeeds, and ends only if told to."""
 
@@ -93,6 +125,23 @@ CASES: list[tuple[str, str, Callable[[], Any]]] = [
     ("A file of 8.1 GB", "limit of 8 GB", lambda: load_demos(sparse(506_250_000), actions=-1)),
     ("1,000,001 episodes in a file", "limit of 1,000,000", lambda: load_demos(single_steps(1_000_001))),
     ("100,001 CSV columns", "over 100,000", lambda: load_demos(written("a.csv", "a," * 100_000 + "a\n"))),
+    (
+        "101 lines above a CSV table",
+        "first 100 lines",
+        lambda: load_demos(written("a.csv", "A title\n" * 101 + "obs_0,obs_1,action\n" + "1,2,3\n" * 9)),
+    ),
+    ("4,097 numbers in a ROS array", "limit of 4,096", lambda: bag(4097)),
+    ("A camera at 8,193 pixels", "2 to 8192", lambda: bag(image_size=8193)),
+    (
+        "A checkpoint's space of 2²⁵ + 1 numbers",
+        "past the limit",
+        lambda: claim(lambda header: header["task"]["observation_space"].update(shape=[2**25 + 1])),
+    ),
+    (
+        "A checkpoint that claims 17 million weights",
+        "far larger networks",
+        lambda: claim(lambda header: header["settings"].update(hidden=[4200, 4200])),
+    ),
     (
         "1,001 discrete actions",
         "at most 1000",

@@ -118,7 +118,7 @@ def test_the_code_runs_and_does_what_the_page_says(page, sandbox, monkeypatch, c
 def test_the_commands_and_suites_in_the_text_exist(page):
     for line in re.findall(r"`(pidm [a-z][^`]*)`", read(page)):
         words = parse(line, whole=False)
-        if line.startswith("pidm train") and words:
+        if line.startswith("pidm train") and words and not words[0].startswith("--"):
             agent = registry.agent_class(words[0])
             if settings := dict(re.findall(r"--set (\w+)=(\S+)", line)):
                 agent.configure(**settings)

@@ -64,6 +64,15 @@ def find_header(lines: list[str], delimiter: str | None, options: dict[str, Any]
             numeric_lines += bool(best and best[0][0] and mark == best[1].delimiter and not words)
         if numeric_lines > 3:
             break
+    if best is None or not best[0][1]:
+        for number, line in enumerate(lines[TITLE_LINES:], start=TITLE_LINES + 1):
+            if any(
+                re.fullmatch(OBSERVATIONS, word) or word in named for word in re.findall(r"\w+", line[:200])
+            ):
+                raise ValueError(
+                    f"{path} has its header in line {number}, past the first {TITLE_LINES} lines; "
+                    "cut off those above it"
+                )
     if best is None:
         raise ValueError(f"{path} has no header in its first {TITLE_LINES} lines; it may be empty")
     return best[1]

@@ -174,3 +174,11 @@ def test_limits(read):
         read(CLEAN, max_gigabytes=1e-8)
     with pytest.raises(ValueError, match="over 100,000 columns"):
         read(",".join(np.full(100_001, "x")))
+
+
+def test_a_header_below_a_hundred_lines_is_refused_for_that(tmp_path):
+    (path := tmp_path / "log.csv").write_text("A title\n" * 99 + CLEAN)
+    assert len(load_demos(path))
+    path.write_text("A title\n" * 100 + CLEAN)
+    with pytest.raises(ValueError, match="header in line 101, past the first 100 lines"):
+        load_demos(path)
