@@ -10,6 +10,8 @@ import pidm_envs  # noqa: F401
 from pidm_agents.compat.modules import MOVED, MovedModules
 
 if TYPE_CHECKING:
+    from pidm_agents.algorithms.darp import DARP
+    from pidm_agents.algorithms.diffusion import DiffusionPolicy
     from pidm_agents.algorithms.nearest_neighbor import NearestNeighbor
     from pidm_agents.algorithms.pidm import PIDM
     from pidm_agents.algorithms.pidm.predictors import Predictor, list_predictors, register_predictor
@@ -43,8 +45,10 @@ sys.meta_path.append(MovedModules())
 _MODULE_OF = {
     "Agent": ".core.agent",
     "BC": ".baselines.bc",
+    "DARP": ".algorithms.darp",
     "DAgger": ".baselines.dagger",
     "Demonstrations": ".data.demonstrations",
+    "DiffusionPolicy": ".algorithms.diffusion",
     "Episode": ".data.demonstrations",
     "Evaluation": ".core.evaluation",
     "Expert": "pidm_envs.contracts",
@@ -84,11 +88,13 @@ _MODULE_OF = {
 
 __all__ = [
     "BC",
+    "DARP",
     "GAIL",
     "PIDM",
     "Agent",
     "DAgger",
     "Demonstrations",
+    "DiffusionPolicy",
     "Episode",
     "Evaluation",
     "Expert",

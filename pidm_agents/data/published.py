@@ -13,7 +13,7 @@ from pidm_agents.base.messages import unknown
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats import navigation
 from pidm_agents.data.load import load_demos
-from pidm_agents.data.published_pickle import repack
+from pidm_agents.data.published_pickle import extract, repack
 
 
 class DataNotFoundError(FileNotFoundError):
@@ -44,9 +44,16 @@ class PublishedSet:
         return f"https://github.com/{self.repository}/tree/{self.commit}/{self.remote_path}".rstrip("/")
 
     @property
-    def checksums(self) -> dict[str, str]:
-        """The SHA-256 of each of its files, by path."""
-        return {p: digest for p, digest in _checksums().items() if f"{p}/".startswith(f"{self.path}/")}
+    def checksums(self) -> dict[str, Any]:
+        """The SHA-256 of each of its files, by path; `None` for a file whose `arrays` are pinned instead."""
+        found = {p: digest for p, digest in _checksums().items() if f"{p}/".startswith(f"{self.path}/")}
+        return {self.path: None} if self.arrays else found
+
+    @property
+    def arrays(self) -> dict[str, str]:
+        """The SHA-256 of each array in its file, by key and episode, as in ``actions-0``."""
+        prefix = f"{self.path}#"
+        return {p.removeprefix(prefix): digest for p, digest in _checksums().items() if p.startswith(prefix)}
 
     def by_hand(self) -> str:
         """How to get it without `fetch`."""
@@ -127,6 +134,21 @@ _SETS = [
         commit="091389f2ee9861d61bdf4b91cc4dbbe71a7adf7a",
         remote_path="data/pusht/pusht_cchi_v7_replay.zarr",
     ),
+    *(
+        PublishedSet(  # the first homework of Berkeley's course CS 285
+            name=f"cs285_{robot.lower()}",
+            path=f"public/expert_data_{robot}-v4.pkl",
+            repack=f"public/cs285_{robot.lower()}.npz",
+            env_id=f"{robot}-v4",
+            source="published agent",
+            episodes=2,
+            licence="MIT",
+            repository="berkeleydeeprlcourse/homework_fall2023",
+            commit="f401a13ce9139d633c1d242c2557ae29506a7e05",
+            remote_path=f"hw1/cs285/expert_data/expert_data_{robot}-v4.pkl",
+        )
+        for robot in ("Hopper", "Walker2d", "HalfCheetah", "Ant")
+    ),
     PublishedSet(  # Rajeswaran et al. (2018), "Learning complex dexterous manipulation ..."
         name="adroit_door_human",
         path="public/door-v0_demos.pickle",
@@ -203,9 +225,13 @@ def load_published(name: str, **options: Any) -> Demonstrations:
     """A published set with its known faults corrected. `options` go to `load_demos`, over the set's own."""
     entry = published_set(name)
     path, options = find_published(name), {"env_id": entry.env_id, **entry.options, **options}
-    if path.suffix == ".pickle":
+    if path.suffix in (".pickle", ".pkl"):
         with tempfile.TemporaryDirectory() as folder:
-            repack(path, entry.checksums[entry.path], repacked := Path(folder) / f"{name}.npz")
+            repacked = Path(folder) / f"{name}.npz"
+            if entry.arrays:
+                extract(path, entry.arrays, repacked)
+            else:
+                repack(path, entry.checksums[entry.path], repacked)
             demos = load_demos(repacked, **options)
     else:
         demos = load_demos(path, **options)

@@ -1,11 +1,14 @@
 """Reading a published set whose source is a pickle, without running what a pickle can name.
 
-Only bytes with a pinned checksum get this far. A user's own pickle is never read.
+Only bytes with a pinned checksum are used. A user's own pickle is never read.
 """
 
 import hashlib
 import io
 import pickle
+import pickletools
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,3 +46,19 @@ def repack(source: Path, checksum: str, target: Path) -> None:
         key: np.concatenate([e[key] for e in episodes], dtype=np.float32) for key in KEYS
     }
     np.savez(target, episode_ends=np.cumsum([len(e["actions"]) for e in episodes]), **arrays)
+
+
+def extract(source: Path, checksums: Mapping[str, str], target: Path) -> None:
+    """As `repack`, where the float32 arrays are pinned and the file is not. It is scanned, never unpickled."""
+    found, arrays = {}, dict[str, Any]()
+    with source.open("rb") as file, suppress(ValueError):  # what a damaged file lacks is named below
+        for _, value, _ in pickletools.genops(file):
+            if isinstance(value, bytes | bytearray):
+                found[hashlib.sha256(value).hexdigest()] = value
+    for name, checksum in checksums.items():
+        if checksum not in found:
+            raise ValueError(f"{source} lacks the published array {name}; delete it, and fetch it again")
+        arrays.setdefault(name.partition("-")[0], []).append(np.frombuffer(found[checksum], "<f4"))
+    ends = np.cumsum([len(rewards) for rewards in arrays["rewards"]])
+    tables: dict[str, Any] = {key: np.concatenate(arrays[key]).reshape(ends[-1], -1) for key in KEYS}
+    np.savez(target, episode_ends=ends, rewards=np.concatenate(arrays["rewards"]), **tables)

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from pidm_agents.algorithms.pidm.designs import PRESET_DESIGN, PRESETS, WHOLE
 from pidm_agents.algorithms.pidm.inverse import InverseModel, StateDisplacementModel, StateFutureModel
+from pidm_agents.algorithms.pidm.kernel import KernelPolicy
 from pidm_agents.algorithms.pidm.parts import Horizons, Prediction, Shared, TrainingData
 from pidm_agents.algorithms.pidm.predictors import OwnPredictor, Predictor, predictor_class, resolve_predictor
 from pidm_agents.algorithms.pidm.relative.policy import RelativePolicy
@@ -144,6 +145,9 @@ class PIDMPolicy(FeaturePolicy):
         self.inverse.keep(residuals=residuals)
 
 
+AnyPolicy = PIDMPolicy | RelativePolicy | ServoPolicy | KernelPolicy
+
+
 class PIDM(Agent[PIDMSettings]):
     """Predicts the demonstrator's future state, then the action that gets there.
 
@@ -153,7 +157,7 @@ class PIDM(Agent[PIDMSettings]):
 
     settings_class = PIDMSettings
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = PRESETS
-    policy: PIDMPolicy | RelativePolicy | ServoPolicy
+    policy: AnyPolicy
 
     def __init__(
         self,
@@ -185,6 +189,8 @@ class PIDM(Agent[PIDMSettings]):
 
     def fit(self, dataset: Dataset, monitor: Monitor) -> None:
         policy, both = self.policy, self.idm_dataset
+        if isinstance(policy, KernelPolicy):
+            return policy.fit(both, monitor, cast(int, self.settings.updates))
         if isinstance(policy, ServoPolicy):
             return policy.fit(self.recordings)
         if isinstance(policy, RelativePolicy):
@@ -215,7 +221,7 @@ class PIDM(Agent[PIDMSettings]):
                 policy.fit_residuals(data)
 
     def default_timesteps(self) -> int:
-        return 0 if self.settings.design in WHOLE else super().default_timesteps()
+        return 0 if self.settings.design in ("relative", "servo") else super().default_timesteps()
 
     def predict_future(self, observation: Any, step: int | np.ndarray = 0) -> np.ndarray:
         """The future that the agent would aim for, as observation rows. `step` is for the time predictor.
@@ -254,6 +260,8 @@ class PIDM(Agent[PIDMSettings]):
     def choose_settings(self, dataset: Dataset, features: Features, actions: ActionHead) -> PIDMSettings:
         images: Any = self.pipeline.images
         if self.idm_demos is not None:
+            if self.settings.whole_design == "kernel":
+                raise ValueError("the design 'kernel' would take idm_demos for the task; choose another")
             if features.past:
                 raise ValueError("idm_demos do not go with a history, which would tell the tasks apart")
             dataset += self.pipeline.with_history(self.pipeline.tabulate(self.idm_demos))
@@ -271,10 +279,10 @@ class PIDM(Agent[PIDMSettings]):
         self.idm_dataset, self.thumbnails = dataset, thumbnails() if settings.idm_input == "shift" else None
         return size_for(settings, features, actions)
 
-    def build_policy(
-        self, features: Features, actions: ActionHead
-    ) -> PIDMPolicy | RelativePolicy | ServoPolicy:
+    def build_policy(self, features: Features, actions: ActionHead) -> AnyPolicy:
         settings = self.settings
+        if settings.design == "kernel":
+            return KernelPolicy(features, actions)
         if settings.design in WHOLE:
             kind = RelativePolicy if settings.design == "relative" else ServoPolicy
             return kind(self.pipeline, cast(float, settings.steering_gain))

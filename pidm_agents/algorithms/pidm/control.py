@@ -3,8 +3,8 @@
 import numpy as np
 
 
-def controlled_directions(states: np.ndarray, actions: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    """The (features, features) orthogonal projector onto the directions in which actions move the state.
+def action_effect(states: np.ndarray, actions: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """(actions, features): how each action changes the move.
 
     Each argument has one row a transition; `moves` is the next state minus the state.
     """
@@ -12,8 +12,12 @@ def controlled_directions(states: np.ndarray, actions: np.ndarray, moves: np.nda
     design = np.hstack([actions, states - states.mean(axis=0)])
     # A slight ridge: where the action is a linear function of the state, the two share the effect.
     gram = design.T @ design / len(design) + 1e-5 * np.eye(design.shape[1])
-    effect = np.linalg.solve(gram, design.T @ moves / len(design))[: actions.shape[1]]
-    _, strength, directions = np.linalg.svd(effect, full_matrices=False)
+    return np.linalg.solve(gram, design.T @ moves / len(design))[: actions.shape[1]]
+
+
+def controlled_directions(states: np.ndarray, actions: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """The (features, features) orthogonal projector onto the directions in which actions move the state."""
+    _, strength, directions = np.linalg.svd(action_effect(states, actions, moves), full_matrices=False)
     kept = directions[strength > 0.02 * strength.max()]
     return kept.T @ kept
 

@@ -13,6 +13,8 @@ DESIGNS: Mapping[str, Mapping[str, Any]] = {
     "relative": {"predictor": "relative", "steering": "full", "idm_input": "linear"},
     # A robot's joints, each with an action of its own. It has no network either.
     "servo": {"predictor": "course", "steering": "full", "idm_input": "servo"},
+    # Continuous actions that cannot close the gap to the demonstration. A regression in place of networks.
+    "kernel": {"predictor": "kernel", "steering": "none", "idm_input": "kernel", "updates": 50},
     # A camera that the actions move.
     "view-shift": {"predictor": "sequence", "steering": "full", "idm_input": "shift"}
     | {"residual": True, "hidden": (64, 64), "updates": 500},
@@ -25,14 +27,14 @@ DESIGNS: Mapping[str, Mapping[str, Any]] = {
     # Discrete actions in few columns. A network blurs the edge between two actions, which nearby states keep.
     "nearest": {"predictor": "nearest", "steering": "none", "idm_input": "state+displacement"}
     | {"steering_gain": 0.4, "hidden": (64, 64), "updates": 500},
-    # Continuous actions in few columns, which a few demonstrations cover.
+    # Networks for continuous actions in few columns, which a few demonstrations cover.
     "learned": {"predictor": "learned", "steering": "controllable", "idm_input": "state+displacement"},
     # No state nearby to steer to. The action's loss trains both networks, much as in BC.
     "joint": {"predictor": "learned", "steering": "none", "idm_input": "state+displacement"},
     # Schäfer et al.'s parts. Their network and training are `preset="paper"`.
     "paper": {"predictor": "nearest", "steering": "full", "idm_input": "state+future", "limit_future": False},
 }
-WHOLE = ("relative", "servo")  # their parts go only with one another
+WHOLE = ("relative", "servo", "kernel")  # their parts go only with one another
 # What a design leaves unsaid. `train_on` and `joint` follow from its parts.
 USUAL = {
     "k": 1,

@@ -13,6 +13,7 @@ import torch
 from pidm_agents.algorithms.pidm.control import fully_actuated
 from pidm_agents.algorithms.pidm.demonstrator import describe_demonstrator
 from pidm_agents.algorithms.pidm.designs import DESIGNS, USUAL
+from pidm_agents.algorithms.pidm.kernel import MAX_FEATURES, MAX_ROWS
 from pidm_agents.algorithms.pidm.predictors import OwnPredictor, predictor_class
 from pidm_agents.algorithms.pidm.servo.recordings import ARM, Recordings
 from pidm_agents.algorithms.pidm.settings import PIDMSettings
@@ -42,7 +43,7 @@ def choose_design(
     """
     features, actions = pipeline.features, pipeline.actions
     if design := _whole_design(settings, dataset, pipeline, recordings):
-        return fill_auto(settings, design=design, train_on="true", joint=False, **USUAL, **DESIGNS[design])
+        return _whole(settings, design)
     if settings.joint is True:
         settings = fill_auto(settings, predictor="learned")
     if settings.design != "auto":
@@ -54,8 +55,23 @@ def choose_design(
         if (k := steering_horizon(thumbnails(), dataset, targets)) or settings.idm_input == "shift":
             settings = fill_auto(settings, design="view-shift", k=k or 1)
     if settings.design == "auto":
-        settings = fill_auto(settings, design=_suited(settings, dataset, features, actions))
+        design = _suited(settings, dataset, features, actions)
+        if design in ("learned", "joint") and _is_kernel(settings, dataset, pipeline):
+            return _whole(settings, "kernel")
+        settings = fill_auto(settings, design=design)
     return _applied(settings, actions)
+
+
+def _whole(settings: PIDMSettings, design: str) -> PIDMSettings:
+    return fill_auto(settings, design=design, train_on="true", joint=False, **USUAL, **DESIGNS[design])
+
+
+def _is_kernel(settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[Any]) -> bool:
+    """Whether a regression can take the networks' place. Only they gain from extra data."""
+    plain = not (pipeline.actions.discrete or pipeline.images or pipeline.history)
+    small = len(dataset) <= MAX_ROWS and pipeline.features.width <= MAX_FEATURES
+    extra = len(dataset) > len(pipeline.table) or (dataset.has_future & ~dataset.acted).any()
+    return plain and small and settings.standardize and not (extra or settings.asks_for_networks)
 
 
 def _whole_design(
@@ -63,6 +79,10 @@ def _whole_design(
 ) -> str | None:
     """The design without a network that the user asks for, or that suits."""
     joints = recordings.joints
+    if settings.whole_design == "kernel":
+        if pipeline.actions.discrete:
+            raise ValueError("the design 'kernel' needs continuous actions")
+        return "kernel"
     if settings.whole_design == "servo":
         if not (len(joints) and recordings.scale.any()):
             raise ValueError(

@@ -1,6 +1,6 @@
 """PIDM's settings. A design gives a value to each ``"auto"``, and any that a user sets overrides it."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 from pidm_agents.algorithms.pidm.designs import DESIGNS, WHOLE
@@ -8,6 +8,7 @@ from pidm_agents.algorithms.pidm.predictors import predictor_class
 from pidm_agents.base.messages import unknown
 from pidm_agents.base.settings import Auto, positive
 from pidm_agents.nn.settings import NetworkSettings
+from pidm_agents.preprocess.settings import Settings
 
 NEEDED_BY_WHOLE = {"k": (1,), "history": 1, "train_on": "true"}
 NEEDED_BY_WHOLE |= {"detours": False, "residual": False, "joint": False, "squash": False}
@@ -41,10 +42,10 @@ class PIDMSettings(NetworkSettings):
     limit_future: bool | Auto = "auto"
     """Shorten a predicted displacement that is longer than those the IDM has learned from."""
     idm_input: Literal[
-        "auto", "displacement", "state+displacement", "state+future", "shift", "linear", "servo"
+        "auto", "displacement", "state+displacement", "state+future", "shift", "linear", "servo", "kernel"
     ] = "auto"
     """What the IDM reads. The displacement is the future minus the state; the shift, how an image moves.
-    ``"linear"`` and ``"servo"`` are the models of the designs ``"relative"`` and ``"servo"``."""
+    ``"linear"`` is the model of the design ``"relative"``, and the last two are those of their namesakes."""
     scale_displacement: bool = True
     """Divide the displacement by its own spread, which is far below the state's."""
     train_on: Literal["auto", "true", "predicted", "both"] = "auto"
@@ -90,8 +91,15 @@ class PIDMSettings(NetworkSettings):
 
     def against(self, design: str) -> list[str]:
         """The settings that rule out a design of `WHOLE`."""
-        needed = {"design": design, **DESIGNS[design], **NEEDED_BY_WHOLE}
+        parts = {name: DESIGNS[design][name] for name in ("predictor", "steering", "idm_input")}
+        needed = {"design": design, **parts, **NEEDED_BY_WHOLE}
         return [name for name, it in needed.items() if getattr(self, name) not in ("auto", it)]
+
+    @property
+    def asks_for_networks(self) -> bool:
+        """Whether any setting was given that only a design with networks can honour."""
+        usual, others = PIDMSettings(), {*asdict(Settings()), "tensorboard_log"}
+        return any(getattr(self, name) != it for name, it in asdict(usual).items() if name not in others)
 
     @property
     def allows_shift(self) -> bool:
