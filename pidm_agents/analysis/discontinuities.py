@@ -95,7 +95,7 @@ def _gaps(motion: Motion, resets: np.ndarray) -> np.ndarray:
     )
     errors = np.zeros((len(every), used.sum()), np.float32)
     errors[rows] = np.abs(steps - expected).clip(max=5)  # so that one gap hides no other
-    nearby = 1.5 * sum(motion.shifted(errors, by) for by in (-5, -4, -3, -2, 2, 3, 4, 5))[rows] / 8
+    nearby = 1.5 * sum(motion.shifted(errors, by)[rows] for by in (-5, -4, -3, -2, 2, 3, 4, 5)) / 8
     missed, expected = (steps - expected) / (nearby + 0.3), expected / (nearby + 0.3)
     size = np.linalg.norm(expected, axis=1) + 1e-9
     excess = (missed * expected).sum(axis=1) / size

@@ -150,7 +150,7 @@ def _edit(
             if factors.setdefault(number, int(factor)) != int(factor):
                 raise ValueError(f"--downsample gives episode {number} two factors")
 
-    edited = []
+    edited = list(demos.episodes[:0])
     for number in sorted(kept):
         pieces = repair.split_episodes(demos[[number]], {0: starts.get(number, [])})
         edited += repair.downsample(pieces, factors[number]) if number in factors else pieces

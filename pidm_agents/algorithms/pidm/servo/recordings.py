@@ -84,7 +84,7 @@ class Recordings:
         rough = joints.is_target & self.smooth[joints.actions]
 
         def jerk(values: np.ndarray) -> np.ndarray:
-            return sum(np.square(np.diff(values[rows], 3, axis=0)).sum(axis=0) for rows in self.episodes)
+            return np.square(np.vstack([np.diff(values[rows], 3, axis=0) for rows in self.episodes])).sum(0)
 
         for blur in BLURS:
             rough &= jerk(played[:, joints.actions] * joints.gain) > jerk(self.poses)
