@@ -22,8 +22,8 @@ docs: install
 
 install: .venv/installed
 
-# The arm tasks need Gymnasium 1.x, so their suites and scripts run in .venv-metaworld and so on.
-venv-of = .venv$(addprefix -,$(filter metaworld panda door,$(firstword $(subst -, ,$(subst _, ,$1)))))
+# The arms and MuJoCo's robots are run on Gymnasium 1.x, so their suites and scripts run in .venv-metaworld and so on.
+venv-of = .venv$(addprefix -,$(filter metaworld panda door mujoco,$(firstword $(subst -, ,$(subst _, ,$1)))))
 
 # `make results-theory` runs that script, and keeps what it prints in benchmarks/results/.
 SCRIPTS := $(filter-out lunar_lander other_tasks %_film,$(basename $(notdir $(wildcard benchmarks/*.py))))
@@ -37,7 +37,7 @@ results-%:
 	$(call venv-of,$*)/bin/pidm bench $(firstword $(wildcard benchmarks/$*.toml) $*) --out runs/$* $(ARGS)
 	rm -rf benchmarks/results/$*
 	mkdir -p benchmarks/results/$*
-	cp -r runs/$*/results.csv runs/$*/summary.md benchmarks/results/$*
+	cp -r runs/$*/results.csv runs/$*/leaderboard.csv runs/$*/summary.md benchmarks/results/$*
 	if [ -d runs/$*/figures ]; then cp -r runs/$*/figures benchmarks/results/$*; fi
 
 # Wheels only, and no extra. imitation's BC imports nothing that pidm does not already need.

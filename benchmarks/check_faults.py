@@ -31,13 +31,6 @@ SIZES = (1, 5, 20)
 Faulty = tuple[list[Episode], set[int]]  # the episodes, and the numbers of those with the fault
 
 
-def read(name: str) -> Demonstrations:
-    public = Path(os.environ["PIDM_DATA_DIR"]) / "public"
-    return (
-        load_published(name) if name in PUBLISHED else load_demos(public / (name + ".npz" * (name in MUJOCO)))
-    )
-
-
 def rows_of(episode: Episode, rows: np.ndarray) -> Episode:
     return Episode(episode.observations[rows], episode.actions[rows])
 
@@ -131,7 +124,7 @@ def table(title: str, header: list, rows: list[list[str]], totals: dict[str, Cou
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("sets", nargs="*", metavar="SET", default=[*PUBLISHED, *MUJOCO])
+    parser.add_argument("sets", nargs="*", metavar="SET", default=list(PUBLISHED))
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--draws", type=int, default=3, help="subsets of each size, and trials of each fault")
     given = parser.parse_args()
@@ -139,7 +132,7 @@ def main() -> None:
     totals, quiet, found = {"tuned": Counter(), "held out": Counter()}, [], []
     for name in given.sets:
         demos, rng, part = (
-            read(name),
+            load_published(name),
             np.random.default_rng(given.seed),
             "tuned" if name in TUNED.split() else "held out",
         )
@@ -168,7 +161,7 @@ def main() -> None:
         "mountaincar_human, read as it is": (load_demos(public / "mountaincar_human.npy", actions=-1), None)
     }
     for name in [*MUJOCO, "adroit_door_human"]:
-        demos = read(name)
+        demos = load_published(name)
         raw[f"{name}, with actions bounded by ±1"] = demos, spaces.Box(-1, 1, demos[0].actions.shape[1:])
     for name, (demos, bounds) in raw.items():
         print(

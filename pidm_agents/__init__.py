@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pidm_agents.baselines.bc import BC
     from pidm_agents.baselines.dagger import DAgger
     from pidm_agents.baselines.gail import GAIL
+    from pidm_agents.baselines.moments import MomentMatching
     from pidm_agents.core.agent import Agent, load_agent
     from pidm_agents.core.evaluation import Evaluation, evaluate
     from pidm_agents.core.policy import FeaturePolicy, Policy
@@ -57,6 +58,7 @@ _MODULE_OF = {
     "Format": ".data.formats.format",
     "GAIL": ".baselines.gail",
     "ImpossibleReadingWarning": ".io.ranges",
+    "MomentMatching": ".baselines.moments",
     "NearestNeighbor": ".algorithms.nearest_neighbor",
     "PIDM": ".algorithms.pidm",
     "Policy": ".core.policy",
@@ -102,6 +104,7 @@ __all__ = [
     "FeaturePolicy",
     "Format",
     "ImpossibleReadingWarning",
+    "MomentMatching",
     "NearestNeighbor",
     "Policy",
     "Predictor",

@@ -31,6 +31,7 @@ import numpy as np
 
 SCORE = "score"
 PRIVILEGED = "privileged"
+NOISELESS = "noiseless_observation"  # what an expert reads in place of an observation with errors
 SUCCESS = "success"
 SUCCESS_KEYS = (SUCCESS, "is_success")
 

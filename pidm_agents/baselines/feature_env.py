@@ -55,9 +55,13 @@ class FeatureEnv(DummyVecEnv):
         features, self._state = self._observe(seen, self.agent.policy.initial_state(len(seen)))
         return features
 
-    def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
+    def executed(self) -> Tensor:
+        """The actions of the step under way, as rows in the real environment's units."""
         head, rows = self.agent.pipeline.actions, torch.as_tensor(self.actions, device=self.agent.device)
-        rows = rows + rows.new_tensor(head.first) if head.discrete else head(rows)
+        return rows + rows.new_tensor(head.first) if head.discrete else head(rows)
+
+    def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
+        rows = self.executed()
         executed = self.agent.border.actions(rows.numpy(force=True))
         outcomes = [env.step(for_env(env, action)) for env, action in zip(self.real, executed, strict=True)]
         seen, before = [outcome[0] for outcome in outcomes], self._state | {LAST_ACTIONS: rows}

@@ -74,6 +74,15 @@ def report(
     _summarise(rebuild_report(folder), folder, as_json)
 
 
+def leaderboard(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Each the --out of `pidm bench`.")],
+) -> None:
+    """Print one Markdown page with every agent of these runs, suite by suite."""
+    from pidm_agents.reports.page import leaderboard_page
+
+    print(leaderboard_page(folders), end="")
+
+
 def _summarise(results: "Results", folder: Path, as_json: bool) -> None:
     from pidm_agents.reports.blocks import number
     from pidm_agents.reports.overview import warnings

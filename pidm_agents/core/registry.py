@@ -13,6 +13,7 @@ BUILT_IN = {
     "nearest": "pidm_agents.algorithms.nearest_neighbor:NearestNeighbor",
     "darp": "pidm_agents.algorithms.darp:DARP",
     "diffusion": "pidm_agents.algorithms.diffusion:DiffusionPolicy",
+    "moments": "pidm_agents.baselines.moments:MomentMatching",
     "bayes-on-policy": "pidm_agents.algorithms.bayes_filter:OnPolicyFilter",
     "bayes-off-policy": "pidm_agents.algorithms.bayes_filter:OffPolicyFilter",
 }

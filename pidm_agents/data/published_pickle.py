@@ -49,7 +49,7 @@ def repack(source: Path, checksum: str, target: Path) -> None:
 
 
 def extract(source: Path, checksums: Mapping[str, str], target: Path) -> None:
-    """As `repack`, where the float32 arrays are pinned and the file is not. It is scanned, never unpickled."""
+    """As `repack`, where the float32 arrays are pinned and the file is not. It is only scanned."""
     found, arrays = {}, dict[str, Any]()
     with source.open("rb") as file, suppress(ValueError):  # what a damaged file lacks is named below
         for _, value, _ in pickletools.genops(file):

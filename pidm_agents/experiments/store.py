@@ -16,7 +16,7 @@ from pidm_agents.data.files import StrPath, atomic_write
 VERSION = 1
 PENDING = {"status": "not run"}
 COLUMNS = ["env", "agent", "demos", "seed", "score", "status", "error", "return", "checkpoints"]
-COLUMNS += ["train_seconds", "seconds", "scores", "probes", "data_hash", "versions", "key"]
+COLUMNS += ["train_seconds", "seconds", "scores", "probes", "data_hash", "versions", "key", "step_seconds"]
 
 
 @dataclass(frozen=True)

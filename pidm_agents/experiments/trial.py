@@ -22,6 +22,8 @@ from pidm_agents.base.seeding import derive
 from pidm_agents.core.agent import Agent
 from pidm_agents.core.evaluation import Evaluation, evaluate
 from pidm_agents.core.registry import agent_class
+from pidm_agents.core.rollout import for_env, takes_batches
+from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.tasks import make_env
 from pidm_agents.experiments.probes import PROBES, Subject
@@ -31,6 +33,7 @@ from pidm_agents.experiments.spec import REFERENCES, EnvEntry
 from pidm_agents.preprocess.preparation import load_preparation
 
 PACKAGES = ("pidm", "gymnasium", "numpy", "torch", "stable-baselines3", "imitation")
+TIMED_STEPS = 48
 MAX_ERROR = 4000  # characters that are kept
 _one_at_a_time = threading.Lock()  # trials seed global generators, so threads must not share a process
 
@@ -115,6 +118,7 @@ def _train_and_score(job: Job) -> dict[str, Any]:
             raise ValueError("an episode's score is not a finite number")
         subject = Subject(policy, scored, final, job.seed, job.demos, job.held_out)
         probes = {name: PROBES[name](subject) for name in entry.probes}
+        step_seconds = _step_seconds(policy, env, job.seed)
     return {
         "score": final.mean,
         "return": float(final.returns.mean()),
@@ -122,8 +126,23 @@ def _train_and_score(job: Job) -> dict[str, Any]:
         "scores": final.scores.tolist(),
         "probes": probes,
         "train_seconds": trained - began - scoring,
+        "step_seconds": step_seconds,
         "seconds": time.process_time() - began,
     }
+
+
+def _step_seconds(policy: Any, env: gym.Env, seed: int) -> float | None:
+    """The mean CPU time of ``predict`` over an episode's first steps, with a batch of one."""
+    if not takes_batches(policy):
+        return None
+    observation, state, spent, ended = env.reset(seed=derive(seed, "timing"))[0], None, list[float](), False
+    while len(spent) < TIMED_STEPS and not ended:
+        batch, starts, began = trees.stack([observation]), np.array([not spent]), time.process_time()
+        actions, state = policy.predict(batch, state=state, episode_start=starts, deterministic=True)
+        spent.append(time.process_time() - began)
+        observation, _, terminated, truncated, _ = env.step(for_env(env, actions[0]))
+        ended = terminated or truncated
+    return float(np.mean(spent))
 
 
 @contextmanager

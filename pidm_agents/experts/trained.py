@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from pidm_agents.io.tensor_file import TensorFormat
-from pidm_envs.contracts import PRIVILEGED
+from pidm_envs.contracts import NOISELESS, PRIVILEGED
 
 _FORMAT = TensorFormat("expert", 1, "`pidm expert train`")
 _INPUT_LIMIT = 10.0
@@ -39,7 +39,7 @@ class TrainedExpert:
 
     def act(self, observation: Any, info: Mapping[str, Any], deterministic: bool = False) -> np.ndarray:
         """The action for one observation, whether or not that already ends with the context."""
-        x = np.asarray(observation, dtype=np.float32)
+        x = np.asarray(info.get(NOISELESS, observation), dtype=np.float32)
         width = len(self.mean)
         if x.shape == (width - 1,):
             if PRIVILEGED not in info:

@@ -82,7 +82,7 @@ class KernelRegression(BufferModule):
 
     @torch.no_grad()
     def fit(self, metric: Metric, states: Tensor, groups: Sequence[tuple[Tensor, Tensor, Tensor]]) -> None:
-        """Each group is some outputs: (N, width) targets, the (N,) rows where they are known, and their sides.
+        """Each group is some outputs: (N, width) targets, an (N,) mask of the known rows, and the sides.
 
         A side of 1 or -1 makes a target only a lower or an upper bound, as an action at its limit is.
         """

@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from pidm_envs.extras import require
 
-PIXELS, OWN = "pixels", "own"
+PIXELS, MOTION, OWN = "pixels", "motion", "own"
 NICKNAMES = {"theia": "theaiinstitute/theia-base-patch16-224-cddsv"}
 THUMBNAIL = 16  # pixels a side
 LARGEST = 224  # pixels a side that a model is shown, unless the user asks for more
@@ -80,6 +80,15 @@ class Encoder:
         return repr(self.side)
 
 
+class MotionEncoder(Encoder):
+    """Pictures in colour, of at most 128 pixels a side unless the user asks, for `MotionCamera` to read."""
+
+    name = MOTION
+
+    def encode(self, pictures: Tensor) -> Tensor:
+        return in_colour(resize(pictures, self.side or min(int(max(pictures.shape[2:])), 128)))
+
+
 class OwnEncoder(Encoder):
     """A user's module or function. It runs in evaluation mode, on the device of its own weights."""
 
@@ -140,7 +149,7 @@ class HubEncoder(Encoder):
                 ) from error
             raise ValueError(
                 f"cannot load the encoder {name!r} ({str(error).splitlines()[0][:200]}); give {PIXELS!r}, "
-                "or the name or folder of a Hugging Face vision model with safetensors weights"
+                f"{MOTION!r}, or the name or folder of a Hugging Face vision model with safetensors weights"
             ) from error
         self.model = getattr(model, "vision_model", model).to(device).eval().requires_grad_(False)
         self.takes = set(inspect.signature(self.model.forward).parameters)
@@ -195,6 +204,8 @@ def make_encoder(given: Any, side: int | None, device: torch.device, trust_remot
     """The encoder that a name, a folder, a module or a function stands for."""
     if callable(given):
         return OwnEncoder(given, side)
+    if given == MOTION:
+        return MotionEncoder(side)
     return Encoder(side) if given == PIXELS else HubEncoder(str(given), side, device, trust_remote_code)
 
 

@@ -28,12 +28,14 @@ SAMPLE = 6000  # frames that the principal components are fitted to
 class Camera(BufferModule):
     """One image of the observation, and the principal components of its embeddings."""
 
+    WIDTH: int | None = None  # of its columns, if they are readings and not components
+    BUFFERS: tuple[str, ...] = ("mean", "basis")
     mean: Tensor  # (D,)
     basis: Tensor  # (D, components). All share one scale, so that faint components stay faint.
     answer: Tensor  # the encoder's to a fixed picture, by which it is known again
 
     def __init__(self, space: spaces.Box, encoder: Encoder) -> None:
-        super().__init__("mean", "basis", "answer")
+        super().__init__(*self.BUFFERS, "answer")
         self.reader, self.encoder = ImageReader(space), encoder
         picture = np.random.default_rng(0).random((1, *space.shape)) * self.reader.white
         self.answer_now = self.embed(torch.from_numpy(picture), "a trial picture")
@@ -96,15 +98,22 @@ class Camera(BufferModule):
 class ImageFeatures(ReleasedSight, nn.Module):
     """Every image of an observation space. `space` is the states' space, which has the same structure."""
 
-    def __init__(self, observation_space: spaces.Space, encoder: Encoder, components: int) -> None:
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        encoder: Encoder,
+        components: int,
+        camera: type[Camera] = Camera,
+    ) -> None:
         super().__init__()
         self.observation_space, self.encoder, self.components = observation_space, encoder, components
         leaves = list(parts(observation_space))
         self.widths, self.is_image = list(map(row_width, leaves)), list(map(is_image, leaves))
-        self.cameras = cast(list[Camera], nn.ModuleList(Camera(p, encoder) for p in leaves if is_image(p)))
-        self.space = _state_space(observation_space, components)
-        # A mask of the states' columns.
-        self.is_component = np.repeat(self.is_image, [row_width(part) for part in parts(self.space)])
+        self.cameras = cast(list[Camera], nn.ModuleList(camera(p, encoder) for p in leaves if is_image(p)))
+        self.space = _state_space(observation_space, camera.WIDTH or components)
+        # Masks of the states' columns: those that come from an image, and those that are its components.
+        self.is_seen = np.repeat(self.is_image, [row_width(part) for part in parts(self.space)])
+        self.is_component = self.is_seen & (camera.WIDTH is None)
 
     def fit(self, demos: Demonstrations) -> None:
         """Fit each camera to `demos`."""

@@ -20,11 +20,12 @@ from pidm_agents.geometry.joints import Joints, find_joints
 from pidm_agents.geometry.syntax import Layout, Point, check_apart, reconciled
 from pidm_agents.io.observations import has_images
 from pidm_agents.preprocess.actions import ActionHead
-from pidm_agents.preprocess.encoders import OWN, PIXELS, make_encoder
+from pidm_agents.preprocess.encoders import MOTION, OWN, PIXELS, make_encoder
 from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.geometry import Geometry
 from pidm_agents.preprocess.history import History
-from pidm_agents.preprocess.images import ImageFeatures
+from pidm_agents.preprocess.images import Camera, ImageFeatures
+from pidm_agents.preprocess.motion import MotionCamera
 from pidm_agents.preprocess.settings import Settings
 
 S = TypeVar("S", bound=Settings)
@@ -64,7 +65,8 @@ class Pipeline(Generic[S]):
         side = None if settings.encoder_size == "auto" else settings.encoder_size
         made = make_encoder(settings.encoder if encoder is None else encoder, side, device, trust_remote_code)
         self.settings = replace(settings, encoder=OWN if callable(encoder) else made.name)
-        self.images = ImageFeatures(observation_space, made, settings.components)
+        camera = MotionCamera if self.settings.encoder == MOTION else Camera
+        self.images = ImageFeatures(observation_space, made, settings.components, camera)
         self.state_space = self.images.space
 
     def fit(self, dataset: Dataset, growing: bool, geometric: bool = True) -> Dataset:
@@ -90,7 +92,8 @@ class Pipeline(Generic[S]):
                 raise ValueError(f"{name} names column {max(chosen)}, but the columns are 0 to {width - 1}")
         self.settings = replace(settings, match_on=match_on, ignore=ignore)
         self._locate(dataset, () if settings.ignore == "auto" else ignore)
-        usable = ~ids & ~is_component & isinstance(self.action_space, spaces.Box)
+        seen = is_component if self.images is None else self.images.is_seen
+        usable = ~ids & ~seen & isinstance(self.action_space, spaces.Box)
         self.joints = find_joints(dataset, usable, Layout(self.state_space).angles(self.settings.angles))
         self.geometry, self.history = self._geometry() if geometric else None, None
         space, action_space = self.state_space, self.action_space
@@ -121,13 +124,18 @@ class Pipeline(Generic[S]):
             self.features.add_history(dataset.observations[:, len(is_component) :])
         return dataset
 
+    @property
+    def has_components(self) -> bool:
+        """Whether any column of a state is an image's principal component."""
+        return self.images is not None and bool(self.images.is_component.any())
+
     def _locate(self, dataset: Dataset, ignored: Sequence[int]) -> None:
         """Read or find the points and the angles, and the actions that move the hand.
 
         Nothing is looked for in the columns that the user has `ignored`.
         """
         settings, layout = self.settings, Layout(self.state_space, self.names)
-        searched = Layout(self.state_space) if self.images is None else None
+        searched = Layout(self.state_space) if not self.has_components else None
         if searched:
             searched.ids[list(ignored)] = True
         if settings.angles != "auto":

@@ -31,7 +31,7 @@ class Settings(Checked):
     history_stride: int = positive(1)
     """Steps between the observations of a history of n."""
     encoder: str = "pixels"
-    """What reads images: ``"pixels"``, or a Hugging Face model's name or folder. Or pass your own module."""
+    """What reads images: ``"pixels"``, ``"motion"``, a Hugging Face model's name or folder, or a module."""
     encoder_size: int | Auto = positive("auto")
     """The side that images are resized to for the encoder. ``"auto"``: 16 for pixels, else their own."""
     components: int = positive(64)

@@ -1,19 +1,20 @@
-"""Writing ``results.csv``, the self-contained ``report.html``, and ``summary.md`` with its figures."""
+"""Writing the tables, the self-contained ``report.html``, and ``summary.md`` with its figures."""
 
 import base64
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
 
 import jinja2
 import matplotlib
+import pandas as pd
 
 from pidm_agents.data.files import atomic_write
 from pidm_agents.experiments.spec import Section
 from pidm_agents.experiments.store import Results
-from pidm_agents.reports import bandit, context, efficiency, milestones, overview, scaled, tasks
+from pidm_agents.reports import bandit, context, efficiency, leaderboard, milestones, overview, scaled, tasks
 from pidm_agents.reports.blocks import Block, Film, Heading, Picture, Table, Text
 
 SECTIONS: dict[str, Callable[[Results, Section], Iterator[Block]]] = {
@@ -30,7 +31,8 @@ CSV_COLUMNS = ["env", "agent", "demos", "seed", "score", "best_checkpoint_score"
 
 def write_report(results: Results, folder: Path) -> None:
     """Write the table, the page and the summary into `folder`, each whole or not at all."""
-    _write(folder / "results.csv", _csv(results).encode())
+    _write(folder / "results.csv", _csv(_repeatable(results)))
+    _write(folder / leaderboard.FILE, _csv(leaderboard.entries(results)))
     with matplotlib.rc_context({"text.parse_math": False}):  # a name with dollar signs stays text
         content = [*overview.opening(results)]
         for section in [Section(**section) for section in results.run["sections"]]:
@@ -48,18 +50,29 @@ def write_report(results: Results, folder: Path) -> None:
         images={name: base64.b64encode(image).decode() for name, image in images.items()},
     )
     _write(folder / "report.html", page.encode())
-    _write(
-        folder / "summary.md", "\n\n".join([f"# {_plain(title)}", *map(_markdown, content)]).encode() + b"\n"
-    )
+    _write(folder / "summary.md", _page(title, content).encode())
 
 
-def _csv(results: Results) -> str:
+def leaderboard_page(folders: Sequence[Path]) -> str:
+    """The leaderboard of the runs in `folders`, in Markdown."""
+    return _page("Leaderboard", leaderboard.leaderboard(folders))
+
+
+def _page(title: str, content: Iterable[Block]) -> str:
+    return "\n\n".join([f"# {_plain(title)}", *map(_markdown, content)]) + "\n"
+
+
+def _repeatable(results: Results) -> pd.DataFrame:
     """Only what the same trials always give, so that two runs can be compared byte for byte."""
     best = results.table.checkpoints.map(max, na_action="ignore")
-    table = results.table.assign(best_checkpoint_score=best)[CSV_COLUMNS]
-    for column in ("env", "agent", "error"):  # a spreadsheet would run a cell that starts like a formula
+    return results.table.assign(best_checkpoint_score=best)[CSV_COLUMNS]
+
+
+def _csv(table: pd.DataFrame) -> bytes:
+    # A spreadsheet would run a cell that starts like a formula.
+    for column in {"env", "agent", "error", "suite"} & {*table}:
         table[column] = table[column].map(lambda text: re.sub(r"^(?=\s*[=+\-@]|[\t\r])", "'", text), "ignore")
-    return table.to_csv(index=False, float_format="%.8g", lineterminator="\n")
+    return table.to_csv(index=False, float_format="%.8g", lineterminator="\n").encode()
 
 
 def _png(picture: Picture) -> bytes:

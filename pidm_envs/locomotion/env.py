@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.utils import EzPickle
 
 from pidm_envs.arguments import check_amount, check_choice, read_sticks
-from pidm_envs.contracts import PRIVILEGED
+from pidm_envs.contracts import NOISELESS, PRIVILEGED
 from pidm_envs.locomotion.simulator import ANT, CHEETAH, OBSERVATION_LIMIT, STEP_SECONDS, Robot, Simulator
 from pidm_envs.window import Window
 
@@ -134,7 +134,10 @@ class ContextualLocomotion(gym.Env, ABC):
 
 
 class ContextualCheetah(ContextualLocomotion, EzPickle):
-    """Run along x at up to 3 m/s. The hint is +1 after a step faster than the target, and otherwise -1."""
+    """Run along x at up to 3 m/s. The hint is +1 after a step faster than the target, and otherwise -1.
+
+    After a step, the hint is flipped with probability `hint_error`. The expert is still told the truth.
+    """
 
     task = "cheetah"
     robot = CHEETAH
@@ -142,9 +145,21 @@ class ContextualCheetah(ContextualLocomotion, EzPickle):
     control_cost = 0.05
     ends_on_falling = False
 
-    def __init__(self, show_context: bool = False, render_mode: str | None = None) -> None:
-        EzPickle.__init__(self, show_context, render_mode)
+    def __init__(
+        self, show_context: bool = False, render_mode: str | None = None, hint_error: float = 0.0
+    ) -> None:
+        EzPickle.__init__(self, show_context, render_mode, hint_error)
+        check_amount("hint_error", hint_error, 1.0)
+        self.hint_error = float(hint_error)
         super().__init__(show_context, render_mode)
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = super().step(action)
+        if self.hint_error:
+            info[NOISELESS] = observation.copy()
+            if self.np_random.random() < self.hint_error:
+                observation[self.robot.observation_width] *= -1
+        return observation, reward, terminated, truncated, info
 
     def _distance(self, dx: float, dy: float) -> float:
         return dx

@@ -68,7 +68,7 @@ def _whole(settings: PIDMSettings, design: str) -> PIDMSettings:
 
 def _is_kernel(settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[Any]) -> bool:
     """Whether a regression can take the networks' place. Only they gain from extra data."""
-    plain = not (pipeline.actions.discrete or pipeline.images or pipeline.history)
+    plain = not (pipeline.actions.discrete or pipeline.has_components or pipeline.history)
     small = len(dataset) <= MAX_ROWS and pipeline.features.width <= MAX_FEATURES
     extra = len(dataset) > len(pipeline.table) or (dataset.has_future & ~dataset.acted).any()
     return plain and small and settings.standardize and not (extra or settings.asks_for_networks)
