@@ -72,7 +72,9 @@ class Novelty(BufferModule):
 
     def _unscaled(self, rows: Tensor) -> list[Tensor]:
         plain = rows.index_select(1, self.source)
-        parts = [torch.where(self.category.isnan(), plain, (plain == self.category).float())]
+        if self.source.numel():  # the exporter takes empty buffers of two types for the same one
+            plain = torch.where(self.category.isnan(), plain, (plain == self.category).float())
+        parts = [plain]
         for angle in self._angles:
             turned = axes(quaternions(angle, rows))
             parts.append(turned[:, 0, :2] if angle.kind == "angle" else turned[:, :2].flatten(1))
