@@ -26,7 +26,7 @@ install: .venv/installed
 venv-of = .venv$(addprefix -,$(filter metaworld panda door mujoco,$(firstword $(subst -, ,$(subst _, ,$1)))))
 
 # `make results-theory` runs that script, and keeps what it prints in benchmarks/results/.
-SCRIPTS := $(filter-out lunar_lander other_tasks %_film,$(basename $(notdir $(wildcard benchmarks/*.py))))
+SCRIPTS := $(filter-out lunar_lander other_tasks mujoco_held_out %_film,$(basename $(notdir $(wildcard benchmarks/*.py))))
 $(SCRIPTS:%=results-%): results-%:
 	$(MAKE) $(call venv-of,$*)/installed
 	$(call venv-of,$*)/bin/python benchmarks/$*.py $(ARGS) | grep -v '^argv' | tee benchmarks/results/$*.md

@@ -26,7 +26,7 @@ LIMIT = 4.0  # standard deviations, past which a number adds no more reward
 class MomentSettings(OnPolicySettings):
     """What `MomentMatching` adds to the settings of PPO."""
 
-    averaged_rounds: int = positive(10)
+    averaged_rounds: int = positive(100)
     """About how many of the latest rounds the learner's moments are averaged over."""
 
 

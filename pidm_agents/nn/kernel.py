@@ -17,13 +17,15 @@ CENTRES = 1500  # with more states, those furthest apart stand for the rest
 SUBSET = 400  # states in each update of the metric
 RATE = 0.1  # Adam's first, for the metric
 FLOOR = 1e-6  # the least noise, as a share of the signal's variance
+TREND = 0.1  # at first
 ROUNDS = 3  # of finding which saturated targets may be passed
 
 
-def similarity(first: Tensor, second: Tensor) -> Tensor:
-    """The Cauchy kernel between two sets of rows. Its long tail keeps an answer far from the data."""
-    squares = first.square().sum(dim=1, keepdim=True) + second.square().sum(dim=1) - 2 * first @ second.T
-    return 2 / (2 + squares)
+def similarity(first: Tensor, second: Tensor, trend: Tensor | float) -> Tensor:
+    """The Cauchy kernel between two sets of rows, plus `trend` of the linear one, to extrapolate."""
+    products = first @ second.T
+    squares = first.square().sum(dim=1, keepdim=True) + second.square().sum(dim=1) - 2 * products
+    return 2 / (2 + squares) + trend * products
 
 
 class Metric:
@@ -35,10 +37,11 @@ class Metric:
     def __init__(self, states: Tensor, targets: Tensor, updates: int) -> None:
         self.states, self.targets, self.updates, self.taken = states, targets, updates, 0
         self.eye = torch.eye(states.shape[1]).to(states)
-        self.mixing, self.log_scale, self.log_noise = (
-            nn.Parameter(torch.zeros_like(part)) for part in (self.eye, self.eye[0], self.eye[0, 0])
+        self.mixing, self.log_scale, self.log_noise, self.log_trend = (
+            nn.Parameter(torch.zeros_like(part))
+            for part in (self.eye, self.eye[0], self.eye[0, 0], self.eye[0, :1])
         )
-        parameters = [self.mixing, self.log_scale, self.log_noise]
+        parameters = [self.mixing, self.log_scale, self.log_noise, self.log_trend]
         self.optimizer = Adam(parameters, NetworkSettings(learning_rate=RATE), updates)
 
     @property
@@ -52,11 +55,16 @@ class Metric:
         """Its variance, as a share of the signal's. It has the furthest to go, and so moves fastest."""
         return 1e-3 * (3 * self.log_noise).exp() + FLOOR
 
+    @property
+    def trend(self) -> Tensor:
+        """The weight of the linear kernel."""
+        return TREND * (2 * self.log_trend).exp()
+
     def update(self) -> Tensor:
         """Take a step, and return the negative log likelihood, with each target's variance at its best."""
         rows = torch.randperm(len(self.states))[:SUBSET].to(self.states.device)
         mapped, targets = self.states[rows] @ self.matrix, self.targets[rows]
-        gram = similarity(mapped, mapped) + self.noise * torch.eye(len(rows)).to(mapped)
+        gram = similarity(mapped, mapped, self.trend) + self.noise * torch.eye(len(rows)).to(mapped)
         with torch.no_grad():  # by hand, as the gradient through a factorisation costs several of them
             factor = torch.linalg.cholesky(gram)
             inverse = torch.cholesky_inverse(factor)
@@ -74,11 +82,12 @@ class KernelRegression(BufferModule):
     """Answers with a weighted sum of the similarities to its centres."""
 
     metric: Tensor  # (features, features)
+    trend: Tensor
     centres: Tensor  # (M, features)
     weights: Tensor  # (2, M, outputs): their sum has the digits that float32 lacks
 
     def __init__(self) -> None:
-        super().__init__("metric", "centres", "weights")
+        super().__init__("metric", "trend", "centres", "weights")
 
     @torch.no_grad()
     def fit(self, metric: Metric, states: Tensor, groups: Sequence[tuple[Tensor, Tensor, Tensor]]) -> None:
@@ -86,13 +95,13 @@ class KernelRegression(BufferModule):
 
         A side of 1 or -1 makes a target only a lower or an upper bound, as an action at its limit is.
         """
-        self.keep(metric=metric.matrix)
+        self.keep(metric=metric.matrix, trend=metric.trend)
         mapped = states @ self.metric.double()
         chosen = furthest_apart(mapped.float(), CENTRES)
         self.keep(centres=states[chosen])
         centres, eye = self._double[1], torch.eye(len(chosen)).to(states)
-        factor = torch.linalg.cholesky(similarity(centres, centres) + FLOOR / 100 * eye)
-        basis = torch.linalg.solve_triangular(factor, similarity(centres, mapped), upper=False).T
+        factor = torch.linalg.cholesky(similarity(centres, centres, self.trend) + FLOOR / 100 * eye)
+        basis = torch.linalg.solve_triangular(factor, similarity(centres, mapped, self.trend), upper=False).T
         gram = basis.T @ basis + metric.noise * eye
 
         def solve(targets: Tensor, used: Tensor) -> Tensor:
@@ -122,7 +131,7 @@ class KernelRegression(BufferModule):
     def forward(self, states: Tensor) -> Tensor:
         """(N, features) to (N, outputs)."""
         metric, centres = self._double
-        return (similarity(states.double() @ metric, centres) @ self._weights).float()
+        return (similarity(states.double() @ metric, centres, self.trend.double()) @ self._weights).float()
 
 
 def furthest_apart(points: Tensor, count: int) -> Tensor:

@@ -40,14 +40,16 @@ class MotionCamera(Camera):
         every = -(-sum(len(recorded) for recorded, _ in episodes) // FRAMES)
         films = [_shaped(self.embed_recorded(frames[::every], what)) for frames, what in episodes]
         pictures, found = torch.cat(films), []
-        usual = pictures.median(dim=0).values
+        usual, rest = pictures.median(dim=0).values, pictures  # both lose each thing as it is found
         noise = max(NOISE, 3 * float(_length(pictures.diff(dim=0, append=pictures[-1:])).median()))
         for colour in changing_colours(pictures, usual, noise):
-            behind = _uncovered(pictures, usual, colour, noise)
-            cover = _cover(pictures, behind, colour[:, None, None], noise)
+            if (_length(usual - colour[:, None, None]) < 2 * noise).float().mean() > 0.08:
+                continue  # the background's own
+            behind = _uncovered(rest, usual, colour, noise)
+            cover = _cover(rest, behind, colour[:, None, None], noise)
             if busy := _busyness(cover, [len(film) for film in films]):
-                found.append((busy, colour, _centres(cover.sum(dim=0), 0), _near(cover)))
-                usual = behind
+                found.append((busy, colour, _centres(cover.sum(dim=0), 0), _near(cover, 7)))
+                usual, rest = behind, torch.where(_near(cover, 3)[:, None], behind, rest)
         if not found:
             raise ValueError(
                 "the encoder 'motion' found nothing with a colour of its own that moves before a fixed "
@@ -76,7 +78,9 @@ def changing_colours(pictures: Tensor, usual: Tensor, noise: float) -> list[Tens
     changed = _length(pictures - usual) > noise
     if changed.float().mean() > 0.25:
         raise ValueError("the encoder 'motion' needs a fixed camera, and this view changes all over")
-    seen, behind = (x.movedim(1, -1)[changed][:, :, None, None] for x in (pictures, usual.expand_as(pictures)))
+    seen, behind = (
+        x.movedim(1, -1)[changed][:, :, None, None] for x in (pictures, usual.expand_as(pictures))
+    )
     colours: list[Tensor] = []
     while len(seen) >= len(pictures) / 20 and len(colours) < COLOURS:
         # Of some candidates, the one that explains most. A thing's edge is a blend, which explains less.
@@ -99,7 +103,10 @@ def distinct_scenes(pictures: Tensor, clear: Tensor, usual: Tensor, noise: float
         if not len(alike):
             if len(scenes) == SCENES:
                 return usual[None]
-            scenes, known = torch.cat([scenes, usual[None]]), torch.cat([known, torch.zeros_like(visible)[None]])
+            scenes, known = (
+                torch.cat([scenes, usual[None]]),
+                torch.cat([known, torch.zeros_like(visible)[None]]),
+            )
         last = int(alike[-1]) if len(alike) else -1
         scenes[last] = torch.where(visible & ~known[last], picture, scenes[last])
         known[last] |= visible
@@ -167,8 +174,8 @@ def _busyness(cover: Tensor, lengths: list[int]) -> float:
     return share + 1e-6 if share > 0.5 or longest > 2 * size or scattered else 0
 
 
-def _near(cover: Tensor) -> Tensor:
+def _near(cover: Tensor, width: int) -> Tensor:
     """(N, side, side): the pixels near a thing, or near where it was last seen whole."""
-    near, area = functional.max_pool2d((cover > 0).float(), 7, 1, 3) > 0, cover.sum(dim=(1, 2))
+    near, area = functional.max_pool2d((cover > 0).float(), width, 1, width // 2) > 0, cover.sum(dim=(1, 2))
     last = (torch.arange(len(area)) * (area >= 0.8 * area.median())).cummax(dim=0).values
     return near | near[last]

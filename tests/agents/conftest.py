@@ -31,6 +31,7 @@ def build():
         small = {
             "nearest": {},
             "gail": {"steps": 24, "batch_size": 8, "discriminator_updates": 1, "epochs": 1},
+            "moments": {"steps": 36, "round_steps": 12, "batch_size": 8, "epochs": 1},
             "dagger": {"updates": 12, "rounds": 2, "round_episodes": 2, "batch_size": 16},
         }.get(name, {"updates": 12, "batch_size": 16})
         return registry.make_agent(name, env, demos, **small | settings)

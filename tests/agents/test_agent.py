@@ -13,7 +13,7 @@ from toys import Echo, to_origin
 from pidm_agents import BC, PIDM, Demonstrations, collect, evaluate, load_agent, make_agent
 from pidm_agents.data import trees
 
-LEARNERS = ["pidm", "bc", "nearest", "dagger", "gail"]
+LEARNERS = ["pidm", "bc", "nearest", "darp", "diffusion", "dagger", "gail", "moments"]
 BOX = spaces.Box(-1, 1, (3,))
 NESTED = spaces.Dict(
     {"arm": spaces.Box(-1, 1, (2, 2), np.float64), "more": spaces.Tuple([spaces.Discrete(3, start=1), BOX])}

@@ -42,6 +42,16 @@ NETWORK = SHARED | {
     "decay_fraction": (1, 0.3),
     "max_grad_norm": (0, 1e-3),
 }
+ON_POLICY = SHARED | {
+    "hidden": ((8,), (9,)),
+    "steps": (24, 72),
+    "round_steps": (12, 24),
+    "batch_size": (4, 12),
+    "learning_rate": (1e-3, 1e-2),
+    "epochs": (1, 2),
+    "gamma": (0.1, 0.99),
+    "entropy": (0, 10),
+}
 CHANGES = {
     "nearest": SHARED | {"neighbors": (1, 3), "match_on": ((), (1,))},
     "bc": NETWORK,
@@ -69,18 +79,10 @@ CHANGES = {
         "first_share": (0.1, 0.6),
         "beta": (0, 1),
     },
-    "gail": SHARED
-    | {
-        "hidden": ((8,), (9,)),
-        "steps": (24, 72),
-        "round_steps": (12, 24),
-        "batch_size": (4, 12),
-        "learning_rate": (1e-3, 1e-2),
-        "epochs": (1, 2),
-        "discriminator_updates": (1, 9),
-        "gamma": (0.1, 0.99),
-        "entropy": (0, 10),
-    },
+    "darp": NETWORK | {"neighbors": (3, 9), "drawn": (1, 4)},
+    "diffusion": NETWORK | {"chunk": (8, 9), "execute": (1, 8), "denoising_steps": (1, 4)},
+    "gail": ON_POLICY | {"discriminator_updates": (1, 9)},
+    "moments": ON_POLICY | {"averaged_rounds": (1, 9)},
 }
 ON_IMAGES = ("encoder", "encoder_size", "components", "image_jitter")
 TESTED_ELSEWHERE = {

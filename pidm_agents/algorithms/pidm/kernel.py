@@ -20,6 +20,8 @@ from pidm_agents.preprocess.features import Features
 
 MAX_ROWS, MAX_FEATURES = 20_000, 512  # past either, a network is chosen
 MARGIN = 0.03  # of the kernel's width: how far a goal may lie outside the demonstrated ones
+TRUSTED = 0.1  # share of the actions' variance: with less error at a held-out goal, goals have no limits
+TRIAL_ROWS = 700  # that this is tried with
 
 
 class KernelPolicy(FeaturePolicy):
@@ -46,7 +48,10 @@ class KernelPolicy(FeaturePolicy):
 
         def solve() -> None:
             self.regression.fit(metric, states, [(targets, acted, sides), (steps, followed, 0 * steps)])
-            margin = torch.where(self.features.moving, 1e30, MARGIN / self.regression.metric.norm(dim=1))
+            free = self.features.moving | self._transfers(
+                metric, sides[acted], dataset.first[rows[dataset.acted[rows]]]
+            )
+            margin = torch.where(free, 1e30, MARGIN / self.regression.metric.norm(dim=1))
             self.keep(limits=torch.stack([states.amin(dim=0) - margin, states.amax(dim=0) + margin]))
 
         effect = action_effect(*(part[acted & followed].cpu().numpy() for part in (states, targets, steps)))
@@ -59,6 +64,17 @@ class KernelPolicy(FeaturePolicy):
                 monitor.update(**{"loss": metric.update()} if due else {})
         finally:  # also when a callback stops it
             solve()
+
+    def _transfers(self, metric: Metric, sides: Tensor, episodes: np.ndarray) -> bool:
+        """Whether the other episodes foretell the actions of the one whose fixed columns are most extreme."""
+        states, targets, trial = metric.states, metric.targets, KernelRegression().to(sides.device)
+        held = episodes == episodes[int((states * ~self.features.moving).norm(dim=1).argmax())]
+        if self.features.moving.all() or held.all():
+            return False
+        rest, held = (spread_out(np.flatnonzero(mask), TRIAL_ROWS) for mask in (~held, held))
+        trial.fit(metric, states[rest], [(targets[rest], torch.ones_like(sides[rest, 0]) > 0, sides[rest])])
+        errors = trial(states[held]) - targets[held]
+        return bool((errors * (errors * sides[held] <= 0)).square().mean() < TRUSTED)
 
     @derived
     def widths(self) -> list[int]:

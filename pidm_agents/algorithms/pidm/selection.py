@@ -56,7 +56,7 @@ def choose_design(
             settings = fill_auto(settings, design="view-shift", k=k or 1)
     if settings.design == "auto":
         design = _suited(settings, dataset, features, actions)
-        if design in ("learned", "joint") and _is_kernel(settings, dataset, pipeline):
+        if design == "joint" and _is_kernel(settings, dataset, pipeline):
             return _whole(settings, "kernel")
         settings = fill_auto(settings, design=design)
     return _applied(settings, actions)

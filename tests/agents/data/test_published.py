@@ -215,6 +215,25 @@ def test_a_fetched_pickle_has_the_episodes_of_the_repack(door_source, data_dir, 
         load_published("adroit_door_human")
 
 
+@pytest.mark.parametrize("protocol", [3, 4, 5])
+def test_pinned_arrays_are_found_in_a_pickle_that_is_never_loaded(cache, server, data_dir, protocol):
+    demos = load_demos(data_dir / "public/cs285_hopper.npz")
+    episodes = [
+        {"reward": e.rewards.astype("f4"), "observation": e.observations.copy(), "action": e.actions.copy()}
+        for e in demos
+    ]
+    content = pickle.dumps([*episodes, SimpleNamespace()], protocol).replace(
+        b"SimpleNamespace", b"NoSuchNamespace"
+    )
+    server.replaced["expert_data_Hopper-v4.pkl"] = content
+    path = fetch("cs285_hopper", host=server.url)
+    assert load_published("cs285_hopper").digest() == demos.digest()
+    for damaged in (content[:-5000], content[:9000] + b"xx" + content[9002:]):
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="lacks the published array"):
+            load_published("cs285_hopper")
+
+
 def test_a_published_pickle_holds_only_arrays(door_source):
     door_source(pickle.dumps([SimpleNamespace()]))
     with pytest.raises(ValueError, match=r"only NumPy's arrays, not types\.SimpleNamespace"):

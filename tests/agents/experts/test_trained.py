@@ -7,6 +7,7 @@ import pytest
 from safetensors.numpy import save_file
 
 import pidm_envs
+from pidm_agents import collect
 from pidm_agents.experts.trained import TrainedExpert, shipped_expert
 
 CHEETAH, ANT = "PIDM-ContextualCheetah-v0", "PIDM-ContextualAnt-v0"
@@ -88,3 +89,13 @@ def test_shipped_experts_hold_the_target_whether_or_not_it_is_shown(env_id, opti
             assert len(steps) > 1500 and velocity == pytest.approx(target, abs=0.24)
             assert reward > 0.4
         assert list(play(shown, target, 20)) == list(play(env, target, 20))
+
+
+def test_unreliable_hints_do_not_mislead_the_expert():
+    pytest.importorskip("pybullet")
+    envs = (
+        gym.make("PIDM-ContextualCheetah-v0", hint_error=error, max_episode_steps=40) for error in (0, 0.5)
+    )
+    plain, unreliable = (collect(env)[0] for env in envs)
+    np.testing.assert_array_equal(unreliable.actions, plain.actions)
+    assert (unreliable.observations != plain.observations).any()

@@ -150,7 +150,11 @@ def test_an_action_moves_and_turns_with_the_frame_but_keeps_to_its_bounds(tasks)
 @pytest.mark.parametrize(
     ("task", "name", "settings"),
     [
-        *((task, name, {}) for task in ("carry", "orbit") for name in ("bc", "nearest", "dagger", "gail")),
+        *(
+            (task, name, {})
+            for task in ("carry", "orbit")
+            for name in ("bc", "nearest", "darp", "diffusion", "dagger", "gail")
+        ),
         *(
             ("orbit", "pidm", {"design": it})
             for it in ("displacement", "tracking", "learned", "joint", "paper")

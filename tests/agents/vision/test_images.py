@@ -67,7 +67,7 @@ def test_the_form_of_the_frames_makes_no_difference(agent, pan_demos, show):
     assert other.predict(show(frame))[0] == pytest.approx(agent.predict(frame)[0], abs=0.02)
 
 
-@pytest.mark.parametrize("name", ["pidm", "bc", "nearest", "dagger", "gail"])
+@pytest.mark.parametrize("name", ["pidm", "bc", "nearest", "darp", "diffusion", "dagger", "gail", "moments"])
 def test_every_agent_takes_images_among_other_parts_and_loads_again(name, build, tmp_path):
     parts = {
         "grey": gym.spaces.Box(0, 255, (20, 24), np.uint8),

@@ -222,3 +222,17 @@ def test_without_pybullet_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pybullet", None)
     with pytest.raises(ImportError, match=r"\[bullet\]"):
         gym.make(CHEETAH)
+
+
+def test_unreliable_hints_are_flipped_at_their_rate_and_the_truth_is_kept_for_the_expert():
+    env, plain = gym.make(CHEETAH, hint_error=0.3), gym.make(CHEETAH)
+    actions, flipped = random_actions(env, 400), []
+    env.reset(seed=1)
+    for action, truth in zip(actions, observe(plain, actions, seed=1)[1:], strict=True):
+        seen, *_, info = env.step(action)
+        np.testing.assert_array_equal([seen[:26], info["noiseless_observation"][:26]], [truth[:26]] * 2)
+        assert abs(seen[26]) == 1 and info["noiseless_observation"][26] == truth[26]
+        flipped.append(seen[26] != truth[26])
+    assert np.mean(flipped) == pytest.approx(0.3, abs=0.07)
+    with pytest.raises(ValueError, match="hint_error"):
+        gym.make(CHEETAH, hint_error=1.5)
