@@ -1,4 +1,4 @@
-"""Every agent at its defaults, on five Gymnasium tasks that played no part in choosing any of them.
+"""PIDM and its rivals on five Gymnasium tasks that played no part in choosing any agent's settings.
 
 The demonstrators are simulated: controllers written here.
 
@@ -88,12 +88,18 @@ TASKS = {
     "Swimmer-v4": swim,
 }
 SUITE = """
-description = "Tasks that played no part in choosing any agent's defaults. The demonstrators are simulated."
+description = "Tasks that played no part in choosing any agent's settings. The demonstrators are simulated."
 demos = [1, 5]
 seeds = 3
 rollouts = 10
-agents = ["pidm", "bc", "nearest", "darp", "diffusion", "random"]
 report = [{ kind = "scaled" }]
+[agents]
+pidm = {}
+bc = { settings = { jitter = 0 } }
+nearest = {}
+darp = {}
+diffusion = { settings = { execute = 2 } }
+random = {}
 [envs]
 """
 

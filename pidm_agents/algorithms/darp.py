@@ -1,4 +1,4 @@
-"""Difference-aware retrieval policies (DARP, ICLR 2026).
+"""Difference-aware retrieval policies (DARP; Pfeifer et al., ICLR 2026).
 
 Each of the nearest demonstrated states proposes an action, from itself, its own action and its offset from
 the present state. The policy takes the mean of the proposals.
@@ -30,10 +30,10 @@ class DARPSettings(NetworkSettings):
 
     neighbors: int = positive(100)
     """How many nearest states propose an action."""
-    drawn: int = positive(16)
+    drawn: int = positive(4)
     """How many of them are drawn for each state of a training batch."""
-    batch_size: int = positive(64)
-    """Steps of the demonstrations in each update."""
+    jitter: float = 0.0
+    """As for every network, but none by default: it would blur the offsets."""
 
 
 class RetrievalPolicy(FeaturePolicy):
