@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint docs install
+.PHONY: demo test lint docs install leaderboard
 
 demo: .venv/demo-installed
 	$(BIN)/pidm demo
@@ -21,6 +21,9 @@ docs: install
 	$(BIN)/mkdocs build --strict
 
 install: .venv/installed
+
+leaderboard: install
+	$(BIN)/pidm leaderboard $(sort $(dir $(wildcard benchmarks/results/*/results.csv))) > docs/leaderboard.md
 
 # The arms and MuJoCo's robots are run on Gymnasium 1.x, so their suites and scripts run in .venv-metaworld and so on.
 venv-of = .venv$(addprefix -,$(filter metaworld panda door mujoco,$(firstword $(subst -, ,$(subst _, ,$1)))))

@@ -31,6 +31,7 @@ nav:
       - docs/hidden-context.md
   - Evidence:
       - docs/results.md
+      - docs/leaderboard.md
       - docs/speed.md
       - docs/papers.md
   - Reference:

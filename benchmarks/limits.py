@@ -22,7 +22,16 @@ import numpy as np
 import psutil
 from gymnasium.spaces import Box
 
-from pidm_agents import PIDM, Demonstrations, NearestNeighbor, collect, evaluate, load_demos, run_suite
+from pidm_agents import (
+    PIDM,
+    Demonstrations,
+    DiffusionPolicy,
+    NearestNeighbor,
+    collect,
+    evaluate,
+    load_demos,
+    run_suite,
+)
 from pidm_agents.data.inferred import infer_spaces
 from pidm_agents.data.tasks import make_batch, make_env
 from pidm_agents.io.checkpoint import read_checkpoint, write_checkpoint
@@ -151,6 +160,8 @@ CASES: list[tuple[str, str, Callable[[], Any]]] = [
     ("A history of 1,001 steps", "at most 1000", lambda: agent(history=1001)),
     ("`encoder_size=1025`", "at most 1024", lambda: agent(encoder_size=1025)),
     ("`components=1025`", "at most 1024", lambda: agent(components=1025)),
+    ("`chunk=257`", "to 256", lambda: DiffusionPolicy.configure(chunk=257)),
+    ("`denoising_steps=1001`", "at most 1000", lambda: DiffusionPolicy.configure(denoising_steps=1001)),
     ("17 points", "limit is 16", lambda: agent(34, points=[f"{i}:{i + 2}" for i in range(0, 34, 2)])),
     ("An episode without an end", "1000000 steps", lambda: evaluate(same, Idle(ends=False), 1)),
     ("50 failures in a row", "failed 50", lambda: collect(Idle(ends=True), same, successes_only=True)),

@@ -70,6 +70,12 @@ CASES = {
     "bayes-on-policy": ("bayes-on-policy", "bandit", {}),
     "bayes-off-policy": ("bayes-off-policy", "bandit", {"acting": "most-probable"}),
 }
+LATER = {  # those that came after it, which are stored as version 2
+    "pidm-kernel": ("pidm", "force", {"design": "kernel"}),
+    "darp": ("darp", "force", TINY | {"neighbors": 6}),
+    "diffusion": ("diffusion", "force", TINY | {"chunk": 4, "execute": 3}),
+    "moments": ("moments", "cue", {"hidden": (8,), "steps": 64, "batch_size": 8, "epochs": 1}),
+}
 STEPS = 12
 
 
@@ -89,7 +95,7 @@ def make_env(task):
 
 
 def untrained(case, **changes):
-    name, task, settings = CASES[case]
+    name, task, settings = (CASES | LATER)[case]
     given = {key: value for key, value in (settings | changes).items() if value is not None}
     return make_agent(name, make_env(task), demonstrations(task), seed=3, **given)
 
@@ -102,17 +108,17 @@ def default_settings(case):
 def own_parts(case):
     return {
         key: value
-        for key, value in CASES[case][2].items()
+        for key, value in (CASES | LATER)[case][2].items()
         if key in ("predictor", "encoder") and callable(value)
     }
 
 
 def actions(policy, case, deterministic=True):
     """Three episodes in a batch: one as it was shown, one that restarts, and one that is elsewhere."""
-    seen, state, taken = demonstrations(CASES[case][1])[0].observations, None, []
+    seen, state, taken = demonstrations((CASES | LATER)[case][1])[0].observations, None, []
     for step in range(STEPS):
         batch = trees.take(seen, np.array([step, 2 * (step % 5), -1 - step]))
-        if batch.dtype.kind == "f" and CASES[case][1] not in ("bandit", "cue"):
+        if batch.dtype.kind == "f" and (CASES | LATER)[case][1] not in ("bandit", "cue"):
             batch[:, :2] *= 1.04
         action, state = policy.predict(batch, state, np.array([0, step % 5 == 0, 0]), deterministic)
         taken.append(action.tolist())
@@ -125,7 +131,7 @@ def share_alike(case):
 
 
 def scores(policy, case):
-    return evaluate(policy, make_env(CASES[case][1]), 2, seed=1).scores.tolist()
+    return evaluate(policy, make_env((CASES | LATER)[case][1]), 2, seed=1).scores.tolist()
 
 
 def record():

@@ -9,16 +9,19 @@ from pidm_agents import Agent, Policy, export_onnx, load_agent, load_onnx
 from pidm_agents.algorithms.replay import Replay
 from pidm_agents.core import registry
 
+CASES = released.CASES | released.LATER
+
 
 def test_every_agent_has_a_case():
-    assert {name for name, *_ in released.CASES.values()} >= registry.BUILT_IN.keys()
+    assert {name for name, *_ in CASES.values()} >= registry.BUILT_IN.keys()
 
 
-@pytest.mark.parametrize("case", released.CASES)
+@pytest.mark.parametrize("case", CASES)
 def test_a_step_depends_on_its_arguments_alone_and_keeps_the_states_form(case):
     load = Replay.load if case == "replay" else load_agent
-    agent = load(released.FOLDER / f"{case}.pidm", **released.own_parts(case))
-    policy, seen = agent.policy, released.demonstrations(released.CASES[case][1])[0].observations
+    folder = released.FOLDER.with_name("version2") if case in released.LATER else released.FOLDER
+    agent = load(folder / f"{case}.pidm", **released.own_parts(case))
+    policy, seen = agent.policy, released.demonstrations(CASES[case][1])[0].observations
     state, carried = policy.initial_state(3), None
     form = {name: (part.shape, part.dtype) for name, part in state.items()}
     assert all(len(part) == 3 for part in state.values())

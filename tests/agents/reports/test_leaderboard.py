@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -5,11 +7,8 @@ from pidm_agents import run_suite
 from pidm_agents.cli.main import main
 from pidm_agents.reports.page import leaderboard_page
 
-HEADER = "env,agent,demos,seed,score,train_seconds,step_seconds,suite,scaled,version\n"
-OURS = HEADER + "".join(
-    f"{env},old,1,{seed},{score},2,0.001,walk,True,1\n"
-    for env, seed, score in [("A", 0, 0.2), ("A", 1, 0.4), ("B", 0, 0.6), ("B", 1, 0.6)]
-)
+OURS = (Path(__file__).parents[1] / "fixtures/version1-leaderboard.csv").read_text()
+HEADER = OURS.splitlines(keepends=True)[0]
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """The encoder "motion", on films of other colours and sizes than any task's."""
 
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -84,3 +86,9 @@ def test_a_maze_from_one_demonstration_and_back_from_its_files(tmp_path):
     np.testing.assert_allclose(
         load_onnx(tmp_path / "a.onnx").predict(seen)[0], agent.predict(seen)[0], atol=1e-3
     )
+
+
+def test_a_stored_agent_sees_what_it_saw():
+    agent = load_agent(Path(__file__).parents[1] / "fixtures/version2/motion.pidm")
+    frames = film(((1, 1, 0), 3, ARC), lamp=range(25, 60))
+    np.testing.assert_allclose(agent.predict(frames[:-1])[0], np.diff(ARC, axis=0), atol=1e-5)
