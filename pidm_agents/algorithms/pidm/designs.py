@@ -14,7 +14,7 @@ DESIGNS: Mapping[str, Mapping[str, Any]] = {
     # A robot's joints, each with an action of its own. It has no network either.
     "servo": {"predictor": "course", "steering": "full", "idm_input": "servo"},
     # Continuous actions that cannot close the gap to the demonstration. A regression in place of networks.
-    "kernel": {"predictor": "kernel", "steering": "none", "idm_input": "kernel", "updates": 50},
+    "kernel": {"predictor": "regression", "steering": "none", "idm_input": "regression", "updates": 50},
     # A camera that the actions move.
     "view-shift": {"predictor": "sequence", "steering": "full", "idm_input": "shift"}
     | {"residual": True, "hidden": (64, 64), "updates": 500},

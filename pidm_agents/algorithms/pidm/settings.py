@@ -42,10 +42,10 @@ class PIDMSettings(NetworkSettings):
     limit_future: bool | Auto = "auto"
     """Shorten a predicted displacement that is longer than those the IDM has learned from."""
     idm_input: Literal[
-        "auto", "displacement", "state+displacement", "state+future", "shift", "linear", "servo", "kernel"
+        "auto", "displacement", "state+displacement", "state+future", "shift", "linear", "servo", "regression"
     ] = "auto"
     """What the IDM reads. The displacement is the future minus the state; the shift, how an image moves.
-    ``"linear"`` is the model of the design ``"relative"``, and the last two are those of their namesakes."""
+    The last three are the models of the designs ``"relative"``, ``"servo"`` and ``"kernel"``."""
     scale_displacement: bool = True
     """Divide the displacement by its own spread, which is far below the state's."""
     train_on: Literal["auto", "true", "predicted", "both"] = "auto"

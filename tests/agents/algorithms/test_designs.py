@@ -28,7 +28,13 @@ def test_every_design_learns_loads_and_exports(design, tmp_path):
 
 @pytest.mark.parametrize(
     ("task", "design"),
-    [("maze", "displacement"), ("car", "nearest"), ("pendulum", "learned"), ("force", "joint")],
+    [
+        ("maze", "displacement"),
+        ("car", "nearest"),
+        ("pendulum", "learned"),
+        ("force", "kernel"),
+        ("cue", "joint"),
+    ],
 )
 def test_the_chosen_design_is_shown_and_naming_it_changes_nothing(task, design):
     chosen = untrained(task).settings
