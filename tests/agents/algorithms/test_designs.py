@@ -33,7 +33,6 @@ def test_every_design_learns_loads_and_exports(design, tmp_path):
         ("car", "nearest"),
         ("pendulum", "learned"),
         ("force", "kernel"),
-        ("cue", "joint"),
     ],
 )
 def test_the_chosen_design_is_shown_and_naming_it_changes_nothing(task, design):

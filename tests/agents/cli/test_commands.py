@@ -48,7 +48,7 @@ def test_a_checkpoint_remembers_a_users_layout(pidm, tmp_path):
 
 @pytest.mark.parametrize("name", [name for name, entry in published.PUBLISHED.items() if entry.task is None])
 def test_every_public_set_trains_without_an_environment(pidm, data_dir, name):
-    line = f"train --demos {name} --episodes 3 --steps 3"
+    line = f"train --demos {name} --episodes {min(published.PUBLISHED[name].episodes, 3)} --steps 3"
     if name == "mountaincar_human":
         assert "--actions discrete" in pidm(line, fails=True)
         line += " --actions discrete"

@@ -19,7 +19,7 @@ def keys(path, **changes):
 
 @pytest.mark.parametrize("name", list_suites())
 def test_every_built_in_suite_can_be_planned(data_dir, name):
-    for module in ("imitation", "gym_pusht", "pybullet"):
+    for module in ("imitation", "gym_pusht", "pybullet", *["mujoco"] * (name == "mujoco")):
         pytest.importorskip(module)
     suite = load_suite(name).adjusted(demos=[1], seeds=1)
     envs = {label: replace(entry, pool=1) for label, entry in suite.envs.items()}
