@@ -70,7 +70,11 @@ def find_joints(dataset: Dataset, usable: np.ndarray, angles: Sequence[Angle]) -
         target, velocity = _line(actions, later[1:]), _line(actions, steps)
         target[0] = np.where(_leads(actions, later), target[0] / OTHER_UNITS, np.inf)
         velocity[0] /= VELOCITY
-        costs, gains, biases = np.where(is_target := target[0] < velocity[0], target, velocity)
+        # A force that goes with the motion resembles a velocity, but an observed speed says far more.
+        coasting = 1 - np.square(_correlation(beside, steps[0])).max(axis=0, initial=0)
+        is_target = target[0] < velocity[0]
+        velocity[0][VELOCITY * velocity[0] > np.maximum(10 * coasting, 0.05)] = np.inf
+        costs, gains, biases = np.where(is_target, target, velocity)
         slow = steps[0].var(axis=0) < SLOW * later[0].var(axis=0)
         _assign(found, np.where(slow, costs, np.inf), 1, gains, biases, is_target)
         for action in _forces(found, actions, np.c_[later[0], beside], steps, periods[columns]):

@@ -41,7 +41,7 @@ def read_entries(folder: Path) -> pd.DataFrame:
         defaults = {"suite": folder.resolve().name, "scaled": False, "version": 1} | dict.fromkeys(
             COSTS, np.nan
         )
-        table = table.assign(**{name: value for name, value in defaults.items() if name not in table})
+        table = table if path.name == FILE else table.assign(**defaults)
         table = table[[*TRIAL, "score", *defaults]].dropna(subset="score")
         table = table.astype(
             {"demos": int, "seed": int, "version": int} | dict.fromkeys(["score", *COSTS], float)

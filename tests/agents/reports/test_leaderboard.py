@@ -50,6 +50,7 @@ def test_a_file_that_a_spreadsheet_saved_gives_the_same_page(folder):
     ("text", "words"),
     [
         (OURS.replace(",", ";"), "not as `pidm bench` wrote it"),
+        (OURS.replace("train_seconds", "Train seconds"), "train_seconds"),
         (OURS.replace("0.6", "high"), "not as `pidm bench` wrote it"),
         (OURS.replace("True,1", "True,2"), "upgrade pidm"),
         (OURS.replace("True", "False", 1), "add it to each"),
