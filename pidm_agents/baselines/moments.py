@@ -1,8 +1,7 @@
 """On-policy moment matching (Swamy et al., 2021), with the first and second moments of a step.
 
 The reward is the adversary's best response in that class: a quadratic form, whose matrix is the
-demonstrations' moments minus the learner's. A history goes to the policy alone. GAIL's discriminator reads it
-too, and can then go by what no policy could match, such as knowing the context from the start.
+demonstrations' moments minus the learner's. A history goes to the policy alone.
 """
 
 from dataclasses import dataclass

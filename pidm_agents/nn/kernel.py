@@ -1,6 +1,6 @@
 """Kernel regression with a learned metric: the mean of a Gaussian process.
 
-Unlike a network, it goes through every demonstrated point, and is as smooth as it can be between them.
+Without noise it goes through every demonstrated point, and is as smooth as it can be between them.
 """
 
 import math

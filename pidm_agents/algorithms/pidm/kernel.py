@@ -1,8 +1,7 @@
 """The design "kernel", for a body that no action can put back on the demonstration in a step.
 
 One kernel regression predicts the demonstrator's step and the action that makes it. The IDM gives that
-action for that step, and is linear in any other. Nothing steers, so its gain over BC is the regression's:
-it keeps the small corrections of the demonstrator, which a network smooths away.
+action for that step, and is linear in any other. Nothing steers, so any gain over BC is the regression's.
 """
 
 import numpy as np
