@@ -49,6 +49,7 @@ _NETWORK = ("PAPER_NETWORK", "TOUR_NETWORK", "CONTEXT_NETWORK", "size_for")
 RENAMED = {
     "agent": _POLICY,
     "algorithms.pidm": {"PAPER_DESIGN": "compat.parts:PAPER_DESIGN"},
+    "baselines.gail": {name: f"baselines.on_policy:{name}" for name in ("COPIES", "GeneratorPolicy")},
     "data.formats.table": {"Table": "data.formats.sheet:Sheet"},
     "data.table": {"Table": "data.dataset:Dataset"},
     "export": {

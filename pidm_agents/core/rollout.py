@@ -129,13 +129,13 @@ def _chooser(policy: Any, seeds: Sequence[int], deterministic: bool, single: boo
         return lambda observations, infos: [policy.act(observations[0], infos[0], deterministic)]
     if not hasattr(policy, "predict"):
         return lambda observations, infos: [policy(observations[0])]
-    predict = _with_memory(policy, len(seeds), deterministic)
+    predict = with_memory(policy, len(seeds), deterministic)
     if single:
         return lambda observations, infos: [predict(observations[0])]
     return lambda observations, infos: predict(trees.stack(observations))
 
 
-def _with_memory(policy: Any, count: int, deterministic: bool) -> Callable[[Any], Any]:
+def with_memory(policy: Any, count: int, deterministic: bool) -> Callable[[Any], Any]:
     """``predict`` for `count` episodes that start together, with its state carried from call to call."""
     state, starts = None, np.ones(count, dtype=bool)
 
@@ -198,7 +198,7 @@ def _play_vector(policy: Any, env: Any, seeds: Sequence[int], deterministic: boo
         env.unwrapped._seeds = padded  # VecEnv.seed() can only give consecutive seeds
         observations = env.reset()
     rollouts, lengths = [Rollout() for _ in seeds], [0] * len(seeds)
-    predict = _with_memory(policy, env.num_envs, deterministic)
+    predict = with_memory(policy, env.num_envs, deterministic)
     running, earned = np.arange(env.num_envs) < len(seeds), []
     restarts = getattr(getattr(env.unwrapped, "autoreset_mode", None), "name", None) != "DISABLED"
     while running.any():

@@ -22,7 +22,7 @@ from pidm_agents.base.seeding import derive
 from pidm_agents.core.agent import Agent
 from pidm_agents.core.evaluation import Evaluation, evaluate
 from pidm_agents.core.registry import agent_class
-from pidm_agents.core.rollout import for_env, takes_batches
+from pidm_agents.core.rollout import for_env, takes_batches, with_memory
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.tasks import make_env
@@ -135,10 +135,11 @@ def _step_seconds(policy: Any, env: gym.Env, seed: int) -> float | None:
     """The mean CPU time of ``predict`` over an episode's first steps, with a batch of one."""
     if not takes_batches(policy):
         return None
-    observation, state, spent, ended = env.reset(seed=derive(seed, "timing"))[0], None, list[float](), False
+    observation, spent, ended = env.reset(seed=derive(seed, "timing"))[0], list[float](), False
+    predict = with_memory(policy, 1, deterministic=True)
     while len(spent) < TIMED_STEPS and not ended:
-        batch, starts, began = trees.stack([observation]), np.array([not spent]), time.process_time()
-        actions, state = policy.predict(batch, state=state, episode_start=starts, deterministic=True)
+        batch, began = trees.stack([observation]), time.process_time()
+        actions = predict(batch)
         spent.append(time.process_time() - began)
         observation, _, terminated, truncated, _ = env.step(for_env(env, actions[0]))
         ended = terminated or truncated

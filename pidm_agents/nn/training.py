@@ -85,7 +85,6 @@ class Monitor:
         )
         self.objects = [item for item in given if hasattr(item, "init_callback")]
         self.functions = [self._adapt(item) for item in given if item not in self.objects]
-        self.watched = bool(given)
         self.folder = getattr(agent.settings, "tensorboard_log", None)
         self.progress_bar = progress_bar and (updates > 0 or agent.interactive)
 

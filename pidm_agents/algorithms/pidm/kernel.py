@@ -55,7 +55,7 @@ class KernelPolicy(FeaturePolicy):
 
         effect = action_effect(*(part[acted & followed].cpu().numpy() for part in (states, targets, steps)))
         self.keep(gain=np.linalg.pinv(effect, 0.02))
-        if monitor.watched:  # so that a callback may predict
+        if monitor.objects or monitor.functions:  # so that a callback may predict
             solve()
         try:
             for done in range(monitor.updates):
