@@ -4,6 +4,8 @@ One kernel regression predicts the demonstrator's step and the action that makes
 action for that step, and is linear in any other. Nothing steers, so any gain over BC is the regression's.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -21,10 +23,12 @@ MAX_ROWS, MAX_FEATURES = 20_000, 512  # past either, a network is chosen
 MARGIN = 0.03  # of the kernel's width: how far a goal may lie outside the demonstrated ones
 TRUSTED = 0.1  # share of the actions' variance: with less error at a held-out goal, goals have no limits
 TRIAL_ROWS = 700  # that this is tried with
+START = 0.1  # of a usual episode. Each demonstration shows a start only once, so little is known of them
 
 
 class KernelPolicy(FeaturePolicy):
     limits: Tensor  # (2, features). Past them, a column that is fixed in each episode counts as at them.
+    easing: Tensor  # the steps over which such a column goes from their middle to its value; 0 for none
     gain: Tensor  # (features, outputs) the IDM: the change of action for a change of step
 
     def __init__(self, features: Features, actions: ActionHead) -> None:
@@ -32,6 +36,11 @@ class KernelPolicy(FeaturePolicy):
         self.regression = KernelRegression()
         for name in ("limits", "gain"):
             self.register_buffer(name, torch.empty(0))
+        self.register_buffer("easing", torch.zeros(()))
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any) -> None:
+        state_dict.setdefault(prefix + "easing", torch.zeros(()))  # a checkpoint without it eases nothing
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
     def fit(self, dataset: Dataset, monitor: Monitor, updates: int) -> None:
         """Learn the metric in at most `updates` updates, spread over the monitor's, and then solve."""
@@ -47,9 +56,10 @@ class KernelPolicy(FeaturePolicy):
 
         def solve() -> None:
             self.regression.fit(metric, states, [(targets, acted, sides), (steps, followed, 0 * steps)])
-            free = self.features.moving | self._transfers(
-                metric, sides[acted], dataset.first[rows[dataset.acted[rows]]]
-            )
+            trusted = self._transfers(metric, sides[acted], dataset.first[rows[dataset.acted[rows]]])
+            length = np.median(np.unique(dataset.first, return_counts=True)[1])
+            self.keep(easing=np.array(0.0 if trusted else START * length))
+            free = self.features.moving | trusted
             margin = torch.where(free, 1e30, MARGIN / self.regression.metric.norm(dim=1))
             self.keep(limits=torch.stack([states.amin(dim=0) - margin, states.amax(dim=0) + margin]))
 
@@ -65,27 +75,58 @@ class KernelPolicy(FeaturePolicy):
             solve()
 
     def _transfers(self, metric: Metric, sides: Tensor, episodes: np.ndarray) -> bool:
-        """Whether the other episodes foretell the actions of the one whose fixed columns are most extreme."""
+        """Whether the other episodes foretell the actions, at the start too, for two opposite goals."""
+        if self.features.moving.all():
+            return True
         states, targets, trial = metric.states, metric.targets, KernelRegression().to(sides.device)
-        held = episodes == episodes[int((states * ~self.features.moving).norm(dim=1).argmax())]
-        if self.features.moving.all() or held.all():
-            return False
-        rest, held = (spread_out(np.flatnonzero(mask), TRIAL_ROWS) for mask in (~held, held))
-        trial.fit(metric, states[rest], [(targets[rest], torch.ones_like(sides[rest, 0]) > 0, sides[rest])])
-        errors = trial(states[held]) - targets[held]
-        return bool((errors * (errors * sides[held] <= 0)).square().mean() < TRUSTED)
+        goals, goal = states * ~self.features.moving, 0 * states[0]
+        for _ in range(2):
+            row = int((goals - goal).norm(dim=1).argmax())
+            goal, held = goals[row], np.flatnonzero(episodes == episodes[row])
+            if not len(rest := spread_out(np.flatnonzero(episodes != episodes[row]), TRIAL_ROWS)):
+                return False
+            known = torch.ones_like(sides[rest, 0]) > 0
+            trial.fit(metric, states[rest], [(targets[rest], known, sides[rest])])
+            errors = trial(states[held]) - targets[held]
+            errors = (errors * (errors * sides[held] <= 0)).square().mean(dim=1)
+            if max(errors.mean(), errors[: 1 + int(START * len(held))].mean()) >= TRUSTED:
+                return False
+        return True
 
     @derived
     def widths(self) -> list[int]:
         """Of the action and the step, in the regression's answer."""
         return [self.actions.width, self.features.width]
 
-    def demonstrated(self, inputs: Inputs) -> list[Tensor]:
-        """The demonstrator's action and step."""
-        return self.regression(inputs.features.clamp(*self.limits)).split_with_sizes(self.widths, dim=1)
+    @derived
+    def eased(self) -> Tensor:
+        """A mask of the features that `easing` is for. A flag or an id has nothing between its values."""
+        return self.features.continuous & ~self.features.moving & (self.easing > 1)
+
+    @derived
+    def eases(self) -> bool:
+        """Whether `decide` must count the steps."""
+        return bool(self.eased.any())
+
+    def initial_state(self, batch: int) -> State:
+        counted = {"elapsed": self.easing.new_zeros(batch)} if self.eases else {}
+        return counted | super().initial_state(batch)
+
+    def demonstrated(self, inputs: Inputs, share: Tensor | None = None) -> list[Tensor]:
+        """The demonstrator's action and step, for a goal `share` of the way from the middle to this one."""
+        states = inputs.features.clamp(*self.limits)
+        if share is not None:
+            middle = self.limits.mean(dim=0)
+            states = torch.where(self.eased, middle + share * (states - middle), states)
+        return self.regression(states).split_with_sizes(self.widths, dim=1)
 
     def decide(self, inputs: Inputs, state: State) -> tuple[Tensor, State]:
-        return self.demonstrated(inputs)[0], {}
+        if not self.eases:
+            return self.demonstrated(inputs)[0], {}
+        # The first step has the goal in full, since every step is a first for a caller who drops the state.
+        elapsed = state["elapsed"]
+        share = torch.where(elapsed > 0, elapsed / self.easing, 1).clamp(max=1)
+        return self.demonstrated(inputs, share[:, None])[0], {"elapsed": elapsed + 1}
 
     def future(self, inputs: Inputs, state: State, width: int) -> Tensor:
         """The predicted next state, as observation rows of `width` columns."""

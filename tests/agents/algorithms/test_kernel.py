@@ -1,5 +1,7 @@
 """The kernel regression, and PIDM's design on it."""
 
+from importlib.util import find_spec
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -145,13 +147,51 @@ def test_discrete_actions_are_refused():
         PIDM("CartPole-v1", collect("CartPole-v1", lambda seen: 0), design="kernel")
 
 
-@pytest.mark.parametrize("alike", [True, False])
-def test_a_goal_outside_the_demonstrated_ones_counts_only_if_goals_foretell_each_other(alike):
-    path = np.cumsum(np.random.default_rng(0).normal(size=(40, 3)), axis=0) / 9
-    seen = [np.c_[path, np.full(40, goal)] for goal in (0, 0.4, 0.6, 1)]
-    taken = [
-        0.2 * rows[:, :2] + (0.3 * rows[:, 3:] if alike else 0.5 * (-1) ** i) for i, rows in enumerate(seen)
-    ]
-    agent = PIDM(None, Demonstrations.from_arrays(seen, taken), design="kernel", points=[], **FREE).learn()
-    edge, beyond = (agent.predict(np.c_[path, np.full(40, goal)])[0] for goal in (1, 2))
-    np.testing.assert_allclose(beyond, edge + 0.3 * alike, atol=0.05)
+PATH = np.cumsum(np.random.default_rng(0).normal(size=(40, 3)), axis=0) / 9
+
+
+def towards(goal):
+    return np.c_[PATH, np.full(40, goal)]
+
+
+def with_goals(effect, **settings):
+    """An agent whose demonstrator adds `effect(goal)` to each action."""
+    goals = (0, 0.4, 0.6, 1)
+    taken = [0.2 * PATH[:, :2] + effect(goal) for goal in goals]
+    demos = Demonstrations.from_arrays([*map(towards, goals)], taken)
+    return PIDM(None, demos, design="kernel", points=[], **FREE, **settings).learn()
+
+
+def unforeseeable(goal):
+    return {0: -0.5, 0.4: 0.5, 0.6: -0.3, 1: 0.5}[goal]
+
+
+@pytest.mark.parametrize(
+    ("effect", "further"),
+    [
+        (lambda goal: 0.3 * goal, 0.3),
+        (unforeseeable, 0),
+        (lambda goal: 0.3 * goal + 0.3 * (goal == 1) * (np.arange(40)[:, None] < 2), 0),
+    ],
+    ids=["alike", "unlike", "unlike at one goal's start"],
+)
+def test_a_goal_outside_the_demonstrated_ones_counts_only_if_goals_foretell_each_other(effect, further):
+    agent = with_goals(effect)
+    edge, beyond = (agent.predict(towards(goal))[0] for goal in (1, 2))
+    np.testing.assert_allclose(beyond, edge + further, atol=0.05)
+    assert (agent.predict(towards(1))[1] is None) == bool(further)
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+def test_an_unforeseeable_goal_is_eased_in_from_the_middle_over_a_tenth_of_an_episode(standardize, tmp_path):
+    agent = with_goals(unforeseeable, standardize=standardize)
+    agent.save(tmp_path / "a.pidm")
+    policies = [agent, load_agent(tmp_path / "a.pidm")]
+    if find_spec("onnxruntime"):
+        export_onnx(agent, tmp_path / "a.onnx")
+        policies.append(load_onnx(tmp_path / "a.onnx"))
+    for policy in policies:
+        state = None
+        for goal in (1, 0.625, 0.75, 0.875, 1, 1):
+            actions, state = policy.predict(towards(1), state)
+            np.testing.assert_allclose(actions, agent.predict(towards(goal))[0], atol=1e-3)
