@@ -13,7 +13,7 @@ DESIGNS: Mapping[str, Mapping[str, Any]] = {
     "relative": {"predictor": "relative", "steering": "full", "idm_input": "linear"},
     # A robot's joints, each with an action of its own. It has no network either.
     "servo": {"predictor": "course", "steering": "full", "idm_input": "servo"},
-    # Continuous actions that cannot close the gap to the demonstration. A regression in place of networks.
+    # Actions that cannot close the gap to the demonstration. A regression in place of networks.
     "kernel": {"predictor": "regression", "steering": "none", "idm_input": "regression", "updates": 50},
     # A camera that the actions move.
     "view-shift": {"predictor": "sequence", "steering": "full", "idm_input": "shift"}
@@ -29,7 +29,7 @@ DESIGNS: Mapping[str, Mapping[str, Any]] = {
     | {"steering_gain": 0.4, "hidden": (64, 64), "updates": 500},
     # Networks for continuous actions in few columns, which a few demonstrations cover.
     "learned": {"predictor": "learned", "steering": "controllable", "idm_input": "state+displacement"},
-    # No state nearby to steer to. The action's loss trains both networks, much as in BC.
+    # Networks in the place of "kernel". The action's loss trains both, much as in BC.
     "joint": {"predictor": "learned", "steering": "none", "idm_input": "state+displacement"},
     # Schäfer et al.'s parts. Their network and training are `preset="paper"`.
     "paper": {"predictor": "nearest", "steering": "full", "idm_input": "state+future", "limit_future": False},

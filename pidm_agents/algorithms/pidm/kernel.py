@@ -19,7 +19,7 @@ from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.buffers import derived
 from pidm_agents.preprocess.features import Features
 
-MAX_ROWS, MAX_FEATURES = 20_000, 512  # past either, a network is chosen
+MAX_ROWS, MAX_FEATURES, MAX_CHOICES = 20_000, 512, 32  # past any, a network is chosen
 MARGIN = 0.03  # of the kernel's width: how far a goal may lie outside the demonstrated ones
 TRUSTED = 0.1  # share of the actions' variance: with less error at a held-out goal, goals have no limits
 TRIAL_ROWS = 700  # that this is tried with
@@ -52,7 +52,10 @@ class KernelPolicy(FeaturePolicy):
             for part in (dataset.acted, dataset.has_future, dataset.actions)
         )
         actions, metric = self.actions, Metric(states[acted], targets[acted], min(updates, monitor.updates))
-        sides = ((executed == actions.high).int() - (executed == actions.low).int()) * (actions.scale > 0)
+        if actions.discrete:  # a vote over 1 or under 0 is no error
+            sides = 2 * targets.int() - 1
+        else:
+            sides = ((executed == actions.high).int() - (executed == actions.low).int()) * (actions.scale > 0)
 
         def solve() -> None:
             self.regression.fit(metric, states, [(targets, acted, sides), (steps, followed, 0 * steps)])
@@ -122,11 +125,17 @@ class KernelPolicy(FeaturePolicy):
 
     def decide(self, inputs: Inputs, state: State) -> tuple[Tensor, State]:
         if not self.eases:
-            return self.demonstrated(inputs)[0], {}
+            return self._outputs(self.demonstrated(inputs)[0]), {}
         # The first step has the goal in full, since every step is a first for a caller who drops the state.
         elapsed = state["elapsed"]
         share = torch.where(elapsed > 0, elapsed / self.easing, 1).clamp(max=1)
-        return self.demonstrated(inputs, share[:, None])[0], {"elapsed": elapsed + 1}
+        return self._outputs(self.demonstrated(inputs, share[:, None])[0]), {"elapsed": elapsed + 1}
+
+    def _outputs(self, regressed: Tensor) -> Tensor:
+        """For discrete actions the regression gives chances, and the action head takes logits."""
+        if not self.actions.discrete:
+            return regressed
+        return regressed.clamp_min(1e-6).log() + regressed.clamp_max(0)  # those under 0 keep their order
 
     def future(self, inputs: Inputs, state: State, width: int) -> Tensor:
         """The predicted next state, as observation rows of `width` columns."""

@@ -13,7 +13,7 @@ import torch
 from pidm_agents.algorithms.pidm.control import fully_actuated
 from pidm_agents.algorithms.pidm.demonstrator import describe_demonstrator
 from pidm_agents.algorithms.pidm.designs import DESIGNS, USUAL
-from pidm_agents.algorithms.pidm.kernel import MAX_FEATURES, MAX_ROWS
+from pidm_agents.algorithms.pidm.kernel import MAX_CHOICES, MAX_FEATURES, MAX_ROWS
 from pidm_agents.algorithms.pidm.predictors import OwnPredictor, predictor_class
 from pidm_agents.algorithms.pidm.servo.recordings import ARM, Recordings
 from pidm_agents.algorithms.pidm.settings import PIDMSettings
@@ -68,8 +68,9 @@ def _whole(settings: PIDMSettings, design: str) -> PIDMSettings:
 
 def _is_kernel(settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[Any]) -> bool:
     """Whether a regression can take the networks' place. Only they gain from extra data."""
-    plain = not (pipeline.actions.discrete or pipeline.has_components or pipeline.history)
+    plain = not (pipeline.has_components or pipeline.history)
     small = len(dataset) <= MAX_ROWS and pipeline.features.width <= MAX_FEATURES
+    small &= sum(pipeline.actions.sizes) <= MAX_CHOICES
     extra = len(dataset) > len(pipeline.table) or (dataset.has_future & ~dataset.acted).any()
     return plain and small and settings.standardize and not (extra or settings.asks_for_networks)
 
@@ -80,8 +81,6 @@ def _whole_design(
     """The design without a network that the user asks for, or that suits."""
     joints = recordings.joints
     if settings.whole_design == "kernel":
-        if pipeline.actions.discrete:
-            raise ValueError("the design 'kernel' needs continuous actions")
         return "kernel"
     if settings.whole_design == "servo":
         if not (len(joints) and recordings.scale.any()):

@@ -142,9 +142,36 @@ def test_extra_data_gets_networks(force_demos):
         PIDM(None, force_demos[:6], design="kernel", idm_demos=force_demos[6:], **FREE)
 
 
-def test_discrete_actions_are_refused():
-    with pytest.raises(ValueError, match="needs continuous actions"):
-        PIDM("CartPole-v1", collect("CartPole-v1", lambda seen: 0), design="kernel")
+def by_quarter(seen):
+    return 2 * (seen[:, 0] > seen[:, 1]) + (seen[:, 2] > 0) + 5
+
+
+def choosing(taken, count=4, start=5):
+    demos = Demonstrations.from_arrays([normal(len(taken), 4).numpy()], [taken])
+    spaces = FREE | {"action_space": gym.spaces.Discrete(count, start=start)}
+    return PIDM(None, demos, points=[], ignore=[], **spaces)
+
+
+def test_it_finds_the_edges_between_discrete_actions_and_keeps_to_a_mask(tmp_path):
+    agent, asked = choosing(by_quarter(normal(300, 4).numpy())).learn(), normal(500, 4, seed=1).numpy()
+    chosen = agent.predict(asked)[0]
+    assert agent.settings.design == "kernel" and (chosen == by_quarter(asked)).mean() > 0.93
+    masks = np.arange(5, 9) != chosen[:, None]
+    assert (agent.predict(asked, action_masks=masks)[0] != chosen).all()
+    pytest.importorskip("onnxruntime")
+    export_onnx(agent, tmp_path / "a.onnx")
+    np.testing.assert_array_equal(load_onnx(tmp_path / "a.onnx").predict(asked)[0], chosen)
+
+
+def test_it_draws_discrete_actions_as_often_as_the_demonstrator():
+    chances = [0.7, 0.2, 0.1, 0]
+    agent = choosing(5 + np.random.default_rng(1).choice(4, 800, p=chances)).learn()
+    drawn = agent.predict(normal(2000, 4, seed=1).numpy(), deterministic=False)[0]
+    np.testing.assert_allclose(np.bincount(drawn - 5, minlength=4) / 2000, chances, atol=0.05)
+
+
+def test_many_discrete_actions_get_networks():
+    assert [choosing(5 + np.arange(99) % n, n).settings.design for n in (32, 33)] == ["kernel", "joint"]
 
 
 PATH = np.cumsum(np.random.default_rng(0).normal(size=(40, 3)), axis=0) / 9

@@ -165,7 +165,7 @@ def test_a_users_own_predictor_is_used_and_must_be_given_back(cursor_demos, tmp_
     [
         ("maze_human", ("nearest", "full")),
         ("imitation_pendulum", ("learned", "controllable")),
-        ("imitation_cartpole", ("learned", "none")),
+        ("imitation_cartpole", ("regression", "none")),
         ("mountaincar_human", ("nearest", "none")),
         ("pusht", ("tracking", "controllable")),
     ],
@@ -177,4 +177,3 @@ def test_the_data_alone_chooses_the_design(data_dir, name, design):
     seen = spaces.Box(-np.inf, np.inf, demos.observations[0].shape[1:])
     settings = PIDM(None, demos, observation_space=seen, action_space=taken).settings
     assert (settings.predictor, settings.steering) == design
-    assert settings.joint == (design == ("learned", "none"))
