@@ -89,10 +89,14 @@ class Features(ReleasedFeatures, BufferModule):
         )
         return features
 
-    def add_history(self, columns: np.ndarray) -> None:
-        """Take in the (N, width) columns of a history, which end every row from now on."""
+    def add_history(self, columns: np.ndarray, spread: np.ndarray | None = None) -> None:
+        """Take in the (N, width) columns of a history, which end every row from now on.
+
+        They are scaled by `spread`, or else by their own.
+        """
+        spread = columns.std(axis=0) if spread is None else spread
         # The floor keeps a column that the demonstrator hardly varied from swamping the others later.
-        self.keep(past_centre=columns.mean(axis=0), past_scale=np.maximum(columns.std(axis=0), 0.1))
+        self.keep(past_centre=columns.mean(axis=0), past_scale=np.maximum(spread, 0.1))
         padding = torch.zeros(columns.shape[1], dtype=torch.bool)
         self.keep(**{name: torch.cat([self.get_buffer(name), padding]) for name in MASKS})
 

@@ -91,6 +91,17 @@ class History(BufferModule):
             extended[:, width + self.features : width + size - 1] = 0
         return replace(dataset, observations=extended)
 
+    def spread(self, columns: np.ndarray) -> np.ndarray:
+        """What to scale the (N, width) columns of the demonstrations by.
+
+        A running mean goes by the spread of the steps that it averages. Its own is tiny while a demonstrator
+        keeps its rhythm, so that one stumble would give inputs far outside any that a network has seen.
+        """
+        spread = columns.std(axis=0)
+        if self.length == "all":  # the first slot is the latest step
+            spread[:-1] = np.maximum(spread[:-1], np.tile(spread[: self.shape[1]], self.shape[0]))
+        return spread
+
     def _step(self, states: Tensor, led_by: Tensor, going: Tensor) -> Tensor:
         step = torch.cat([states, led_by[:, : self.actions] * going, torch.ones_like(states[:, :1])], dim=1)
         return torch.cat([step, (step @ self.mixing).relu()], dim=1) if self.length == "all" else step

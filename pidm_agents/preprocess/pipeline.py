@@ -121,7 +121,8 @@ class Pipeline(Generic[S]):
         )
         if (history := self._history()) is not None:
             dataset, self.history = history.extend(dataset, self.features, self.actions), history
-            self.features.add_history(dataset.observations[:, len(is_component) :])
+            past = dataset.observations[:, len(is_component) :]
+            self.features.add_history(past, history.spread(past))
         return dataset
 
     @property

@@ -4,7 +4,7 @@ import pytest
 import torch
 from toys import Oracle
 
-from pidm_agents import NearestNeighbor, collect, evaluate
+from pidm_agents import Demonstrations, NearestNeighbor, collect, evaluate
 
 HISTORIES = [{"history": 3}, {"history": 3, "history_stride": 2}, {"history": "all"}]
 
@@ -71,3 +71,19 @@ def test_only_the_whole_episode_recalls_its_first_step(build, name):
         for h in (3, "all")
     ]
     assert scores[0].mean < 10 and scores[1].mean == 12
+
+
+def test_a_break_in_the_demonstrated_rhythm_keeps_the_running_means_in_range():
+    swing = np.sin(np.arange(2000)[:, None])
+    spaces = {name: gym.spaces.Box(-1, 1, (1,)) for name in ("observation_space", "action_space")}
+    demos = Demonstrations.from_arrays([swing], [swing])
+    policy = (
+        NearestNeighbor(None, demos, history="all", history_actions=False, ignore=[], **spaces).learn().policy
+    )
+    state = policy.initial_state(1)
+    for _ in range(200):  # stuck at the end of a swing
+        inputs, remembered = policy.observe(torch.ones(1, 1), state)
+        state |= remembered
+    means = inputs.features[0, 1:-1].view(policy.history.shape)[:-1]
+    torch.testing.assert_close(means, means[:1].expand_as(means), atol=0.05, rtol=0)
+    assert means.abs().max() < 3

@@ -31,7 +31,8 @@ def test_a_version_1_checkpoint_gives_its_actions_and_scores(case):
     assert_as_recorded(load(FOLDER / f"{case}.pidm", **released.own_parts(case)), case, 1e-3)
 
 
-@pytest.mark.parametrize("case", CASES)
+# Version 1 scaled a whole episode's running means wrongly; see `History.spread`.
+@pytest.mark.parametrize("case", [case for case in CASES if case != "bc-episode"])
 def test_training_from_the_same_seed_gives_the_same_agent(case):
     if reason := registry.unavailable(CASES[case][0]):
         pytest.skip(reason)
