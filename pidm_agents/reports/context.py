@@ -43,7 +43,9 @@ def context(results: Results, section: Section) -> Iterator[Block]:
         plots[0].invert_yaxis()
         plots[1].set(xlabel="step", ylim=(0, None))
         plots[2].set(xlabel="T")
-        if any(plot.get_lines() for plot in plots[1:]):
+        for plot in plots[1:]:
+            plot.set_visible(bool(plot.get_lines()))  # each needs its probe, and the gap an expert too
+        if any(plot.get_visible() for plot in plots[1:]):
             blocks.add_legend(figure)
         yield Heading(name)
         yield Picture(

@@ -6,7 +6,7 @@ from pidm_agents.analysis.efficiency import fewest_demos
 from pidm_agents.experiments.spec import Section
 from pidm_agents.experiments.store import COLUMNS, Results
 from pidm_agents.reports import bandit, context, efficiency, scaled
-from pidm_agents.reports.blocks import Table, Text
+from pidm_agents.reports.blocks import Picture, Table, Text
 
 
 def results(rows, envs=None, kinds=None):
@@ -101,3 +101,10 @@ def test_the_imitation_gap_counts_an_ended_episode_as_earning_nothing():
     scores, orderings = tables(context.context(results(rows), Section("context", compare=[["bc", "expert"]])))
     assert scores["bc"][1:3] == ["31%", "0.700 (0.700 to 0.700)"]
     assert orderings["bc minus expert"][:2] == ["-28 (-28 to -28)", "expert is ahead"]
+
+    def plots(rows):
+        [picture] = [b for b in context.context(results(rows), Section("context")) if isinstance(b, Picture)]
+        return [plot.get_title() for plot in picture.figure.axes if plot.get_visible()]
+
+    assert plots(rows) == ["Return", "Average imitation gap"]
+    assert plots([row for row in rows if row["agent"] == "bc"]) == ["Return"]
