@@ -185,8 +185,9 @@ def test_the_readmes_figures_are_the_committed_results():
     measured += [mean("navigation", agent, 1) for agent in ("pidm", "bc")]
     measured += [mean("navigation-ablation", "state and future", 1)]
     measured += [mean("tour", agent, 1) for agent in ("pidm", "bc")]
-    scaled = pd.read_csv(ROOT / "benchmarks/results/mujoco/leaderboard.csv").groupby(["agent", "demos"]).score
-    measured += [scaled.mean()[agent, 1] for agent in ("pidm", "bc")]
+    for suite in ("mujoco", "held-out"):
+        scaled = pd.read_csv(ROOT / "benchmarks/results" / suite / "leaderboard.csv")
+        measured += [scaled.groupby(["agent", "demos"]).score.mean()[agent, 1] for agent in ("pidm", "bc")]
     measured += [mean("public", agent, demos, "PushT") for agent in ("pidm", "bc") for demos in (20, 206)]
     stated = re.findall(r"\d\.\d+", read("README.md").split("\n## ")[1])
     assert stated == [f"{score:.{len(text) - 2}f}" for score, text in zip(measured, stated, strict=True)]
