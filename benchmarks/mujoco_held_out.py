@@ -1,6 +1,7 @@
-"""PIDM and its rivals on five Gymnasium tasks that played no part in choosing any agent's settings.
+"""PIDM and its rivals on five public tasks that played no part in choosing any agent's settings.
 
-The demonstrators are simulated: controllers written here.
+A sixth, Reacher, has shaped one rule: that sines and cosines are no points.
+The demonstrators are simulated: controllers written here. Fetch comes with the extra `door`.
 
 python benchmarks/mujoco_held_out.py [--out runs/held-out]
 """
@@ -17,7 +18,7 @@ from scipy.linalg import solve_discrete_are
 
 from pidm_agents import collect, evaluate, run_suite
 
-Controller = Callable[[np.ndarray], Any]
+Controller = Callable[[Any], Any]
 
 
 def pump(_: str) -> Controller:
@@ -34,6 +35,20 @@ def reach(_: str) -> Controller:
         jacobian = np.column_stack([across.sum(axis=1), across[:, 1]])
         turn = np.linalg.solve(jacobian.T @ jacobian + 1e-3 * np.eye(2), -jacobian.T @ seen[8:10])
         return np.clip(0.25 * turn - 0.05 * seen[6:8], -1, 1)
+
+    return act
+
+
+def pick(_: str) -> Controller:
+    """Fetch: come down on the block, close the fingers, and carry it to the goal."""
+
+    def act(seen: dict[str, np.ndarray]) -> np.ndarray:
+        to_block, opening = seen["observation"][6:9], seen["observation"][9:11].sum()
+        if np.linalg.norm(to_block) > 0.015 and (opening > 0.055 or opening < 0.04):
+            move, fingers = to_block + np.array([0, 0, min(2 * np.linalg.norm(to_block[:2]), 0.06)]), 1
+        else:
+            move, fingers = (seen["desired_goal"] - seen["achieved_goal"]) * (opening < 0.055), -1
+        return np.append(np.clip(10 * move, -1, 1), fingers).astype(np.float32)
 
     return act
 
@@ -83,12 +98,13 @@ def swim(env_id: str) -> Controller:
 TASKS = {
     "Acrobot-v1": pump,
     "Reacher-v4": reach,
+    "gymnasium_robotics:FetchPickAndPlace-v4": pick,
     "InvertedPendulum-v4": balance,
     "InvertedDoublePendulum-v4": balance,
     "Swimmer-v4": swim,
 }
 SUITE = """
-description = "Tasks that played no part in choosing any agent's settings. The demonstrators are simulated."
+description = "Simulated demonstrators, on tasks that shaped no agent's settings, but for Reacher."
 demos = [1, 5]
 seeds = 3
 rollouts = 10
@@ -108,11 +124,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, default=Path("runs/held-out"))
     out = parser.parse_args().out
+    suite, text = out / "held-out.toml", SUITE
     for env_id, controller in TASKS.items():
-        if not (path := out / f"{env_id}.npz").exists():
+        name = env_id.rpartition(":")[2]
+        if not (path := out / f"{name}.npz").exists():
             collect(env_id, controller(env_id), 20).save(path)
-    suite = out / "held-out.toml"
-    suite.write_text(SUITE + "".join(f'{name} = {{ data = "{name}.npz" }}\n' for name in TASKS))
+        text += f'{name} = {{ id = "{env_id}", data = "{name}.npz" }}\n'
+    suite.write_text(text)
     run_suite(suite, out, progress_bar=True)
     print(f"The report is {out / 'report.html'}")
 

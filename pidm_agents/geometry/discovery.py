@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
+from scipy.spatial.distance import cdist
 
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.geometry.contacts import Carry, Contacts, lengths, reach_of
@@ -82,7 +83,7 @@ def _runs(layout: Layout, width: int, left_out: np.ndarray) -> Iterator[Columns]
 
 
 def _derived(episodes: list[np.ndarray]) -> np.ndarray:
-    """Columns that repeat an earlier one, hold another's last value or velocity, or are a quaternion's."""
+    """Columns that repeat an earlier one, hold another's last value or velocity, or describe a rotation."""
     before, after = (np.vstack([episode[part] for episode in episodes]).T for part in (np.s_[:-1], np.s_[1:]))
     moving = np.any(
         [(e[1:] != e[1]).any(axis=0) for e in episodes], axis=0
@@ -97,7 +98,18 @@ def _derived(episodes: list[np.ndarray]) -> np.ndarray:
         values, moves = (x - centred * x.mean(axis=1, keepdims=True) for x in (after, after - before))
         rate_of &= values @ moves.T > 0.8 * np.outer(lengths(values), lengths(moves)) + 1e-300
     pairs = (rate_of[:-1, :-1] & rate_of[1:, 1:]).any(axis=1)  # one column alone may match by chance
-    return left_out | np.pad(pairs, (0, 1)) | np.pad(pairs, (1, 0))
+    return left_out | np.pad(pairs, (0, 1)) | np.pad(pairs, (1, 0)) | _joints(before, after)
+
+
+def _joints(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Columns that hold an angle's sine and cosine, wherever they stand, or that angle's speed."""
+    found, spans = np.zeros(len(after), bool), np.ptp(after, axis=1)
+    turned = np.hypot(spans, spans[:, None]) > 0.1  # a column near 0 and one near 1 lie on the circle too
+    for i, j in np.argwhere(turned & (cdist(after**2, 1 - after**2, "chebyshev") < 1e-3)):
+        turns = before[i] * after[j] - before[j] * after[i]
+        found |= after @ turns > 0.9 * lengths(after) * lengths(turns)
+        found[i] = True
+    return found
 
 
 def _met(episodes: list[np.ndarray], hand: Columns, runs: list[Columns]) -> list[Columns]:

@@ -86,3 +86,28 @@ def test_navigation_has_no_points_or_angles(task):
 def test_a_gait_is_no_hand(data_dir):
     demos = load_demos(data_dir / "public/cs285_halfcheetah.npz")
     assert [find_landmarks(demos[[i]]).points for i in range(len(demos))] == [(), ()]
+
+
+def reaching(rng):
+    """A two-link arm under torques: its joints' cosines, sines and speeds, the target, and the way there."""
+    angles, speeds, target = rng.uniform(-0.1, 0.1, 2), np.zeros(2), rng.uniform(-0.14, 0.14, 2)
+    seen, torques = [], []
+    for _ in range(50):
+        links = 0.1 * np.array([np.cos(angles.cumsum()), np.sin(angles.cumsum())])
+        way = target - links.sum(axis=1)
+        seen.append(np.r_[np.cos(angles), np.sin(angles), speeds, target, way])
+        jacobian = np.array([-links[1], links[0]]) @ [[1, 0], [1, 1]]
+        turn = np.linalg.solve(jacobian.T @ jacobian + 1e-3 * np.eye(2), jacobian.T @ way)
+        torques.append(np.clip(0.25 * turn - 0.05 * speeds, -1, 1))
+        speeds = speeds + 4 * torques[-1]
+        angles = angles + 0.02 * speeds
+    return np.array(seen), np.array(torques)
+
+
+@pytest.mark.parametrize("order", [range(10), [0, 2, 1, 3, 6, 7, 8, 9, 4, 5]])
+def test_a_jointed_arms_sines_cosines_and_speeds_are_no_points(order):
+    rng, order = np.random.default_rng(0), np.array(order)
+    for _ in range(12):
+        seen, torques = reaching(rng)
+        points = find_landmarks(Demonstrations.from_arrays([seen[:, order]], [torques])).points
+        assert all(order[slice(*map(int, point.split(":")))].min() >= 6 for point in points), points
