@@ -1,4 +1,4 @@
-"""Whether DAgger on the Cheetah recovers from a stumble, by how its memory of the episode is scaled.
+"""Why the whole episode harms DAgger on the Cheetah: whether it recovers from a stumble, and overfits.
 
 python benchmarks/history_stumble.py
 """
@@ -10,19 +10,21 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from pidm_agents import DAgger, collect
+from pidm_agents import DAgger, Demonstrations, collect
 from pidm_agents.preprocess.history import History
 
 ENV = "PIDM-ContextualCheetah-v0"
 SETTINGS = {"updates": 8000, "hidden": (128, 128), "learning_rate": 3e-3, "rounds": 8}  # the suite context's
+SHORT = {"episode_steps": 250, "round_episodes": 40}
 TARGETS, SEEDS = np.linspace(1.5, 2.9, 24), (0, 1, 2)
 STUMBLE, LOOK, END = range(120, 126), 200, 400  # steps
 LOST = 0.3  # reward a step, over the last hundred
 OWN_SPREAD = mock.patch.object(History, "spread", lambda _, columns: columns.std(axis=0))
 LEARNERS = {
-    "no history": (1, nullcontext()),
-    "the whole episode, each mean scaled by its own spread": ("all", OWN_SPREAD),
-    "the whole episode, each mean scaled by the steps' spread": ("all", nullcontext()),
+    "no history": ({}, nullcontext()),
+    "the whole episode, each mean scaled by its own spread": ({"history": "all"}, OWN_SPREAD),
+    "the whole episode, each mean scaled by the steps' spread": ({"history": "all"}, nullcontext()),
+    "that, with four times the episodes, a quarter as long": ({"history": "all"} | SHORT, nullcontext()),
 }
 
 
@@ -49,23 +51,40 @@ def stumble(agent: DAgger, envs: list[gym.Env], seed: int) -> tuple[int, float]:
     return int((rewards[-100:].mean(axis=0) < LOST).sum()), sizes[LOOK]
 
 
+def error(agent: DAgger, demos: Demonstrations) -> float:
+    """The median squared distance from the agent's action to the demonstrated one."""
+    dataset = agent.pipeline.with_history(agent.pipeline.tabulate(demos))
+    states, targets = (part[dataset.acted] for part in agent.policy.read(dataset))
+    with torch.no_grad():
+        return float((agent.policy.network(states) - targets).square().sum(dim=1).median())
+
+
 def main() -> None:
     torch.set_num_threads(1)
     envs = [gym.make(ENV) for _ in TARGETS]
     demos = {seed: collect(ENV, "expert", 25, seed) for seed in SEEDS}
+    unseen = collect(ENV, "expert", 25, 1000)
     print(
         f"Each of {len(TARGETS)} robots, with targets from {TARGETS[0]} to {TARGETS[-1]} m/s, gets "
         f"{len(STUMBLE)} random actions at step {STUMBLE[0]}. It is lost if it earns under {LOST} a step "
         f"from step {END - 100} to {END}. The inputs' size is their root mean square at step {LOOK}; "
-        "in the demonstrations it is 1 or less.\n"
+        "in the demonstrations it is 1 or less. Overfitting is the median squared action error "
+        "on 25 unseen demonstrations, over that on the 25 which it learned from.\n"
     )
-    print("| DAgger with | Lost, on each seed | Share lost | The inputs' size |\n|---|---|---|---|")
-    for name, (history, scaling) in LEARNERS.items():
+    print("| DAgger with | Lost, on each seed | Share lost | The inputs' size | Overfitting, on each seed |")
+    print("|---" * 5 + "|")
+    for name, (own, scaling) in LEARNERS.items():
         with scaling:
-            agents = [DAgger(ENV, demos[s], seed=s, history=history, **SETTINGS).learn() for s in SEEDS]
+            agents = [DAgger(ENV, demos[s], seed=s, **SETTINGS, **own).learn() for s in SEEDS]
+        ratios = [f"{error(a, unseen) / error(a, demos[s]):.2f}" for a, s in zip(agents, SEEDS, strict=True)]
         lost, sizes = zip(*map(stumble, agents, [envs] * len(SEEDS), SEEDS), strict=True)
-        share = np.mean(lost) / len(TARGETS)
-        print(f"| {name} | {', '.join(map(str, lost))} | {share:.2f} | {np.mean(sizes):.1f} |", flush=True)
+        cells = [
+            name,
+            ", ".join(map(str, lost)),
+            f"{np.mean(lost) / len(TARGETS):.2f}",
+            f"{np.mean(sizes):.1f}",
+        ]
+        print("|", " | ".join([*cells, ", ".join(ratios)]), "|", flush=True)
 
 
 if __name__ == "__main__":
