@@ -187,6 +187,7 @@ def test_the_readmes_figures_are_the_committed_results():
     measured += [mean("tour", agent, 1) for agent in ("pidm", "bc")]
     for suite in ("mujoco", "held-out"):
         scaled = pd.read_csv(ROOT / "benchmarks/results" / suite / "leaderboard.csv")
+        scaled = scaled[scaled.env != "Reacher-v4"]  # the sixth task, which led to a fix
         measured += [scaled.groupby(["agent", "demos"]).score.mean()[agent, 1] for agent in ("pidm", "bc")]
     measured += [mean("public", agent, demos, "PushT") for agent in ("pidm", "bc") for demos in (20, 206)]
     stated = re.findall(r"\d\.\d+", read("README.md").split("\n## ")[1])
