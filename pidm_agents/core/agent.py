@@ -14,10 +14,10 @@ from pidm_agents.base.seeding import derive
 from pidm_agents.base.settings import build
 from pidm_agents.compat.agent import ReleasedAgent
 from pidm_agents.core import registry
-from pidm_agents.core.actor import Actor, stored_name, stored_settings
+from pidm_agents.core.actor import Actor
 from pidm_agents.core.guard import Guard
-from pidm_agents.core.novelty import SEARCHED
 from pidm_agents.core.policy import FeaturePolicy, Policy
+from pidm_agents.core.storage import read_agent, write_agent
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath
@@ -25,8 +25,7 @@ from pidm_agents.data.inferred import infer_spaces
 from pidm_agents.data.tasks import Task, as_vec_env, check_same_task, opened
 from pidm_agents.geometry.syntax import Point
 from pidm_agents.io import stored_demos
-from pidm_agents.io.allocation import WithinFile
-from pidm_agents.io.checkpoint import blaming, check_parts, read_checkpoint, read_header
+from pidm_agents.io.checkpoint import read_header
 from pidm_agents.nn.settings import NetworkSettings, size_for
 from pidm_agents.nn.training import DIVERGED, Monitor, seeded
 from pidm_agents.preprocess.actions import ActionHead
@@ -37,7 +36,6 @@ from pidm_agents.preprocess.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 A = TypeVar("A", bound="Agent[Any]")
-GUARD = "guard."  # starts the names of its tensors in a checkpoint
 NO_DEMOS = (
     "its checkpoint holds no demonstrations: version 1 never does, nor one saved with demos=False or with "
     f"over {stored_demos.MAX_MEGABYTES} MB of them. Pass those that it learned from, as in "
@@ -288,14 +286,7 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
         With False, it also leaves out the states that `novelty` searches.
         """
         self.check_learned("save")
-        small = sum(map(stored_demos.megabytes, self.demo_sets.values())) <= stored_demos.MAX_MEGABYTES
-        sets = self.demo_sets if (small if demos is None else demos) else {}
-        tensors = {stored_demos.PREFIX + name: stored_demos.packed(kept) for name, kept in sets.items()}
-        for name, tensor in self.guard.state_dict().items() if self.guard.fitted else ():
-            private = demos is False and name.removeprefix("novelty.") in SEARCHED
-            tensors[GUARD + name] = tensor[:0] if private else tensor
-        fields = {"asked": stored_settings(self._asked), "observation_names": list(self.guard.names)}
-        self._write(path, fields | {"inferred_actions": self.inferred_actions}, tensors)
+        write_agent(self, path, demos)
 
     def own_parts(self) -> dict[str, str]:
         images = self.pipeline.images
@@ -319,47 +310,7 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
         """
         if cls is Agent:
             return cast(A, load_agent(path, device=device, trust_remote_code=trust_remote_code, **parts))
-        header, tensors = read_checkpoint(path)
-        if (name := header.get("agent")) not in [*map(stored_name, cls.__mro__), cls.__name__]:
-            raise ValueError(f"{path} holds a {name!r} agent, not a {cls.__name__}; use load_agent()")
-        check_parts(path, header, tensors, parts)
-        agent, encoder = cls.__new__(cls), parts.pop("encoder", None)
-        with blaming(path):
-            task, settings = Task.from_json(header["task"]), cls.configure(**header["settings"])
-            seed, updates = header["seed"], header["updates"]
-            agent._asked = cls.configure(**header.get("asked", header["settings"]))
-        agent._encoder, agent.inferred_actions = (
-            (encoder, trust_remote_code),
-            header.get("inferred_actions", False),
-        )
-        agent.demo_sets, guarding = (_take(tensors, prefix) for prefix in (stored_demos.PREFIX, GUARD))
-        Actor.__init__(agent, task, seed, device)
-        agent.pipeline = Pipeline(task, settings, agent.device, encoder, trust_remote_code)
-        agent.settings = agent.pipeline.settings
-        agent.attach(**parts)
-        with blaming(path):
-            agent.pipeline.restore(tensors)
-        agent.settings = agent.pipeline.settings
-        try:
-            with WithinFile(tensors):
-                agent._build(0)
-        except OverflowError as error:
-            raise ValueError(f"{path} is damaged: {error}; copy or save it again") from error
-        except (KeyError, TypeError, RuntimeError) as error:  # of the agent's code, or of odd settings
-            raise ValueError(f"cannot build the {name!r} agent of {path}: {error!r}") from error
-        with blaming(path):
-            agent.policy.load_state_dict(tensors)
-            guard = Guard(task, agent.pipeline.state_space, agent.settings)
-            if guarding:
-                guard.load_state_dict(guarding)
-                guard.fitted, guard.names = True, tuple(header["observation_names"])
-            elif agent.settings.standardize:
-                guard.estimate(agent.pipeline.features)
-            agent._set_guard(guard)
-        agent.num_timesteps, agent.learned = updates, True
-        if agent.pipeline.images is not None:
-            agent.pipeline.images.check_encoder()
-        return agent
+        return read_agent(cls, path, device, trust_remote_code, parts)
 
     def _build(self, seed: int) -> None:
         """Make the policy, and put the rest of the pipeline in it."""
@@ -394,11 +345,6 @@ def check_demonstrations(demos: Any, argument: str = "demos") -> None:
             f"{argument} must be Demonstrations, not {type(demos).__name__}; get them from load_demos(path), "
             "collect(env), Demonstrations.from_arrays(...), or a slice such as demos[:1]"
         )
-
-
-def _take(tensors: dict[str, torch.Tensor], prefix: str) -> dict[str, Any]:
-    """Remove the tensors whose names have `prefix`, and give them by the rest of their names."""
-    return {name.removeprefix(prefix): tensors.pop(name) for name in list(tensors) if name.startswith(prefix)}
 
 
 def _task(env: Any, demos: Demonstrations, observation_space: Any, action_space: Any) -> Task:
