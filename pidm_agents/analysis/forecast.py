@@ -26,7 +26,7 @@ from pidm_agents.data.demonstrations import Demonstrations
 
 NEGLIGIBLE = 0.01  # of the action's variance: a smaller margin is within the noise of the estimates
 CAVEAT = (  # the counts are those of benchmarks/results/forecast_score.md
-    "This forecast is hardly better than a guess: right in 71 of 93 cases, and a constant answer in 69.\n"
+    "This forecast is no better than a guess: right in 70 of 93 cases, and a constant answer in 70.\n"
     "  `pidm compare --demos LOG` trains the agents and ranks them, and needs no simulator."
 )
 FOLDS = 5
