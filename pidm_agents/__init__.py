@@ -2,12 +2,10 @@
 
 from pidm_agents.base import startup  # noqa: F401  # isort: skip
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import pidm_envs  # noqa: F401
-from pidm_agents.compat.modules import MOVED, MovedModules
 
 if TYPE_CHECKING:
     from pidm_agents.algorithms.darp import DARP
@@ -39,8 +37,6 @@ if TYPE_CHECKING:
     from pidm_agents.reports.failures import report_failures
     from pidm_agents.reports.offline import plot_offline
     from pidm_envs.contracts import Expert
-
-sys.meta_path.append(MovedModules())
 
 # Each name is imported when it is first used, so that reading a file does not wait for torch.
 _MODULE_OF = {
@@ -135,8 +131,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name in MOVED:
-        return import_module(f"{__name__}.{name}")
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_MODULE_OF[name], __name__), name)

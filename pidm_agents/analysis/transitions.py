@@ -8,7 +8,6 @@ import numpy as np
 from gymnasium import spaces
 
 from pidm_agents.analysis.encoded import Encoded
-from pidm_agents.compat.parts import ReleasedTable
 from pidm_agents.data.columns import Columns, noise_columns, phase_columns
 from pidm_agents.data.dataset import MAX_COLUMNS, Dataset, spread_out
 from pidm_agents.data.demonstrations import Demonstrations
@@ -26,7 +25,7 @@ class TooLittleDataError(ValueError):
 
 
 @dataclass(frozen=True, eq=False)
-class Transitions(ReleasedTable):
+class Transitions:
     """N triples. States are standardised, with ids one-hot, less constant, noise and matched columns."""
 
     dataset: Dataset

@@ -11,12 +11,9 @@ import torch
 from pidm_agents.base.settings import positive
 from pidm_agents.baselines.cloning import Batches, silent_logger
 from pidm_agents.baselines.on_policy import OnPolicyAgent, OnPolicySettings
-from pidm_agents.compat.modules import released_names
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.nn.training import Monitor
 from pidm_envs.extras import require
-
-__getattr__ = released_names(__name__)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ import torch
 
 from pidm_agents.base.seeding import derive
 from pidm_agents.base.settings import build
-from pidm_agents.compat.agent import ReleasedAgent
 from pidm_agents.core import registry
 from pidm_agents.core.actor import Actor
 from pidm_agents.core.guard import Guard
@@ -43,7 +42,7 @@ NO_DEMOS = (
 )
 
 
-class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
+class Agent(Actor, ABC, Generic[S]):
     """A learner from demonstrations. A subclass gives its settings, `build_policy` and `fit`.
 
     `env` is an environment, an id, a function that makes one, or `None` together with the two spaces. An
@@ -128,7 +127,6 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
                 kind = "continuous" if isinstance(self.action_space, gym.spaces.Box) else "discrete"
                 self.task = replace(self.task, action_space=infer_spaces(both, kind)[1])
             Actor.__init__(self, self.task, self.seed, self.device)
-            vars(self).pop("_plain_border", None)
             self._relearn(sets, self._asked)
         return self
 
@@ -205,17 +203,14 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
     def prepare(self, dataset: Dataset) -> Dataset:
         """Fit the pipeline, settle each ``"auto"``, build the policy, and return the training set."""
         pipeline, given = self.pipeline, self.settings
-        declared = (given.points, given.angles) != ("auto", "auto")
         for geometric in (True, False):
             pipeline.settings = given
             fitted = pipeline.fit(dataset, self.interactive, geometric)
             self.settings = pipeline.settings
             self.settings = self.choose_settings(fitted, pipeline.features, pipeline.actions)
             self._build(derive(self.seed, "initialise"))
-            # A policy of another kind gets plain observations, so it must learn from such. So does one
-            # written against release 0.1.0, unless the user asks for more.
-            extended = isinstance(self.policy, FeaturePolicy) and (declared or not self.policy.is_released)
-            if pipeline.geometry is None or extended:
+            # A policy of another kind gets plain observations, so it must learn from such.
+            if pipeline.geometry is None or isinstance(self.policy, FeaturePolicy):
                 break
         return fitted
 
@@ -325,7 +320,6 @@ class Agent(Actor, ReleasedAgent, ABC, Generic[S]):
         else:
             self.policy.features, self.policy.actions = pipeline.features, pipeline.actions  # to be saved
         self.policy.to(self.device).eval()
-        self._honour_overrides()
 
 
 def load_agent(path: StrPath, *, device: str | torch.device = "cpu", **parts: Any) -> Agent[Any]:

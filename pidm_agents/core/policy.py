@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents.compat.policy import ReleasedPolicy
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.io.border import ACTION_MASKS, LAST_ACTIONS
 from pidm_agents.preprocess.actions import ActionHead
@@ -48,7 +47,7 @@ class Inputs(NamedTuple):
     observation: Tensor | None = None  # as `step` got them; absent in training
 
 
-class FeaturePolicy(ReleasedPolicy, Policy):
+class FeaturePolicy(Policy):
     """A policy on the shared pipeline. An algorithm's subclass adds its networks, and `decide`."""
 
     images: ImageFeatures | None

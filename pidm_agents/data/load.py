@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pidm_agents.compat import formats as released
 from pidm_agents.data import repair
 from pidm_agents.data.demonstrations import Demonstrations, shared_names
 from pidm_agents.data.files import StrPath
@@ -29,7 +28,6 @@ from pidm_agents.data.formats.registry import (
 )
 from pidm_agents.data.formats.splitting import OneEpisodeWarning
 
-FORMATS, Format = released.ReleasedFormats(), released.Format
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth")
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from pidm_agents.compat.checkpoints import from_version_1
 from pidm_agents.data.files import StrPath
+from pidm_agents.io.migrations import from_version_1
 from pidm_agents.io.tensor_file import TensorFormat
 
 CHECKPOINT = TensorFormat("pidm-checkpoint", 2, "`pidm train` or agent.save()")

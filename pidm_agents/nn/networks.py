@@ -7,11 +7,8 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from pidm_agents.compat.modules import released_names
 from pidm_agents.nn.settings import NetworkSettings
 from pidm_agents.preprocess.features import Features
-
-__getattr__ = released_names(__name__)
 
 
 def mlp(widths: Sequence[int]) -> nn.Sequential:

@@ -10,11 +10,9 @@ import torch
 from torch import nn
 from tqdm.auto import tqdm
 
-from pidm_agents.compat.modules import released_names
 from pidm_agents.nn.settings import NetworkSettings
 from pidm_envs.extras import require
 
-__getattr__ = released_names(__name__)
 LOG_EVERY = 50  # updates
 ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}  # torch's defaults
 ADAM |= {"amsgrad": False, "maximize": False}

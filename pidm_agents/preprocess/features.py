@@ -9,7 +9,6 @@ from gymnasium import spaces
 from torch import Tensor
 from torch.nn import functional
 
-from pidm_agents.compat.parts import ReleasedFeatures
 from pidm_agents.data.columns import Columns
 from pidm_agents.data.dataset import MAX_COLUMNS, Dataset
 from pidm_agents.data.spaces import categories
@@ -18,7 +17,7 @@ from pidm_agents.preprocess.buffers import BufferModule, derived
 MASKS = ("continuous", "moving", "matched")
 
 
-class Features(ReleasedFeatures, BufferModule):
+class Features(BufferModule):
     """Selects columns, makes ids one-hot, and scales. A history's columns follow, only scaled."""
 
     source: Tensor  # the observation column that it comes from

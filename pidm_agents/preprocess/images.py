@@ -10,7 +10,6 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from pidm_agents.compat.parts import ReleasedSight
 from pidm_agents.data import frames
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.images import is_image
@@ -95,7 +94,7 @@ class Camera(BufferModule):
         return f"{self.reader.white} {self.encoder.identity(self.answer_now)}"
 
 
-class ImageFeatures(ReleasedSight, nn.Module):
+class ImageFeatures(nn.Module):
     """Every image of an observation space. `space` is the states' space, which has the same structure."""
 
     def __init__(

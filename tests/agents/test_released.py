@@ -1,15 +1,17 @@
-"""Agents train and act as they did in release 0.1.0, and its files give the same actions."""
+"""Checkpoints and ONNX files of earlier releases open, and give the actions that they gave."""
 
 import json
 
 import numpy as np
 import pytest
 import released
+import stored_designs
 from released import CASES, FOLDER
+from released_agent import Clock
 
-from pidm_agents import load_agent
+from pidm_agents import load_agent, load_onnx
+from pidm_agents.algorithms.pidm import DESIGNS
 from pidm_agents.algorithms.replay import Replay
-from pidm_agents.core import registry
 
 RECORDED = json.loads((FOLDER / "recorded.json").read_text())
 
@@ -31,10 +33,38 @@ def test_a_version_1_checkpoint_gives_its_actions_and_scores(case):
     assert_as_recorded(load(FOLDER / f"{case}.pidm", **released.own_parts(case)), case, 1e-3)
 
 
-# Version 1 scaled a whole episode's running means wrongly; see `History.spread`.
-@pytest.mark.parametrize("case", [case for case in CASES if case != "bc-episode"])
-def test_training_from_the_same_seed_gives_the_same_agent(case):
-    if reason := registry.unavailable(CASES[case][0]):
-        pytest.skip(reason)
-    assert RECORDED[case]["settings"].items() <= released.default_settings(case).items()
-    assert_as_recorded(released.untrained(case).learn(), case, 5e-3)
+@pytest.mark.parametrize(("case", "file"), [("pidm-force", "clock-force"), ("pidm-shift", "clock-pan")])
+def test_another_packages_version_1_checkpoint_gives_its_actions(case, file):
+    expected = json.loads((FOLDER / "clock.json").read_text())[case]
+    np.testing.assert_allclose(
+        released.actions(Clock.load(FOLDER / f"{file}.pidm"), case), expected, atol=1e-3
+    )
+
+
+def assert_repeats_its_rollout(policy, design):
+    with np.load(stored_designs.FOLDER / "rollouts.npz") as stored:
+        seen, expected, novelty = (
+            stored[f"{design}/{key}"] for key in ("observations", "actions", "novelty")
+        )
+    actions, state = [], None
+    for observation in seen:
+        action, state = policy.predict(observation, state)
+        actions.append(action)
+    # Some frames of the view-shift task are identical, and rounding picks one.
+    assert np.isclose(actions, expected, atol=1e-3).mean() >= (0.9 if design == "view-shift" else 1)
+    np.testing.assert_allclose(policy.novelty(seen), novelty, atol=1e-2)
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_a_version_2_checkpoint_of_each_design_gives_its_actions(design, tmp_path):
+    agent = load_agent(stored_designs.FOLDER / f"{design}.pidm")
+    assert agent.settings.design == design and len(agent.get_demos()) > 0
+    assert_repeats_its_rollout(agent, design)
+    agent.save(tmp_path / "again.pidm")
+    assert_repeats_its_rollout(load_agent(tmp_path / "again.pidm"), design)
+
+
+@pytest.mark.parametrize("design", stored_designs.EXPORTED)
+def test_a_version_2_onnx_file_gives_its_actions(design):
+    pytest.importorskip("onnxruntime")
+    assert_repeats_its_rollout(load_onnx(stored_designs.FOLDER / f"{design}.onnx"), design)

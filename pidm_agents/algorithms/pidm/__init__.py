@@ -5,9 +5,7 @@ from pidm_agents.algorithms.pidm.designs import DESIGNS
 from pidm_agents.algorithms.pidm.parts import Prediction, Shared
 from pidm_agents.algorithms.pidm.predictors import NearestPredictor, Predictor, StatePredictor
 from pidm_agents.algorithms.pidm.settings import PIDMSettings
-from pidm_agents.compat.modules import released_names
 
-__getattr__ = released_names(__name__)
 __all__ = [
     "DESIGNS",
     "PIDM",
