@@ -14,9 +14,10 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from pidm_agents.data.files import StrPath, atomic_write
+from pidm_agents.data.files import FileKind, StrPath, atomic_write
 
 CHECKSUM = "sha256"
+MAX_HEADER_BYTES = 100_000_000  # the limit of safetensors
 LOOKALIKES = {  # by their first bytes
     b"PK\x03\x04": "a zip file, as Stable-Baselines3 and torch.save write. Those hold pickles, which pidm "
     "never opens: load it yourself in Python, as with PPO.load(path), and pass the model to collect() or "
@@ -33,12 +34,24 @@ class TensorFormat:
     version: int
     maker: str
 
+    @property
+    def kind(self) -> FileKind:
+        """What `write` may replace: a file whose header names this format, even if it is damaged."""
+
+        def matches(path: Path) -> bool:
+            # Not through safetensors, which refuses a file that is cut off.
+            with path.open("rb") as file:
+                header = file.read(min(int.from_bytes(file.read(8), "little"), MAX_HEADER_BYTES))
+            return header.startswith(b"{") and f'format\\": \\"{self.name}\\"'.encode() in header
+
+        return FileKind(f"a pidm {self.name.removeprefix('pidm-')}", matches)
+
     def write(self, path: StrPath, header: Mapping[str, Any], tensors: Mapping[str, np.ndarray]) -> None:
         """Write a file. If that fails, one already at `path` stays whole."""
         whole = json.loads(json.dumps({"format": self.name, "version": self.version, **header}))
         contiguous = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
         text = json.dumps(whole | {CHECKSUM: checksum(whole, contiguous)})
-        with atomic_write(path) as temporary:
+        with atomic_write(path, self.kind) as temporary:
             temporary.write_bytes(save(contiguous, {"pidm": text}))
 
     def read(self, path: StrPath, header_only: bool = False) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
