@@ -68,11 +68,11 @@ def analyze(
         lines += [f"Note: {note}" for note in result["notes"]]
     if plane is not None:
         from pidm_agents.analysis.action_fans import action_fans, check_plane, train_idm
-        from pidm_agents.reports.analysis_figures import Panel, save_figures
+        from pidm_agents.reports.analysis_figures import Panel, figure_paths, save_figures
 
         check_plane(data, plane)
         if out is not None:
-            out.mkdir(parents=True, exist_ok=True)  # fail before training, not after
+            figure_paths(out, fans > 0)  # fail before training, not after
         found = None
         if fans:
             agent = train_idm(study.demos, data, seed, parse_pairs(settings))

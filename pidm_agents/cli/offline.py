@@ -26,9 +26,9 @@ def refuse(given: Mapping[str, Any], why: str) -> None:
 def check(plot: Path | None) -> None:
     """Refuse a wrong `Plot` before the work begins."""
     if plot:
-        from pidm_agents.reports.offline import check_plot
+        from pidm_agents.reports.figure_files import check_figure_target
 
-        check_plot(plot)
+        check_figure_target(plot)
 
 
 def action_names(demos: "Demonstrations", read: list[str] | None) -> list[str]:

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from pidm_agents.analysis.action_fans import DIRECTIONS, ActionFans
 from pidm_agents.analysis.action_variance import ActionVariance
+from pidm_agents.reports.figure_files import check_figure_target, save_figure
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,15 +26,21 @@ class Panel:
     labels: Sequence[str] = ()  # of the two axes, where the columns' numbers would not tell
 
 
+def figure_paths(folder: Path, fans: bool) -> list[Path]:
+    """The files that `save_figures` writes. It raises if one of them may not be written."""
+    names = ["delta", "fans", "correlation"] if fans else ["delta"]
+    paths = [folder / f"{name}.png" for name in names]
+    for path in paths:
+        check_figure_target(path)
+    return paths
+
+
 def save_figures(panels: Sequence[Panel], folder: Path) -> list[Path]:
     """Write ``delta.png`` and, if there are fans, ``fans.png`` and ``correlation.png``."""
-    drawings = {"delta": draw_delta}
-    if all(panel.fans is not None for panel in panels):
-        drawings |= {"fans": draw_fans, "correlation": draw_correlation}
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, draw in drawings.items():
-        figure_of(panels, draw).savefig(folder / f"{name}.png", dpi=90)
-    return [folder / f"{name}.png" for name in drawings]
+    paths = figure_paths(folder, all(panel.fans is not None for panel in panels))
+    for path, draw in zip(paths, (draw_delta, draw_fans, draw_correlation), strict=False):
+        save_figure(figure_of(panels, draw), path)
+    return paths
 
 
 def figure_of(panels: Sequence[Panel], draw: Callable[[Axes, Panel], None]) -> Figure:

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
+from pidm_agents.base.intervals import SHARE, difference_bounds
 from pidm_agents.experiments.spec import Section
 from pidm_agents.experiments.store import Results
 from pidm_agents.reports import blocks
@@ -70,14 +71,15 @@ def _over_time(results: Results, envs: dict[str, pd.DataFrame], section: Section
         late = {}
         for agent, own in blocks.groups(rows, "agent").items():
             steps, curves = blocks.curves_over_time(blocks.probe(own, "reward-curve"))
-            blocks.band(plot, steps, curves.T, **blocks.style(results, agent) | {"marker": ""})
+            blocks.band(plot, steps, curves.T, SHARE, **blocks.style(results, agent) | {"marker": ""})
             late[agent] = (
                 pd.Series(curves[:, steps > 0.9 * steps[-1]].mean(axis=1), own.seed).groupby(level=0).mean()
             )
         for agent, values in late.items():
             compared = section.baseline in late and agent != section.baseline
-            gap = blocks.estimate((values - late[section.baseline]).dropna()) if compared else "–"
-            body.append([name, agent, blocks.estimate(values), gap])
+            gaps = (values - late[section.baseline]).dropna() if compared else []
+            gap = blocks.estimate(gaps, bounds=difference_bounds(SHARE))
+            body.append([name, agent, blocks.estimate(values, bounds=SHARE), gap])
         plot.set(xlabel="step", ylabel="chance of the correct arm", ylim=(0, 1))
     blocks.add_legend(figure)
     yield Heading("Over time")

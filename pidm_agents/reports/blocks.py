@@ -1,4 +1,4 @@
-"""What a report is made of, and the numbers and plots that its sections share."""
+"""The blocks that a report is made of, and the numbers and plots that its sections share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from pidm_agents.base.intervals import seed_interval
+from pidm_agents.base.intervals import Bounds, seed_interval
 from pidm_agents.experiments.spec import short_name
 from pidm_agents.experiments.store import Results
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart, and then some.
+# Okabe and Ito's palette, which colour-blind readers can tell apart, and six more.
 COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
     *("#7B3294", "#8C564B", "#999933", "#000000", "#E7298A", "#808080"),
@@ -57,19 +57,19 @@ Block = Heading | Text | Table | Picture | Film
 
 
 def number(value: float, scale: float | None = None) -> str:
-    """With as many decimals as suit a value of the size `scale`."""
+    """`value` as text, with as many decimals as suit a value of the size `scale`."""
     size = abs(value if scale is None else scale)
     text = f"{value:.{3 if size < 2 else 1 if size < 100 else 0}f}"
     return text.lstrip("-") if float(text) == 0 else text
 
 
-def estimate(values: ArrayLike, scale: float | None = None) -> str:
-    """The mean over seeds and its 95% interval."""
+def estimate(values: ArrayLike, scale: float | None = None, bounds: Bounds | None = None) -> str:
+    """The mean over seeds and its 95% interval, as text. See `number` and `seed_interval`."""
     sample = np.asarray(values, dtype=float)
     if not len(sample):
         return "–"
     size = float(np.abs(sample).max()) if scale is None else scale
-    mean, low, high = (number(float(value), size) for value in (sample.mean(), *seed_interval(sample)))
+    mean, low, high = (number(value, size) for value in (sample.mean(), *seed_interval(sample, bounds)))
     return mean if len(sample) < 2 else f"{mean} ({low} to {high})"
 
 
@@ -84,7 +84,7 @@ def groups(rows: pd.DataFrame, column: str) -> dict[Any, pd.DataFrame]:
 
 
 def probe(rows: pd.DataFrame, name: str) -> list[Any]:
-    """What a probe found, in those trials where it found anything."""
+    """The results of the probe `name`, from the trials that have one."""
     return [probes[name] for probes in rows.probes if probes.get(name) is not None]
 
 
@@ -116,10 +116,10 @@ def panels(titles: Sequence[str], columns: int = 4) -> tuple[Figure, list[Axes]]
     return figure, plots
 
 
-def band(plot: Axes, x: ArrayLike, samples: Sequence[np.ndarray] | np.ndarray, **line_style: Any) -> None:
-    """Plot the mean over seeds at each x, and shade its 95% interval."""
+def band(plot: Axes, x: ArrayLike, samples: np.ndarray, bounds: Bounds, **line_style: Any) -> None:
+    """Plot the mean over seeds at each x, and shade its 95% interval. `samples` is (len(x), seeds)."""
     kept = [sample[~np.isnan(sample)] for sample in samples]
-    low, high = np.array([seed_interval(sample) for sample in kept]).T
+    low, high = np.array([seed_interval(sample, bounds) for sample in kept]).T
     plot.plot(x, [sample.mean() if len(sample) else np.nan for sample in kept], markersize=4, **line_style)
     plot.fill_between(x, low, high, color=line_style["color"], alpha=0.18, linewidth=0)
 

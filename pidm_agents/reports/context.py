@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from pidm_agents.base.intervals import seed_interval
+from pidm_agents.base.intervals import NON_NEGATIVE, UNBOUNDED, seed_interval
 from pidm_agents.experiments.spec import Section
 from pidm_agents.experiments.store import Results
 from pidm_agents.reports import blocks
@@ -38,7 +38,7 @@ def context(results: Results, section: Section) -> Iterator[Block]:
             _bar(plots[0], row, returns, style["color"], paper.get("return"))
             cells = _over_time(plots, own, agents.get("expert"), style)
             quoted = [str(paper.get(key, "–")) for key in ("return", "error")]
-            body.append([agent, blocks.estimate(returns, 100), *cells, *quoted])
+            body.append([agent, blocks.estimate(returns, 100, UNBOUNDED), *cells, *quoted])
         plots[0].set_yticks(range(len(agents)), agents)
         plots[0].invert_yaxis()
         plots[1].set(xlabel="step", ylim=(0, None))
@@ -67,7 +67,7 @@ def context(results: Results, section: Section) -> Iterator[Block]:
 
 def _bar(plot: Axes, row: int, returns: np.ndarray, colour: str, published: float | None) -> None:
     plot.barh(row, returns.mean(), color=colour, alpha=0.8)
-    plot.hlines(row, *seed_interval(returns), color="black", linewidth=1)
+    plot.hlines(row, *seed_interval(returns, UNBOUNDED), color="black", linewidth=1)
     if published is not None:
         plot.scatter(published, row, marker="D", color="white", edgecolor="black", zorder=3, s=22)
 
@@ -82,14 +82,15 @@ def _over_time(plots: list[Axes], own: pd.DataFrame, expert: pd.DataFrame | None
             steps, curves = blocks.curves_over_time(found)
             earned = np.cumsum(np.nan_to_num(curves) * np.diff(steps, prepend=0), axis=1) / steps
             gaps = earned[: len(paired)] - earned[len(paired) :]
-            blocks.band(plots[2], steps, gaps.T, **style)
-            cells[1] = blocks.estimate(gaps[:, -1])
+            blocks.band(plots[2], steps, gaps.T, UNBOUNDED, **style)
+            cells[1] = blocks.estimate(gaps[:, -1], bounds=UNBOUNDED)
     if found := blocks.probe(own, "latching"):
         steps, errors = blocks.curves_over_time([probe["error"] for probe in found])
-        blocks.band(plots[1], steps, errors.T, **style)
+        blocks.band(plots[1], steps, errors.T, NON_NEGATIVE, **style)
         late = errors[:, steps > 0.8 * steps[-1]]
-        cells[2] = blocks.estimate([row[~np.isnan(row)].mean() for row in late if not np.isnan(row).all()], 1)
-        cells[3] = blocks.estimate([probe["latching"] for probe in found], 1)
+        late_means = [np.nanmean(row) for row in late if not np.isnan(row).all()]
+        cells[2] = blocks.estimate(late_means, 1, NON_NEGATIVE)
+        cells[3] = blocks.estimate([probe["latching"] for probe in found], 1, NON_NEGATIVE)
     return cells
 
 
@@ -99,10 +100,10 @@ def _orderings(agents: dict[str, pd.DataFrame], section: Section, published: dic
         if first in agents and second in agents:
             returns = [agents[name].groupby("seed")["return"].mean() for name in (first, second)]
             gaps = (returns[0] - returns[1]).dropna()
-            low, high = seed_interval(gaps)
+            low, high = seed_interval(gaps, UNBOUNDED)
             verdict = f"{first} is ahead" if low > 0 else f"{second} is ahead" if high < 0 else "not resolved"
             quoted = [published.get(name, {}).get("return") for name in (first, second)]
             paper = "–" if None in quoted else f"{quoted[0] - quoted[1]:g}"
-            body.append([f"{first} minus {second}", blocks.estimate(gaps, 100), verdict, paper])
+            body.append([f"{first} minus {second}", blocks.estimate(gaps, 100, UNBOUNDED), verdict, paper])
     if body:
         yield Table(["Return, seed by seed", "Difference", "At 95%", "Published"], body)

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 
 from pidm_agents.analysis.efficiency import fewest_demos, ratio
+from pidm_agents.base.intervals import NON_NEGATIVE
 from pidm_agents.experiments.spec import Section, short_name
 from pidm_agents.experiments.store import Results
 from pidm_agents.reports import blocks
 from pidm_agents.reports.blocks import Block, Heading, Picture, Table, Text
 
 LEVELS = (0.8, 0.9, 0.95)
+NOT_REACHED = "not reached"
 Curves = dict[str, dict[str, pd.DataFrame]]  # by environment and agent
 
 
@@ -91,9 +93,6 @@ def _table(curves: Curves, section: Section) -> Table:
     return Table(["", *map(short_name, curves), "Mean"][shown], [row[shown] for row in rows])
 
 
-NOT_REACHED = "not reached"
-
-
 def _with_interval(values: np.ndarray) -> str:
     """The first value, and the interval of the resampled ones after it."""
     if not 0 < values[0] < np.inf:
@@ -114,10 +113,9 @@ def predictor_error(results: Results, section: Section) -> Iterator[Block]:
     for plot, (name, own) in zip(plots, envs.items(), strict=True):
         for agent, trials in blocks.groups(own, "agent").items():
             curve = blocks.by_seed(trials, "rmse")
-            blocks.band(plot, curve.index, curve.to_numpy(), **blocks.style(results, agent))
-            body.append(
-                [short_name(name), agent, *(blocks.estimate(trials.rmse[trials.demos == n]) for n in sizes)]
-            )
+            blocks.band(plot, curve.index, curve.to_numpy(), NON_NEGATIVE, **blocks.style(results, agent))
+            cells = [blocks.estimate(trials.rmse[trials.demos == n], bounds=NON_NEGATIVE) for n in sizes]
+            body.append([short_name(name), agent, *cells])
         blocks.demos_axis(plot, sizes)
         plot.set_ylim(bottom=0)
     plots[0].set_ylabel("root mean square error")

@@ -1,16 +1,11 @@
 """A page on where an agent's failed episodes leave its demonstrations, and so what to record next."""
 
-import base64
-import io
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -18,14 +13,17 @@ from pidm_agents.base.messages import counted, unknown
 from pidm_agents.core.evaluation import MEASURES
 from pidm_agents.core.rollout import Rollout, no_success_reported, play
 from pidm_agents.data import trees
-from pidm_agents.data.files import StrPath, atomic_write
+from pidm_agents.data.files import FileKind, StrPath, atomic_write, check_target
 from pidm_agents.data.tasks import make_env, opened
 from pidm_agents.io.observations import has_images
 from pidm_agents.io.ranges import Explanation
 from pidm_agents.reports.blocks import COLOURS, Block, Heading, Picture, Table, Text, number
+from pidm_agents.reports.markup import html_page, render_images
 
 LASTING = 3  # steps in a row above 1, so that a single odd state is no departure
 NAMED = 4  # columns that are shown for a departure
+TITLE = "Where the agent leaves its demonstrations"
+PAGE = FileKind("a report on failures", lambda path: f"<title>{TITLE} ".encode() in path.read_bytes())
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +54,7 @@ def report_failures(
     `policy` is an agent or an exported one. An episode fails if it scores below `pass_mark`. By default it
     fails if the environment reports no success, or else if its score is nearer the worst than the best.
     """
-    path = Path(path).expanduser()
-    if path.is_dir() or (path.exists() and path.suffix.lower() not in (".html", ".htm")):
-        raise FileExistsError(f"{path} exists and is not an HTML page; give another name for the report")
+    check_target(path, PAGE)
     if not hasattr(policy, "novelty"):
         raise ValueError(f"a report on failures needs an agent with novelty(), not a {type(policy).__name__}")
     if measure not in MEASURES:
@@ -84,21 +80,10 @@ def report_failures(
         if pass_mark is None:
             rule += ", midway between the worst and the best" + " (all scored alike)" * (not any(failed))
     outcomes = [Outcome(*row) for row in zip(scores, failed, *traces, strict=True)]
-    _write(path, outcomes, rule)
+    content = list(_blocks(outcomes, rule))
+    with atomic_write(path, PAGE) as temporary:
+        temporary.write_bytes(html_page(TITLE, content, render_images(content)).encode())
     return outcomes
-
-
-def _write(path: Path, outcomes: list[Outcome], rule: str) -> None:
-    (figure := _over_time(outcomes)).savefig(png := io.BytesIO(), format="png", dpi=100)
-    page = jinja2.Template(
-        files(__package__).joinpath("report.html").read_text("utf-8"), autoescape=True
-    ).render(
-        title="Where the agent leaves its demonstrations",
-        blocks=[(type(block).__name__, block) for block in _blocks(outcomes, rule, figure)],
-        images={"novelty.png": base64.b64encode(png.getvalue()).decode()},
-    )
-    with atomic_write(path) as temporary:
-        temporary.write_bytes(page.encode())
 
 
 def _follow(policy: Any, rollout: Rollout, measure: str) -> tuple[Any, ...]:
@@ -111,7 +96,7 @@ def _follow(policy: Any, rollout: Rollout, measure: str) -> tuple[Any, ...]:
     return MEASURES[measure](rollout), rollout.success, novelty, step, departure
 
 
-def _blocks(outcomes: list[Outcome], rule: str, figure: Figure) -> Iterator[Block]:
+def _blocks(outcomes: list[Outcome], rule: str) -> Iterator[Block]:
     failed = [outcome for outcome in outcomes if outcome.failed]
     left = [outcome.departure for outcome in failed if outcome.departure]
     others = sum(outcome.step is not None for outcome in outcomes) - len(left)
@@ -120,7 +105,7 @@ def _blocks(outcomes: list[Outcome], rule: str, figure: Figure) -> Iterator[Bloc
         f"demonstrations, and so did {others} of the other {len(outcomes) - len(failed)}. An episode fails "
         f"if {rule}. It leaves when its novelty stays above 1 for {LASTING} steps, or to its end."
     )
-    yield Picture("novelty", figure, "Each line is an episode, and a dot is where it left.")
+    yield Picture("novelty", _over_time(outcomes), "Each line is an episode, and a dot is where it left.")
     if failed:
         yield Heading("What to record next")
     if left:

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pidm_agents.base.intervals import SHARE, Bounds, score_bounds
 from pidm_agents.base.messages import counted
 from pidm_agents.experiments.spec import short_name
 from pidm_agents.experiments.store import Results
 from pidm_agents.reports import blocks
 from pidm_agents.reports.blocks import Block, Heading, Table, Text
-from pidm_agents.reports.scaled import scale_of
+from pidm_agents.reports.scaled import SCALE, scale_of, scaled_bounds
 
 FILE, VERSION = "leaderboard.csv", 1
 TRIAL = ["env", "agent", "demos", "seed"]
@@ -19,7 +20,7 @@ COSTS = ["train_seconds", "step_seconds"]
 
 
 def entries(results: Results) -> pd.DataFrame:
-    """What a run gives to a leaderboard. Where every task has a scale from random, scores are on it."""
+    """A run's rows of ``leaderboard.csv``. The scores are scaled if every task has a `scale_of`."""
     scored = results.scored.astype({"score": float})
     scales = {name: scale_of(results, name) for name in scored.env.unique()}
     if scaled := bool(scales) and all(scales.values()):
@@ -37,7 +38,7 @@ def read_entries(folder: Path) -> pd.DataFrame:
         raise FileNotFoundError(f"{folder} has no {FILE} or results.csv; give the --out of `pidm bench`")
     try:
         text = dict.fromkeys(["env", "agent", "suite"], lambda cell: cell.removeprefix("'"))
-        table = pd.read_csv(path, converters=text, encoding="utf-8-sig").dropna(how="all")
+        table = pd.read_csv(path, converters=text, encoding="utf-8-sig", keep_default_na=False, na_values="")
         defaults = {"suite": folder.resolve().name, "scaled": False, "version": 1} | dict.fromkeys(
             COSTS, np.nan
         )
@@ -67,8 +68,8 @@ def leaderboard(folders: Sequence[Path]) -> Iterator[Block]:
             raise ValueError(f"only some runs of {suite} have the agent 'random' for a scale; add it to each")
         yield Heading(suite)
         if rows.scaled.all():
-            yield Text("A random policy is 0 and the demonstrator 1.")
-        alike = rows.scaled.all() or rows.score.between(0, 1).all()
+            yield Text(SCALE)
+        alike = rows.scaled.all() or score_bounds(rows.score) == SHARE
         for name, part in ({"Agent": rows} if alike else blocks.groups(rows, "env")).items():
             yield _table(short_name(name), part)
 
@@ -76,6 +77,7 @@ def leaderboard(folders: Sequence[Path]) -> Iterator[Block]:
 def _table(title: str, rows: pd.DataFrame) -> Table:
     """A row an agent, the best first, and a column for each number of demonstrations."""
     sizes, scale = dict(iter(rows.groupby("demos"))), float(rows.score.abs().max())
+    bounds = scaled_bounds(rows.score) if rows.scaled.all() else score_bounds(rows.score)
     order = (
         rows.groupby(["agent", "demos"])
         .score.mean()
@@ -88,7 +90,7 @@ def _table(title: str, rows: pd.DataFrame) -> Table:
         costs = [
             "–" if np.isnan(cost) else f"{cost:.{digits}f}" for cost, digits in ((train, 1), (step * 1e3, 2))
         ]
-        body.append([agent, *(_cell(part, agent, scale) for part in sizes.values()), *costs])
+        body.append([agent, *(_cell(part, agent, scale, bounds) for part in sizes.values()), *costs])
     names = [counted(n, "demo") if n else "No demos" for n in sizes]
     header = [
         f"{name} ({counted(part.env.nunique(), 'task')})"
@@ -97,11 +99,11 @@ def _table(title: str, rows: pd.DataFrame) -> Table:
     return Table([title, *header, "Training, s", "A step, ms"], body)
 
 
-def _cell(rows: pd.DataFrame, agent: str, scale: float) -> str:
+def _cell(rows: pd.DataFrame, agent: str, scale: float, bounds: Bounds) -> str:
     seeds = rows[rows.agent == agent].pivot(index="seed", columns="env", values="score")
     if seeds.empty:
         return "–"
-    text = blocks.estimate(seeds.fillna(seeds.mean()).mean(axis=1), scale)
+    text = blocks.estimate(seeds.fillna(seeds.mean()).mean(axis=1), scale, bounds)
     return (
         text if seeds.shape[1] == rows.env.nunique() else f"{text} on only {counted(seeds.shape[1], 'task')}"
     )

@@ -1,7 +1,6 @@
 """The picture of an offline evaluation: each action column's error and course, and the model's error."""
 
 from math import ceil
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,24 +10,15 @@ from matplotlib.figure import Figure
 from pidm_agents.analysis.offline.evaluation import OfflineEvaluation
 from pidm_agents.analysis.offline.log import NO_TARGET
 from pidm_agents.analysis.offline.trust import TOLERANCE, Trust
-from pidm_agents.data.files import StrPath, atomic_write
+from pidm_agents.data.files import StrPath
+from pidm_agents.reports.figure_files import save_figure
 
 MAX_COLUMNS = 48  # of more, those with the largest errors against holding still are drawn
-SUFFIXES = (".png", ".svg", ".pdf")
 AGENT, MODEL, BLIND = "#0072B2", "#D55E00", ("0.45", "0.75")
-
-
-def check_plot(path: StrPath) -> None:
-    """Refuse a name that is not a picture's."""
-    if Path(path).suffix.lower() not in SUFFIXES:
-        raise ValueError(
-            f"a plot's name ends in {', '.join(SUFFIXES)}, and {path} does not; give another --plot"
-        )
 
 
 def plot_offline(result: OfflineEvaluation, path: StrPath) -> None:
     """Draw the error by column, and each column through one held-out episode."""
-    check_plot(path)
     error, loop = result.action_error, result.closed_loop
     shown = np.sort(np.argsort(-error.agent / (error.hold_still + 1e-12))[:MAX_COLUMNS])
     across = min(len(shown), 6 if len(shown) > 9 else 3)
@@ -52,8 +42,7 @@ def plot_offline(result: OfflineEvaluation, path: StrPath) -> None:
         lines |= {line.get_label(): line for line in axes.lines}
     bottom.supxlabel(f"step of {result.log.demos[0].name}"[:120], fontsize="medium", parse_math=False)
     bottom.legend(lines.values(), lines.keys(), loc="outside upper center", ncols=3, frameon=False)
-    with atomic_write(path) as temporary:
-        figure.savefig(temporary, dpi=90)
+    save_figure(figure, path)
 
 
 def _draw_errors(axes: Axes, result: OfflineEvaluation, shown: np.ndarray) -> None:

@@ -1,9 +1,10 @@
-"""What every report shows: what was run, what went wrong, and the scores."""
+"""The sections of every report: warnings, failed trials, scores and method."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
+from pidm_agents.base.intervals import SHARE, score_bounds
 from pidm_agents.base.messages import counted
 from pidm_agents.experiments.spec import short_name
 from pidm_agents.experiments.store import Results
@@ -56,13 +57,13 @@ def scores(results: Results) -> Iterator[Block]:
     yield Heading("Scores")
     yield Text(
         "Each entry is the final checkpoint's mean score over seeds, with a 95% interval: a bootstrap from "
-        "ten seeds on, and Student's t below that."
+        "ten seeds on, and Student's t below that. The interval of a share is cut at 0 and 1."
     )
     for name, rows in envs.items():
         sizes, scale = sorted(set(rows.demos) - {0}) or [0], float(rows.score.abs().max())
-        body = []
+        body, bounds = [], score_bounds(rows.score)
         for agent, own in blocks.groups(rows, "agent").items():
-            cells = [blocks.estimate(own.score[own.demos.isin([size, 0])], scale) for size in sizes]
+            cells = [blocks.estimate(own.score[own.demos.isin([size, 0])], scale, bounds) for size in sizes]
             body.append([agent, *(cells if own.demos.any() else [cells[0]] + [""] * (len(sizes) - 1))])
         header = [counted(size, "demo") if size else "score" for size in sizes]
         yield Table([short_name(name), *header], body)
@@ -71,14 +72,15 @@ def scores(results: Results) -> Iterator[Block]:
 def _curves(results: Results, envs: dict[str, pd.DataFrame]) -> Picture:
     figure, plots = blocks.panels(list(envs))
     for plot, rows in zip(plots, envs.values(), strict=True):
+        bounds = score_bounds(rows.score)
         for agent, own in blocks.groups(rows, "agent").items():
             style, curve = blocks.style(results, agent), blocks.by_seed(own)
             if own.demos.any():
-                blocks.band(plot, curve.index, curve.to_numpy(), **style)
+                blocks.band(plot, curve.index, curve.to_numpy(), bounds, **style)
             else:
                 plot.axhline(own.score.mean(), linestyle="--", linewidth=1, label=agent, color=style["color"])
         blocks.demos_axis(plot, sorted(set(rows.demos) - {0}))
-        if rows.score.between(0, 1).all():
+        if bounds == SHARE:
             plot.set_ylim(-0.02, 1.04)
     for plot in plots[::4]:
         plot.set_ylabel("score")

@@ -1,13 +1,9 @@
 """Writing the tables, the self-contained ``report.html``, and ``summary.md`` with its figures."""
 
-import base64
-import io
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from importlib.resources import files
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import jinja2
 import matplotlib
 import pandas as pd
 
@@ -15,7 +11,8 @@ from pidm_agents.data.files import atomic_write
 from pidm_agents.experiments.spec import Section
 from pidm_agents.experiments.store import Results
 from pidm_agents.reports import bandit, context, efficiency, leaderboard, milestones, overview, scaled, tasks
-from pidm_agents.reports.blocks import Block, Film, Heading, Picture, Table, Text
+from pidm_agents.reports.blocks import Block
+from pidm_agents.reports.markup import html_page, markdown_page, render_images
 
 SECTIONS: dict[str, Callable[[Results, Section], Iterator[Block]]] = {
     "efficiency": efficiency.efficiency,
@@ -38,28 +35,17 @@ def write_report(results: Results, folder: Path) -> None:
         for section in [Section(**section) for section in results.run["sections"]]:
             content += SECTIONS[section.kind](results, section)
         content += [*overview.scores(results), *overview.method(results)]
-        images = {f"{block.name}.png": _png(block) for block in content if isinstance(block, Picture)}
-    images |= {f"{block.name}.gif": block.gif for block in content if isinstance(block, Film)}
+        images = render_images(content)
     for name, image in images.items():
         _write(folder / "figures" / name, image)
     title = results.run["suite"]
-    template = jinja2.Template(files(__package__).joinpath("report.html").read_text("utf-8"), autoescape=True)
-    page = template.render(
-        title=title,
-        blocks=[(type(block).__name__, block) for block in content],
-        images={name: base64.b64encode(image).decode() for name, image in images.items()},
-    )
-    _write(folder / "report.html", page.encode())
-    _write(folder / "summary.md", _page(title, content).encode())
+    _write(folder / "report.html", html_page(title, content, images).encode())
+    _write(folder / "summary.md", markdown_page(title, content).encode())
 
 
 def leaderboard_page(folders: Sequence[Path]) -> str:
     """The leaderboard of the runs in `folders`, in Markdown."""
-    return _page("Leaderboard", leaderboard.leaderboard(folders))
-
-
-def _page(title: str, content: Iterable[Block]) -> str:
-    return "\n\n".join([f"# {_plain(title)}", *map(_markdown, content)]) + "\n"
+    return markdown_page("Leaderboard", leaderboard.leaderboard(folders))
 
 
 def _repeatable(results: Results) -> pd.DataFrame:
@@ -69,40 +55,17 @@ def _repeatable(results: Results) -> pd.DataFrame:
 
 
 def _csv(table: pd.DataFrame) -> bytes:
-    # A spreadsheet would run a cell that starts like a formula.
     for column in {"env", "agent", "error", "suite"} & {*table}:
-        table[column] = table[column].map(lambda text: re.sub(r"^(?=\s*[=+\-@]|[\t\r])", "'", text), "ignore")
+        table[column] = table[column].map(_text_cell, na_action="ignore")
     return table.to_csv(index=False, float_format="%.8g", lineterminator="\n").encode()
 
 
-def _png(picture: Picture) -> bytes:
-    buffer = io.BytesIO()
-    picture.figure.savefig(buffer, format="png", dpi=100, metadata={"Software": None})
-    return buffer.getvalue()
-
-
-def _markdown(block: Block) -> str:
-    match block:
-        case Heading():
-            return f"## {_plain(block.text)}"
-        case Text():
-            return f"**{_plain(block.text)}**" if block.warning else _plain(block.text)
-        case Picture() | Film():
-            suffix = "gif" if isinstance(block, Film) else "png"
-            return f"![{block.name}](figures/{block.name}.{suffix})\n\n{_plain(block.caption)}"
-        case Table():
-            lines = [
-                map(_plain, block.header),
-                ["---"] * len(block.header),
-                *(map(_plain, r) for r in block.rows),
-            ]
-            return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _plain(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>|$#&]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(text.split()))
+def _text_cell(text: str) -> str:
+    """`text` on one line, behind an apostrophe if it starts with one or a spreadsheet would run it."""
+    return re.sub(r"^(?=\s*[=+\-@]|[\t'])", "'", " ".join(text.splitlines()))
 
 
 def _write(path: Path, content: bytes) -> None:
+    """Replace any file at `path`. `Store.write_run` has checked that the folder is a run's own."""
     with atomic_write(path) as temporary:
         temporary.write_bytes(content)

@@ -14,9 +14,11 @@ from pidm_agents.base.gif import gif
 from pidm_agents.base.messages import counted
 from pidm_agents.core.rollout import play
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.data.files import StrPath, atomic_write
+from pidm_agents.data.files import FileKind, StrPath, atomic_write, check_target
 from pidm_agents.reports.blocks import COLOURS
+from pidm_agents.reports.figure_files import save_figure
 
+GIF = FileKind.starting_with("a GIF", b"GIF87a", b"GIF89a")
 GIF_SIDE = 400  # pixels; larger frames are shrunk, and much smaller ones enlarged
 GIF_RATE = 25  # frames a second, at most: viewers slow down GIFs that ask for far more
 
@@ -42,14 +44,14 @@ def save_paths(
             plot.plot(points[-1, x], points[-1, y], "x", color="black", markersize=5, zorder=3)
         plot.set_title(title, fontsize=11)
         plot.axis("off")
-    with atomic_write(path) as temporary:
-        figure.savefig(temporary, format=temporary.suffix[1:] or "png", dpi=100)
+    save_figure(figure, path, dpi=100)
 
 
 def save_gif(path: StrPath, policy: Any, env: gym.Env, seed: int = 0, deterministic: bool = True) -> None:
     """Record the first evaluation episode on `env`, which must render ``rgb_array`` frames."""
     if env.render_mode != "rgb_array":
         raise ValueError("a GIF needs an environment that is made with render_mode='rgb_array'")
+    check_target(path, GIF)
     rate = env.metadata.get("render_fps") or GIF_RATE
     every, steps = ceil(rate / GIF_RATE), count()
 
@@ -63,5 +65,5 @@ def save_gif(path: StrPath, policy: Any, env: gym.Env, seed: int = 0, determinis
         return image
 
     (rollout,) = play(policy, env, 1, seed, "evaluate", deterministic=deterministic, draw=draw)
-    with atomic_write(path) as temporary:
+    with atomic_write(path, GIF) as temporary:
         temporary.write_bytes(gif([frame for frame in rollout.frames if frame is not None], rate / every))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from pidm_agents.base.intervals import seed_interval
+from pidm_agents.base.intervals import SHARE, Bounds, score_bounds
 from pidm_agents.base.messages import counted
 from pidm_agents.experiments.spec import Section, grid_parts
 from pidm_agents.experiments.store import Results
@@ -25,7 +25,7 @@ def tasks(results: Results, section: Section) -> Iterator[Block]:
     groups = {"all": means} | (grids if len(grids) > 1 else {})
     titles = {name: f"{name} ({counted(len(rows), 'task')})" for name, rows in groups.items()}
     rates = all(entry["measure"] == "success" for entry in results.run["envs"].values())
-    what = "success" if rates else "score"
+    what, bounds = "success" if rates else "score", score_bounds(results.scored.score)
 
     yield Heading(f"Mean {what} over tasks")
     yield Text(
@@ -33,12 +33,12 @@ def tasks(results: Results, section: Section) -> Iterator[Block]:
         "differences between tasks as well as chance: a bootstrap from ten tasks on, Student's t below that."
     )
     body = [
-        [agent, str(size or "–"), *(_estimate(rows[agent, size], rates) for rows in groups.values())]
+        [agent, str(size or "–"), *(_estimate(rows[agent, size], bounds) for rows in groups.values())]
         for agent, size in means
     ]
     yield Table(["Agent", "Demos", *titles.values()], body)
     if len(sizes := sorted({size for _, size in means} - {0})) > 1:
-        yield _curves(results, {titles[name]: rows for name, rows in groups.items()}, sizes, rates)
+        yield _curves(results, {titles[name]: rows for name, rows in groups.items()}, sizes, what, bounds)
 
     yield Heading("By task")
     yield Text(f"The mean {what} over seeds, from {' / '.join(map(str, sizes)) or 'no'} demonstrations.")
@@ -51,15 +51,11 @@ def tasks(results: Results, section: Section) -> Iterator[Block]:
         yield Table([f"Task ({name})" if len(grids) > 1 else "Task", *shown], body)
 
 
-def _estimate(scores: pd.Series, rates: bool) -> str:
+def _estimate(scores: pd.Series, bounds: Bounds) -> str:
     """The mean over tasks and its interval. It says so where some tasks have no score."""
     known = scores.dropna()
-    if known.empty:
-        return "–"
-    interval = np.clip(seed_interval(known), 0, 1) if rates else seed_interval(known)
-    mean, low, high = (blocks.number(value, known.abs().max()) for value in (known.mean(), *interval))
-    text = mean if len(known) == 1 else f"{mean} ({low} to {high})"
-    return text if len(known) == len(scores) else f"{text} on only {counted(len(known), 'task')}"
+    text = blocks.estimate(known, bounds=bounds)
+    return f"{text} on only {counted(len(known), 'task')}" if 0 < len(known) < len(scores) else text
 
 
 def _by_size(scores: pd.Series, sizes: list[int], rates: bool) -> str:
@@ -67,7 +63,9 @@ def _by_size(scores: pd.Series, sizes: list[int], rates: bool) -> str:
     return " / ".join("–" if np.isnan(v) else f"{v:.2f}" if rates else blocks.number(v) for v in values)
 
 
-def _curves(results: Results, groups: dict[str, pd.DataFrame], sizes: list[int], rates: bool) -> Picture:
+def _curves(
+    results: Results, groups: dict[str, pd.DataFrame], sizes: list[int], what: str, bounds: Bounds
+) -> Picture:
     figure, plots = blocks.panels(list(groups))
     for plot, rows in zip(plots, groups.values(), strict=True):
         for agent in dict.fromkeys(agent for agent, _ in rows):
@@ -75,10 +73,10 @@ def _curves(results: Results, groups: dict[str, pd.DataFrame], sizes: list[int],
             if 0 in own:
                 plot.axhline(own[0].mean(), linestyle="--", linewidth=1, label=agent, color=style["color"])
             else:
-                blocks.band(plot, own.columns, own.to_numpy().T, **style)
+                blocks.band(plot, own.columns, own.to_numpy().T, bounds, **style)
         blocks.demos_axis(plot, sizes)
-        if rates:
+        if bounds == SHARE:
             plot.set_ylim(-0.02, 1.04)
-    plots[0].set_ylabel("success" if rates else "score")
+    plots[0].set_ylabel(what)
     blocks.add_legend(figure)
     return Picture("tasks", figure, "The mean over tasks, with 95% intervals over tasks.")

@@ -146,7 +146,7 @@ def test_the_report_says_where_failures_leave(tmp_path):
         page = (tmp_path / "a.html").read_text()
         assert "&lt;y&gt;" in page and "<y>" not in page and "data:image/png" in page
     (tmp_path / "log.csv").write_text("mine")
-    with pytest.raises(FileExistsError, match="not an HTML page"):
+    with pytest.raises(FileExistsError, match="not a report on failures"):
         report_failures(agent, Windy, tmp_path / "log.csv")
     by_score = report_failures(agent, "Cursor-v0", tmp_path / "a.html", 4, pass_mark=0)
     assert all(o.failed for o in by_score) and "familiar states" in (tmp_path / "a.html").read_text()

@@ -95,7 +95,7 @@ def test_compare_needs_no_environment_and_the_winner_learns_from_all(pidm, idle)
     [
         (f"compare {LOG} --episodes 1", "needs 2 episodes"),
         (f"compare {LOG} --measure success", "--measure needs --env"),
-        (f"compare {LOG} --plot log.csv", "give another --plot"),
+        (f"compare {LOG} --plot log.csv", "a figure's name ends in"),
         (f"compare {LOG} --env CartPole-v1 --plot a.png", "without --env"),
         (f"eval {LOG} --env CartPole-v1", "--env needs a simulator"),
         ("eval a.pidm b.pidm", "needs --demos"),

@@ -27,7 +27,7 @@ def test_another_packages_run_adds_a_row_and_its_name_stays_text(folder):
         "| Agent | 1 demo (2 tasks) | Training, s | A step, ms |",
         "| --- | --- | --- | --- |",
         r"| =my\|\<b\> | 0.900 on only 1 task | 30.0 | 2.50 |",
-        "| old | 0.450 (-0.185 to 1.085) | 2.0 | 1.00 |",
+        "| old | 0.450 (0.000 to 1.000) | 2.0 | 1.00 |",
     ]
 
 
