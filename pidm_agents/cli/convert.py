@@ -94,8 +94,6 @@ def convert(
             check_fits(env, demos)
             demos = replace(demos, env_id=env_id, task=task_of(env) or demos.task)
         notes = save_demos(demos, path, format=format, env=env, overwrite=overwrite, allow_loss=allow_loss)
-    if not demos.observation_names and any(part.observation_names for part in sets):
-        notes.append("the sources name their columns differently, so the names are left out")
     result = {
         "path": str(path),
         "format": format,

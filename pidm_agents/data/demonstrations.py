@@ -1,105 +1,23 @@
 """`Demonstrations`: an immutable, validated sequence of episodes."""
 
 import hashlib
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from types import MappingProxyType
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
+from gymnasium import spaces
 
 from pidm_agents.base.messages import counted
-from pidm_agents.data import frames, trees
+from pidm_agents.data import frames, native, trees
+from pidm_agents.data.alignment import are_positions, column_order, key_order
+from pidm_agents.data.episode import Episode
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.trees import Tree
 
-
-@dataclass(frozen=True, eq=False)
-class Episode:
-    """One recording of T steps. Its arrays are read-only copies; long runs of images stay on disk.
-
-    ``actions[t]`` was taken on seeing ``observations[t]``. There are T observations, or T + 1 where
-    the last action's outcome was recorded. Observations of a `Dict` or `Tuple` space are a dict or
-    tuple of such arrays. `name` says where the episode came from, for error messages.
-    """
-
-    observations: Tree
-    actions: np.ndarray | None = None
-    rewards: np.ndarray | None = None
-    terminated: bool = False
-    name: str = "episode"
-
-    def __post_init__(self) -> None:
-        observations = self.observations
-        if isinstance(observations, list) and observations and isinstance(observations[0], Mapping | tuple):
-            observations = self._stack_steps(observations)
-        object.__setattr__(self, "observations", self._freeze(observations, "observations"))
-        object.__setattr__(self, "terminated", bool(self.terminated))
-        for field in ("actions", "rewards"):
-            if getattr(self, field) is not None:
-                object.__setattr__(self, field, self._checked(getattr(self, field), field))
-        counts = {len(leaf) for _, leaf in trees.leaves(self.observations)}
-        if len(counts) != 1:
-            raise ValueError(f"{self.name}: the parts of its observations have lengths {sorted(counts)}")
-        (count,) = counts
-        if self.actions is not None and count - len(self.actions) not in (0, 1):
-            raise ValueError(
-                f"{self.name} has {count} observations for {len(self.actions)} actions; "
-                "give one observation an action, and optionally the final one"
-            )
-        if self.rewards is not None and count - len(self.rewards) not in (0, 1):
-            raise ValueError(f"{self.name} has {len(self.rewards)} rewards for {count} observations")
-
-    def __len__(self) -> int:
-        """The number of steps: actions, or transitions where there are no actions."""
-        return trees.length(self.observations) - 1 if self.actions is None else len(self.actions)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        observations = trees.map_leaves(np.asarray, self.observations)
-        return Episode, (observations, self.actions, self.rewards, self.terminated, self.name)
-
-    def _stack_steps(self, steps: list[Any]) -> Tree:
-        try:
-            stacked = trees.stack(steps)
-        except (KeyError, ValueError) as error:
-            raise ValueError(f"{self.name}: its observations differ in form from step to step") from error
-        if isinstance(stacked, tuple) and all(np.ndim(part) == 1 for part in stacked):
-            return np.stack(stacked, axis=1)  # rows of numbers that were written as tuples
-        return stacked
-
-    def _freeze(self, tree: Tree, what: str) -> Tree:
-        if isinstance(tree, Mapping):
-            return MappingProxyType({k: self._freeze(v, f"{what}[{k!r}]") for k, v in tree.items()})
-        if isinstance(tree, tuple):
-            return tuple(self._freeze(part, f"{what}[{i}]") for i, part in enumerate(tree))
-        return self._checked(tree, what)
-
-    def _checked(self, values: Any, what: str) -> np.ndarray:
-        try:
-            array = np.asarray(values)
-        except ValueError as error:
-            raise ValueError(f"{self.name}: its {what} differ in width from step to step") from error
-        array = frames.kept(array) if frames.are_frames(array.shape, array.dtype) else array.copy()
-        if array.dtype.kind not in "biuf":
-            raise ValueError(f"{self.name}: its {what} must be numbers, not {array.dtype.name} values")
-        if array.ndim == 0:
-            raise ValueError(
-                f"{self.name}: its {what} are a single number, not one row a step; "
-                "pass a list with one array an episode, as in [array]"
-            )
-        if array.size == 0:
-            raise ValueError(f"{self.name} has no {what}; leave empty episodes out")
-        if array.dtype.kind == "f" and not np.isfinite(array).all():
-            step, column = np.argwhere(~np.isfinite(array.reshape(len(array), -1)))[0]
-            value = "NaN" if np.isnan(array[step].flat[column]) else "infinity"
-            raise ValueError(
-                f"{self.name}: {value} in its {what} at step {step}, column {column}; "
-                "correct the value or leave the episode out"
-            )
-        array.flags.writeable = False
-        return array
+_NAMES = {"observations": "observation_names", "actions": "action_names"}
+_OTHER_FORMATS = (".csv", ".tsv", ".txt", ".npy", ".hdf5", ".h5", ".zarr", ".parquet", ".arrow")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,9 +25,9 @@ class Demonstrations:
     """Episodes of one task. An index gives an `Episode`; a slice or a list of indices, `Demonstrations`.
 
     `env_id` and `task` say where they were recorded, if known, so that an agent can refuse those of
-    another task. `source` says who or what played. `observation_names` has a name for each column of a flat
-    observation, as a log gives them. Names that do not fit the episodes, as after their observations were
-    replaced by wider ones, are dropped.
+    another task. `source` says who or what played. `observation_names` and `action_names` have a name for
+    each column of a flat observation and of an action, as a log gives them. Sets are joined by these names.
+    Names that do not fit the episodes, as after their observations were replaced by wider ones, are dropped.
     """
 
     episodes: Sequence[Episode]
@@ -117,6 +35,7 @@ class Demonstrations:
     task: str | None = None
     source: str | None = None
     observation_names: Sequence[str] = ()
+    action_names: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "episodes", tuple(self.episodes))
@@ -137,11 +56,12 @@ class Demonstrations:
                     f"{episode.name} has actions of width {episode.actions[0].size}, but earlier "
                     f"episodes have {acted[0].size}; keep each task's episodes apart"
                 )
-        names = self.observation_names
-        if isinstance(names, str) or not all(isinstance(name, str) for name in names):
-            raise TypeError(f"observation_names is a list with a name for each column, not {names!r}")
-        fitting = isinstance(first.observations, np.ndarray) and first.observations[0].size == len(names)
-        object.__setattr__(self, "observation_names", tuple(map(str, names)) if fitting else ())
+        for field, values in {"observation_names": first.observations, "action_names": acted}.items():
+            names = getattr(self, field)
+            if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+                raise TypeError(f"{field} is a list with a name for each column, not {names!r}")
+            fits = isinstance(values, np.ndarray) and values[0].size == len(names)
+            object.__setattr__(self, field, tuple(map(str, names)) if fits else ())
 
     @classmethod
     def from_arrays(
@@ -154,8 +74,12 @@ class Demonstrations:
         task: str | None = None,
         source: str | None = None,
         observation_names: Sequence[str] = (),
+        action_names: Sequence[str] = (),
     ) -> "Demonstrations":
-        """Build from one array an episode. Actions and rewards may be absent."""
+        """Build from one array an episode. Actions and rewards may be absent.
+
+        The columns of DataFrames are matched by name, and give the set its names.
+        """
         if isinstance(observations, Mapping) or (
             isinstance(observations, np.ndarray) and observations.ndim < 3 and observations.dtype != object
         ):
@@ -170,17 +94,14 @@ class Demonstrations:
                     "give a list with one array an episode for each"
                 )
             columns.append(column)
-        episodes = [
-            Episode(o, a, r, name=f"episode {i}")
+        named = [
+            cls([Episode(o, a, r, name=f"episode {i}")], env_id, task, source, _headers(o), _headers(a))
             for i, (o, a, r) in enumerate(zip(observations, *columns, strict=True))
         ]
-        demos = cls(episodes, env_id, task, source, observation_names)
-        if len(demos.observation_names) != len(observation_names):
-            raise ValueError(
-                f"there are {len(observation_names)} observation_names for observations of shape "
-                f"{_form(demos[0].observations)}; give one for each column of a flat observation"
-            )
-        return demos
+        demos = join(named)
+        if {*observation_names, *action_names} <= {*demos.observation_names, *demos.action_names}:
+            demos = demos.aligned(observation_names, action_names)
+        return demos.named(observation_names, action_names)
 
     @classmethod
     def from_trajectories(cls, trajectories: Iterable[Any]) -> "Demonstrations":
@@ -215,13 +136,8 @@ class Demonstrations:
         return replace(self, episodes=[self.episodes[i] for i in chosen])
 
     def __add__(self, other: "Demonstrations") -> "Demonstrations":
-        """The episodes of both, which must be of one task."""
-        if self.task and other.task and self.task != other.task:
-            raise ValueError(f"cannot join demonstrations of {self.task} and of {other.task}")
-        source = self.source if self.source == other.source else None
-        episodes = [*self.episodes, *other.episodes]
-        env_id, task = self.env_id or other.env_id, self.task or other.task
-        return Demonstrations(episodes, env_id, task, source, shared_names([self, other]))
+        """The episodes of both, which must be of one task. Named columns take the order of this set's."""
+        return join([self, other])
 
     def __repr__(self) -> str:
         origin = "".join(f", {part}" for part in (self.env_id, self.source) if part)
@@ -252,6 +168,54 @@ class Demonstrations:
         """The same episodes as an observer would have recorded them."""
         return replace(self, episodes=[replace(episode, actions=None) for episode in self.episodes])
 
+    def named(
+        self, observation_names: Sequence[str] = (), action_names: Sequence[str] = ()
+    ) -> "Demonstrations":
+        """The same episodes with new names for their columns. Names that are not given stay."""
+        given = {"observations": observation_names, "actions": action_names}
+        changes: dict[str, Any] = {_NAMES[field]: names for field, names in given.items() if len(names)}
+        demos = replace(self, **changes)
+        for field, names in given.items():
+            if len(names) and not getattr(demos, _NAMES[field]):
+                values = next((values for values in getattr(self, field) if values is not None), None)
+                found = f"no {field}" if values is None else f"{field} of shape {_form(values)}"
+                raise ValueError(
+                    f"there are {len(names)} {_NAMES[field]} for {found}; give one for each column"
+                )
+        return demos
+
+    def aligned(
+        self, observation_names: Sequence[str] = (), action_names: Sequence[str] = ()
+    ) -> "Demonstrations":
+        """The same episodes with their columns in the order of these names; see `column_order`.
+
+        No column is dropped: rows of another width stay as they are, for the caller to refuse.
+        """
+        demos = self
+        for field, wanted in {"observations": observation_names, "actions": action_names}.items():
+            if len(own := getattr(self, _NAMES[field])) == len(wanted):
+                demos = demos._reordered(field, column_order(own, wanted, f"the {field} of {self[0].name}"))
+        return demos
+
+    def aligned_to(self, observation_space: spaces.Space) -> "Demonstrations":
+        """The same episodes with flat, named observations in the order of a `Dict` space's keys."""
+        what = f"the observations of {self[0].name}"
+        return self._reordered("observations", key_order(self.observation_names, observation_space, what))
+
+    def _reordered(self, field: str, order: np.ndarray | None) -> "Demonstrations":
+        if order is None:
+            return self
+
+        def reorder(episode: Episode) -> Episode:
+            if (values := getattr(episode, field)) is None:
+                return episode
+            return replace(
+                episode, **{field: values.reshape(len(values), -1)[:, order].reshape(values.shape)}
+            )
+
+        names: dict[str, Any] = {_NAMES[field]: [getattr(self, _NAMES[field])[column] for column in order]}
+        return replace(self, episodes=[reorder(episode) for episode in self], **names)
+
     def digest(self) -> str:
         """A SHA-256 of the observations and actions, in order."""
         digest = hashlib.sha256()
@@ -264,25 +228,43 @@ class Demonstrations:
         return digest.hexdigest()
 
     def save(self, path: StrPath) -> None:
-        """Write one npz file that `load_demos` reads back. A failure leaves the old file whole."""
-        from pidm_agents.data.formats.native import write_native
+        """Write one npz file that `load_demos` reads back. It replaces only an earlier file of this kind."""
+        if (suffix := Path(path).suffix.lower()) in _OTHER_FORMATS:
+            raise ValueError(
+                f"save() writes npz, but {path} ends in {suffix}; end the name in .npz, "
+                "or write other formats with pidm_agents.data.save.save_demos"
+            )
+        native.write(path, self.episodes, self.metadata)
 
-        write_native(self, path)
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """Every field but the episodes, as our files store them."""
+        return {field: getattr(self, field) for field in native.METADATA}
 
 
-def shared_names(parts: Iterable[Demonstrations]) -> Sequence[str]:
-    """The names of the observation's columns, if all the `parts` that have any agree."""
-    named = list({tuple(part.observation_names): part for part in parts if part.observation_names}.items())
-    for (names, part), (others, other) in pairwise(named):
-        for column, (name, instead) in enumerate(zip(names, others, strict=False)):
-            if name != instead and name in others:
-                warnings.warn(
-                    f"observation column {column} is {name!r} in {part[0].name}, but {instead!r} in "
-                    f"{other[0].name}; read both in one order, by naming the columns in observations=",
-                    stacklevel=3,
-                )
-                return ()
-    return named[0][0] if len(named) == 1 else ()
+def join(sets: Sequence[Demonstrations]) -> Demonstrations:
+    """The episodes of all `sets`, which must be of one task, with named columns in the order of the first."""
+    if not sets:
+        raise ValueError("there are no episodes; demonstrations need at least one")
+    tasks = list(dict.fromkeys(part.task for part in sets if part.task))
+    if len(tasks) > 1:
+        raise ValueError(f"cannot join demonstrations of {tasks[0]} and of {tasks[1]}")
+    episodes: list[Episode] = []
+    names: dict[str, Sequence[str]] = dict.fromkeys(_NAMES.values(), ())
+    for part in sets:
+        episodes += (aligned := part.aligned(**names)).episodes
+        for field, known in names.items():
+            own = getattr(aligned, field)
+            if not known or (own and are_positions(known) and not are_positions(own)):
+                names[field] = own
+    env_id = next((part.env_id for part in sets if part.env_id), None)
+    source = sets[0].source if len({part.source for part in sets}) == 1 else None
+    return Demonstrations(episodes, env_id, next(iter(tasks), None), source, **names)
+
+
+def _headers(table: Any) -> list[str]:
+    """The names of a DataFrame's columns. Arrays have none."""
+    return [str(name) for name in getattr(table, "columns", ())]
 
 
 def _form(observations: Tree) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pidm_agents.data import repair
-from pidm_agents.data.demonstrations import Demonstrations, shared_names
+from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.formats import paired
 from pidm_agents.data.formats.absent import blaming_pointers, check_shards, is_pointer, pointer_error
@@ -27,6 +27,7 @@ from pidm_agents.data.formats.registry import (
     unavailable,
 )
 from pidm_agents.data.formats.splitting import OneEpisodeWarning
+from pidm_agents.data.selection import merge
 
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth")
 
@@ -108,8 +109,8 @@ def _read(path: Path, format: str | None, budget: Budget, options: dict[str, Any
         if len(pairs) != 1:  # a file an episode is what a folder means
             warnings.simplefilter("ignore", OneEpisodeWarning)
         if pairs:
-            return _joined({p["observations"]: paired.read_paired(p, budget, options) for p in pairs})
-        return _joined({file: _read_file(file, format, budget, options) for file in _files(path, format)})
+            return merge([paired.read_paired(files, budget, options) for files in pairs])
+        return merge([_read_file(file, format, budget, options) for file in _files(path, format)])
 
 
 def _read_file(path: Path, format: str | None, budget: Budget, options: dict[str, Any]) -> Demonstrations:
@@ -168,19 +169,3 @@ def _files(folder: Path, format: str | None) -> list[Path]:
 def _broken() -> str:
     """For a path that no format claims, the plug-ins that could not be asked."""
     return "".join(f"; {reason}" for reason in map(unavailable, list_formats()) if reason)
-
-
-def _joined(parts: dict[Path, Demonstrations]) -> Demonstrations:
-    origin = {}
-    for field in ("task", "env_id"):
-        files = {getattr(part, field): file for file, part in parts.items() if getattr(part, field)}
-        if len(files) > 1:
-            (one, first), (other, second) = list(files.items())[:2]
-            raise ValueError(
-                f"{first} is of {one}, but {second} is of {other}; keep each task in its own folder"
-            )
-        origin[field] = next(iter(files), None)
-    sources = {part.source for part in parts.values()}
-    episodes = [episode for part in parts.values() for episode in part]
-    source = sources.pop() if len(sources) == 1 else None
-    return Demonstrations(episodes, source=source, observation_names=shared_names(parts.values()), **origin)

@@ -1,21 +1,21 @@
 """Corrections for common faults of recordings. Each returns new `Demonstrations`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from pidm_agents.data import trees
+from pidm_agents.data.alignment import numbered
 from pidm_agents.data.demonstrations import Demonstrations, Episode
-from pidm_agents.data.formats.names import numbered
 from pidm_agents.data.images import in_grey, is_image, space_of
 
 _HELD = 0.05  # of an action column's range
 _STILL = 0.15  # of a brisk step
 _JITTER = 0.8  # the same, while a stick is centred
 _FLICKER = 0.03  # of an episode's range of brightness: a camera's noise
-_NAMED = 4096  # a wider row is of pixels, which need no names
+_MAX_NAMED = 4096  # a wider row is of pixels, which need no names
 _SIDE = 32  # pixels, that frames are shrunk to
 
 
@@ -54,20 +54,25 @@ def _part(episode: Episode, steps: int, first_observation: int = 0, first_action
 def flatten(demos: Demonstrations) -> Demonstrations:
     """Join the parts of each observation into one row, in the order in which they were named or stored.
 
-    The keys of a dict become the columns' names, as in ``"pos[0]"``.
+    The keys of a dict become the columns' names, as in ``"pos[0]"`` or ``"arm/pos[0]"``.
     """
 
-    def joined(tree: trees.Tree) -> np.ndarray:
+    def parts(tree: trees.Tree, like: trees.Tree, path: str = "") -> Iterator[tuple[str, np.ndarray]]:
+        """Each array as (rows, columns) with its path, in the order of the keys of `like`."""
         if isinstance(tree, np.ndarray):
-            return tree.reshape(len(tree), -1)
-        return np.hstack([joined(part) for part in (tree if isinstance(tree, tuple) else tree.values())])
+            yield path.removesuffix("/"), tree.reshape(len(tree), -1)
+        else:
+            for key in like if isinstance(like, Mapping) else range(len(like)):
+                yield from parts(tree[key], like[key], f"{path}{key}/")
 
     first, names = demos[0].observations, demos.observation_names
-    if isinstance(first, Mapping):
-        widths = {key: sum(leaf[0].size for _, leaf in trees.leaves(part)) for key, part in first.items()}
-        if sum(widths.values()) <= _NAMED:
-            names = [name for key, width in widths.items() for name in numbered(str(key), width)]
-    episodes = [replace(e, observations=joined(e.observations)) for e in demos]
+    widths = {path: rows.shape[1] for path, rows in parts(first, first)}
+    if isinstance(first, Mapping) and sum(widths.values()) <= _MAX_NAMED:
+        names = [name for path, width in widths.items() for name in numbered(path, width)]
+    episodes = [
+        replace(episode, observations=np.hstack([rows for _, rows in parts(episode.observations, first)]))
+        for episode in demos
+    ]
     return replace(demos, episodes=episodes, observation_names=names)
 
 

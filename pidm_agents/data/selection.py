@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import reduce
 from itertools import groupby
-from operator import add
 
-from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.demonstrations import Demonstrations, join
 
 
 def parse_numbers(text: str, count: int, option: str, noun: str = "episode") -> list[int]:
@@ -35,21 +33,10 @@ def number_ranges(numbers: Iterable[int]) -> str:
 
 
 def merge(sets: Sequence[Demonstrations]) -> Demonstrations:
-    """The episodes of all `sets`, in order. Unlike ``+``, it refuses other environments and column orders."""
-    known = [part for part in sets if part.env_id]
-    for part in known[1:]:
-        if part.env_id != known[0].env_id:
-            raise ValueError(
-                f"{part[0].name} is of {part.env_id}, but {known[0][0].name} is of {known[0].env_id}; "
-                "merge the episodes of one task"
-            )
-    labelled = [part for part in sets if part.observation_names]
-    for part in labelled[1:]:
-        names, others = labelled[0].observation_names, part.observation_names
-        for column, (name, other) in enumerate(zip(names, others, strict=False)):
-            if name != other and len(names) == len(others) and (name in others or other in names):
-                raise ValueError(
-                    f"observation column {column} is {name!r} in {labelled[0][0].name}, but {other!r} in "
-                    f"{part[0].name}; read all in one order, by naming the columns in --read observations=..."
-                )
-    return reduce(add, sets)
+    """The episodes of all `sets`, in order. Unlike ``+``, it also refuses sets of other environments."""
+    for field in ("task", "env_id"):
+        places = {getattr(part, field): part[0].name for part in sets if getattr(part, field)}
+        if len(places) > 1:
+            (one, first), (other, second) = list(places.items())[:2]
+            raise ValueError(f"{first} is of {one}, but {second} is of {other}; keep each task's files apart")
+    return join(sets)

@@ -4,7 +4,7 @@ import math
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -51,19 +51,6 @@ def read_array(file: IO[bytes], size: int, where: str, budget: Budget) -> np.nda
         return frames.keep(shape, map(file.read, sizes))
     file.seek(0)
     return np.lib.format.read_array(file, allow_pickle=False)
-
-
-def write_archive(file: IO[bytes], arrays: Mapping[str, Sequence[np.ndarray]]) -> None:
-    """Write a compressed npz. Each of its arrays is given in parts, which are never joined in memory."""
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        for key, (first, *others) in arrays.items():
-            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                shape = (sum(map(len, [first, *others])), *first.shape[1:]) if others else first.shape
-                header = {"descr": first.dtype.str, "fortran_order": False, "shape": shape}
-                np.lib.format.write_array_header_1_0(member, header)
-                for part in (first, *others):
-                    for piece in frames.pieces(np.atleast_1d(part)):
-                        member.write(piece.tobytes())
 
 
 @contextmanager

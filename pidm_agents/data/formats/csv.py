@@ -60,7 +60,7 @@ def read_csv(
             file, found, columns, decimal or _decimal_mark(lines, found, columns, path), path, budget
         )
     demos = to_demonstrations(sheet, columns, budget)
-    return demos if found.named else replace(demos, observation_names=())
+    return demos if found.named else replace(demos, observation_names=(), action_names=())
 
 
 def read_table(

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from pidm_agents.base.messages import unknown
+from pidm_agents.data.alignment import listed, numbered  # noqa: F401
 
 Names = str | int | Sequence[str | int]
 """A name, a pattern such as ``"joint_*"``, several joined by commas, or a list of them."""
@@ -65,18 +66,6 @@ def in_order(names: Sequence[str]) -> list[str]:
         families.setdefault(stem, []).append(name)
     queues = {stem: iter(sorted(f, key=lambda n: natural_key(plain(n)))) for stem, f in families.items()}
     return [next(queues[stem]) for stem in stems]
-
-
-def listed(names: Iterable[str]) -> str:
-    """The first few names, for a message."""
-    names = list(names)
-    shown = ", ".join(repr(name[:40]) for name in names[:12]) or "nothing"
-    return shown + (f" and {len(names) - 12} more" if len(names) > 12 else "")
-
-
-def numbered(name: str, width: int) -> list[str]:
-    """A name for each of the `width` columns that `name` stands for."""
-    return [name] if width == 1 else [f"{name}[{i}]" for i in range(width)]
 
 
 def split_names(names: Names) -> list[str]:

@@ -3,8 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from pidm_agents.data import native
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.data.formats import native, navigation
+from pidm_agents.data.formats import navigation
 from pidm_agents.data.formats.archive import open_archive
 from pidm_agents.data.formats.flat import read_flat
 from pidm_agents.data.formats.limits import Budget
@@ -16,7 +19,14 @@ def read_npz(path: Path, budget: Budget, **options: Any) -> Demonstrations:
         if native.HEADER in arrays:
             if options:
                 raise ValueError(f"{path} is pidm's own file and describes itself; drop {', '.join(options)}")
-            return native.read_native(arrays, path, budget)
+            budget.take_episodes(len(np.atleast_1d(arrays.get("episodes", ()))), path)
+            episodes, metadata = native.read(arrays, path)
+            return Demonstrations(episodes, **metadata)
         if not options and all(key in arrays for key in navigation.KEYS) and arrays["success"].size == 1:
             return navigation.read_navigation(arrays, path)
         return read_flat(arrays, path, budget, **options)
+
+
+def write_npz(demos: Demonstrations, path: Path) -> None:
+    """Write our own layout."""
+    native.write(path, demos.episodes, demos.metadata)

@@ -4,20 +4,17 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from pidm_agents.data import native
 from pidm_agents.data.demonstrations import Demonstrations
 
 KEY = "pidm"
 VERSION = 1
-_FIELDS = ("env_id", "task", "source")
 
 
 def describe(demos: Demonstrations) -> str:
     """The note, as JSON. Those formats need rewards, so it also lists the episodes whose zeros are filler."""
     unrewarded = [i for i, episode in enumerate(demos) if episode.rewards is None]
-    names = {"observation_names": demos.observation_names} if demos.observation_names else {}
-    return json.dumps(
-        {"version": VERSION, **{f: getattr(demos, f) for f in _FIELDS}, **names, "unrewarded": unrewarded}
-    )
+    return json.dumps({"version": VERSION, **demos.metadata, "unrewarded": unrewarded})
 
 
 def restore(demos: Demonstrations, note: Any, where: object) -> Demonstrations:
@@ -32,5 +29,4 @@ def restore(demos: Demonstrations, note: Any, where: object) -> Demonstrations:
         replace(e, rewards=None) if i in unrewarded and e.rewards is not None and not e.rewards.any() else e
         for i, e in enumerate(demos)
     ]
-    origin = {field: data[field] for field in _FIELDS}
-    return Demonstrations(episodes, **origin, observation_names=data.get("observation_names", ()))
+    return Demonstrations(episodes, **{field: data[field] for field in native.METADATA if field in data})

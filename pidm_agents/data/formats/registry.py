@@ -19,7 +19,7 @@ NPZ = Format(
     f"{__package__}.npz:read_npz",
     suffixes=[".npz"],
     options=_KEYS,
-    writer=f"{__package__}.native:write_native",
+    writer=f"{__package__}.npz:write_npz",
 )
 NPY = Format(f"{__package__}.npy:read_npy", suffixes=[".npy"], options=_KEYS)
 CSV = Format(

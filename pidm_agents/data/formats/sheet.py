@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pidm_agents.data.alignment import numbered
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.formats import names, splitting, terminals
 from pidm_agents.data.formats.limits import Budget
@@ -101,7 +102,6 @@ class Sheet:
     values: Mapping[str, np.ndarray]
     row_numbers: np.ndarray  # as the file counts them
     unit: str  # what the file calls a row
-    places = property(lambda self: self.row_numbers)  # its released name
 
     def at(self, row: int) -> str:
         """A row's place, for a message."""
@@ -131,9 +131,11 @@ def to_demonstrations(sheet: Sheet, columns: Columns, budget: Budget) -> Demonst
         rows = span if order is None else order[span]
         label = sheet.values[columns.ids[0]][rows][0] if columns.ids else number
         episodes.append(_episode(sheet, columns, rows, f"{sheet.path}, episode {label}"))
-    widths = {name: sheet.values[name][0].size for name in columns.observations}
-    named = [each for name in columns.observations for each in names.numbered(name, widths[name])]
-    return Demonstrations(episodes, observation_names=named)
+    seen, taken = (
+        [each for name in chosen for each in numbered(name, sheet.values[name][0].size)]
+        for chosen in (columns.observations, columns.actions)
+    )
+    return Demonstrations(episodes, observation_names=seen, action_names=taken)
 
 
 def _order_and_ends(sheet: Sheet, columns: Columns) -> tuple[np.ndarray | None, np.ndarray]:

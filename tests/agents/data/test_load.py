@@ -31,7 +31,7 @@ def test_folders_that_are_not_one_set(tmp_path):
         load_demos(tmp_path)
     one(0, "Maze").save(tmp_path / "a.npz")
     one(1, "Zigzag").save(tmp_path / "b.npz")
-    with pytest.raises(ValueError, match=r"a\.npz is of Maze, but .*b\.npz is of Zigzag"):
+    with pytest.raises(ValueError, match=r"a\.npz.* is of Maze, but .*b\.npz.* is of Zigzag"):
         load_demos(tmp_path)
     one(1, width=3).save(tmp_path / "b.npz")
     with pytest.raises(ValueError, match=r"b\.npz, episode 0 has observations of shape \(3,\)"):

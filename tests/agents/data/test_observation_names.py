@@ -47,19 +47,6 @@ def test_names_follow_changed_columns_or_are_dropped(log):
     assert Rearranged([[1, 10, 1], [0, 1, 1]]).convert(log).observation_names == (*NAMES[1:], "grip")
     narrower = [replace(episode, observations=episode.observations[:, :4]) for episode in log]
     assert replace(log, episodes=narrower).observation_names == ()
-    assert (log + replace(log, observation_names=list("abcdefghij"))).observation_names == ()
-
-
-def test_a_folder_warns_of_columns_in_another_order(tmp_path):
-    for name in ("a", "b"):
-        (tmp_path / f"{name}.csv").write_text("obs_x,obs_y,action\n1,2,3\n")
-    assert load_demos(tmp_path).observation_names == ("obs_x", "obs_y")
-    for name, columns in {"c": ["obs_x", "obs_y"], "d": ["obs_y", "obs_x"]}.items():
-        Demonstrations.from_arrays([np.ones((2, 2))], observation_names=columns).save(
-            tmp_path / f"{name}.npz"
-        )
-    with pytest.warns(UserWarning, match=r"column 0 is 'obs_x' in .*, but 'obs_y' in .*d\.npz"):
-        assert load_demos(tmp_path, format="npz").observation_names == ()
 
 
 def test_flattened_keys_become_names():

@@ -45,7 +45,7 @@ def test_version_1_opens_for_ever():
     assert (third.actions.tolist(), third.rewards.tolist(), third.terminated) == ([1, 3], [0.5, 0.25], False)
 
 
-@pytest.mark.parametrize("name", ["demos", "demos.data", "demos.csv"])
+@pytest.mark.parametrize("name", ["demos", "demos.data"])
 def test_save_keeps_the_exact_name(tmp_path, name):
     demos = Demonstrations([Episode(OBS, ACTS)])
     demos.save(tmp_path / name)
