@@ -1,9 +1,10 @@
 # Each target sets up what it needs in .venv, at the versions in constraints.txt.
+SHELL := bash
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/pip install --quiet --no-warn-conflicts --constraint constraints.txt
 
-.PHONY: demo test lint docs install leaderboard
+.PHONY: demo test lint docs install
 
 demo: .venv/demo-installed
 	$(BIN)/pidm demo
@@ -22,42 +23,41 @@ docs: install
 
 install: .venv/installed
 
-leaderboard: install
-	$(BIN)/pidm leaderboard $(sort $(dir $(wildcard benchmarks/results/*/results.csv))) > docs/leaderboard.md
+# `make results-NAME` runs a script or a suite. Only if that succeeds is its output in benchmarks/results replaced.
+results-%: install
+	mkdir -p runs
+	$(if $(script),$(run-script),$(run-suite))
 
-# The arms and MuJoCo's robots are run on Gymnasium 1.x, so their suites and scripts run in .venv-metaworld and so on.
-venv-of = .venv$(addprefix -,$(filter metaworld panda door mujoco,$(firstword $(subst -, ,$(subst _, ,$1)))))
+# `results-theory` runs theory.py, and `results-scale-formats` runs `scale.py formats`.
+script = $(wildcard benchmarks/$(firstword $(subst -, ,$*)).py)
+part = $(patsubst $(basename $(notdir $(script)))-%,%,$(filter-out $(basename $(notdir $(script))),$*))
 
-# `make results-theory` runs that script, and keeps what it prints in benchmarks/results/.
-SCRIPTS := $(filter-out lunar_lander other_tasks mujoco_held_out %_film,$(basename $(notdir $(wildcard benchmarks/*.py))))
-$(SCRIPTS:%=results-%): results-%:
-	$(MAKE) $(call venv-of,$*)/installed
-	$(call venv-of,$*)/bin/python benchmarks/$*.py $(ARGS) | grep -v '^argv' | tee benchmarks/results/$*.md
+# PyBullet prints lines that start with argv.
+define run-script
+set -o pipefail; $(BIN)/python $(script) $(part) $(ARGS) | sed '/^argv/d' | tee runs/$*.md
+mv runs/$*.md benchmarks/results/$*.md
+endef
 
-# `make results-navigation` runs that suite, and keeps its summary there.
-results-%:
-	$(MAKE) $(call venv-of,$*)/installed
-	$(call venv-of,$*)/bin/pidm bench $(firstword $(wildcard benchmarks/$*.toml) $*) --out runs/$* $(ARGS)
-	rm -rf benchmarks/results/$*
-	mkdir -p benchmarks/results/$*
-	cp -r runs/$*/results.csv runs/$*/leaderboard.csv runs/$*/summary.md benchmarks/results/$*
-	if [ -d runs/$*/figures ]; then cp -r runs/$*/figures benchmarks/results/$*; fi
+# These suites need demonstrators that other_tasks.py defines.
+SCRIPTED_SUITES := held-out other-tasks lunar-lander
+suite = $(firstword $(wildcard benchmarks/$*.toml) $*)
+bench = $(if $(filter $*,$(SCRIPTED_SUITES)),python benchmarks/other_tasks.py $*,pidm bench $(suite) --out runs/$*)
 
-# Wheels only, and no extra. imitation's BC imports nothing that pidm does not already need.
+define run-suite
+$(BIN)/$(bench) $(ARGS)
+rm -rf benchmarks/results/$*
+mkdir -p benchmarks/results/$*
+cp runs/$*/{results.csv,leaderboard.csv,summary.md} benchmarks/results/$*
+if [ -d runs/$*/figures ]; then cp -r runs/$*/figures benchmarks/results/$*; fi
+endef
+
+# Wheels only, and no extra. imitation's own requirements would bring back Gymnasium 0.29.
 .venv/demo-installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --only-binary :all: --editable .
 	$(INSTALL) --only-binary :all: --no-deps imitation==1.0.1
 	touch $@
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable ".[all,dev]"
-	touch $@ .venv/demo-installed
-
-# imitation's own requirements would bring back Gymnasium 0.29.
-.venv-%/installed: pyproject.toml constraints-arms.txt
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --constraint constraints-arms.txt --editable ".[$*]"
-	$(@D)/bin/pip install --quiet --no-deps imitation==1.0.1
+.venv/installed: .venv/demo-installed
+	$(INSTALL) --editable ".[dev]"
 	touch $@
