@@ -21,15 +21,13 @@ def export(
 ) -> None:
     """Write an agent, with its scaling and predictor, as one ONNX file, and check it under onnxruntime."""
     from pidm_agents.core.agent import load_agent
-    from pidm_agents.export import export_onnx, refuse_own_parts
+    from pidm_agents.data.files import check_target
+    from pidm_agents.export.writer import EXPORT, export_onnx, refuse_own_parts
     from pidm_agents.io.checkpoint import read_header
 
     refuse_own_parts(read_header(checkpoint).get("own_parts", {}))
-    out = (out or checkpoint.with_suffix(".onnx")).expanduser()
-    if out.exists() and out.samefile(checkpoint.expanduser()):
-        raise ValueError(f"{out} is the checkpoint itself; give --out another name")
-    if out.exists() and out.suffix.lower() != ".onnx":
-        raise FileExistsError(f"{out} exists and is not an ONNX file; give --out another name")
+    out = out or checkpoint.with_suffix(".onnx")
+    check_target(out, EXPORT, [checkpoint])
     moved = {"encoder": encoder} if encoder else {}
     result = export_onnx(load_agent(checkpoint, trust_remote_code=trust, **moved), out)
     inputs, outputs, optional, checks = (

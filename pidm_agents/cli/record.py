@@ -1,7 +1,5 @@
 """``pidm record``: play a task in a window."""
 
-import os
-import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -42,22 +40,14 @@ def record(
     as_json: JsonFlag = False,
 ) -> None:
     """Record demonstrations, or corrections of a policy, with a keyboard, mouse or gamepad."""
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # its greeting would spoil the JSON
     from pidm_agents import recording
-    from pidm_agents.data.tasks import make_env
+    from pidm_agents.data.tasks import env_to_play, make_env
 
-    policy, options = checkpoint and _load(checkpoint, encoder, trust), parse_pairs(env_args)
-    task: Any = getattr(policy, "task", None)
-    # A module is imported only when the user names it, never because a file does.
-    learned_on = (getattr(task, "env_id", None) or "").split(":")[-1]
-    if not (env_id := env_id or learned_on):
+    policy = checkpoint and _load(checkpoint, encoder, trust)
+    command = ["pidm", "record", "--policy", str(checkpoint), "--out", str(out)]
+    env_id, options = env_to_play(policy, env_id, parse_pairs(env_args), command)
+    if env_id is None:
         raise typer.BadParameter("say where to play with --env")
-    if env_id.split(":")[-1] == learned_on:
-        options = {**task.options, **options}
-        if task.unrecorded:
-            warnings.warn(
-                f"this plays without what it also learned with: {', '.join(task.unrecorded)}", stacklevel=1
-            )
     with make_env(env_id, **{**options, "render_mode": "rgb_array"}) as env:
         result = recording.record(
             env,

@@ -18,6 +18,10 @@ DemosHelp = "A file or folder, a Minari id, a published set, or human or astar f
 Subset = Annotated[
     int | None, typer.Option("--episodes", min=1, help="Learn from this many, drawn at random.")
 ]
+CheckpointOut = Annotated[
+    Path | None,
+    typer.Option(help=f"The checkpoint to write or replace. By default, a new {DEFAULT_CHECKPOINT}."),
+]
 Device = Annotated[str, typer.Option(help="cpu, cuda or auto.")]
 MovedEncoder = Annotated[str | None, typer.Option(help="Where its image encoder is now, if moved.")]
 Trust = Annotated[bool, typer.Option("--trust-remote-code", help="Let an image encoder run its own code.")]
@@ -34,7 +38,7 @@ def train(
     ] = None,
     source: Annotated[str | None, typer.Option("--demos", help=DemosHelp)] = None,
     episodes: Subset = None,
-    out: Annotated[Path, typer.Option(help="The checkpoint to write.")] = DEFAULT_CHECKPOINT,
+    out: CheckpointOut = None,
     preset: Annotated[str | None, typer.Option(help="Named settings, such as paper.")] = None,
     pairs: SetOptions = None,
     steps: Annotated[
@@ -76,6 +80,7 @@ def train(
     if env_args and env_id is None:
         raise ValueError("--env-arg needs --env")
     factory = env_id and partial(make_env, env_id, **parse_pairs(env_args))
+    out = checkpoint_target(out, source, old_source)
     finish = partial(_learn_and_save, out=out, steps=steps, keep_demos=keep_demos, as_json=as_json)
     if checkpoint is not None:
         from pidm_agents.core.agent import load_agent
@@ -88,7 +93,6 @@ def train(
             raise ValueError(
                 "--from keeps the checkpoint's actions and settings; change a setting with --set"
             )
-        check_replaceable(out)
         agent = load_agent(checkpoint, device=device, trust_remote_code=trust)
         if not hasattr(agent, "add_demos"):
             raise ValueError(f"the agent {stored!r} cannot learn from more demonstrations")
@@ -109,7 +113,6 @@ def train(
         raise ValueError("give --demos: a file, a folder, a set from `pidm data list`, or human")
     if not hasattr(kind, "save"):
         raise ValueError(f"the agent {name!r} has no save(), so it can only run in `pidm bench`")
-    check_replaceable(out)
     notes = []
     demos: Demonstrations | None
     if not factory:
@@ -166,14 +169,23 @@ def read_subset(
     return demos if episodes is None else demos.sample(episodes, seed)
 
 
+def checkpoint_target(out: Path | None, *sources: str | None) -> Path:
+    """The checkpoint to write, checked before training. `sources` are the values of ``--demos`` and the like.
+
+    Another checkpoint is replaced only if the user names it with ``--out``.
+    """
+    from pidm_agents.data.files import check_not_source, check_target
+    from pidm_agents.io.checkpoint import CHECKPOINT
+
+    target = out or DEFAULT_CHECKPOINT
+    if target.suffix != ".pidm":  # under another name, a reader could take it for part of a dataset
+        check_not_source(target, filter(None, sources))
+    check_target(target, CHECKPOINT.kind)
+    if out is None and target.exists():
+        raise FileExistsError(f"{target} exists; choose a name with --out, or replace it with --out {target}")
+    return target
+
+
 def check_replaceable(out: Path) -> None:
     """Refuse, before training, to put a checkpoint in the place of anything but another."""
-    if out.is_dir():
-        raise FileExistsError(f"{out} is a folder; give a file's name as --out")
-    if out.exists() and out.suffix != ".pidm" and out.stat().st_size:
-        from pidm_agents.io.checkpoint import read_checkpoint
-
-        try:
-            read_checkpoint(out)
-        except ValueError as error:
-            raise FileExistsError(f"{out} exists and is not a checkpoint; give another --out") from error
+    checkpoint_target(out)

@@ -2,34 +2,42 @@
 
 import json
 import shlex
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
+from pathlib import PurePath
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 import pidm_envs  # noqa: F401  (registers the environments)
 from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.env_options import storable_options
 from pidm_agents.data.registering import safe_to_import
 from pidm_agents.data.spaces import space_from_json, space_to_json
+from pidm_agents.data.wrappers import layers, refuse_normalised
+from pidm_agents.data.wrappers import normalisers as normalisers
 from pidm_envs.extras import require
 
 # Namespaces that one of our extras installs. Each registers its environments when it is imported.
 EXTRA_OF_NAMESPACE = {"gym_pusht": "pusht"}
-ONLOOKERS = ("OrderEnforcing", "PassiveEnvChecker", "Monitor", "RecordEpisodeStatistics", "RecordVideo")
-OF_VECTORS = ("num_envs", "vectorization_mode")  # options that `make_vec` adds
-_named_with: dict[str, str] = {}  # the module of each id that was given as module:Id
+# These change nothing that an agent sees or does.
+PASSIVE = ("OrderEnforcing", "PassiveEnvChecker", "Monitor", "RecordEpisodeStatistics", "RecordVideo")
+VECTOR_OPTIONS = ("num_envs", "vectorization_mode")  # which `make_vec` adds
+OPTION, WRAPPER = "the option ", "the wrapper "  # how the entries of `Task.unrecorded` start
+_named_modules: dict[str, str] = {}  # the module of each id that was given as module:Id
 
 
 def make_env(env_id: str, **options: Any) -> gym.Env:
-    """`gymnasium.make`, with a user's slip as a one-line error. ``module:Id`` imports the module first."""
+    """`gymnasium.make`, with a wrong id or option as a one-line error. ``module:Id`` imports the module first."""
     namespace = env_id.split(":")[0].split("/")[0]
     if namespace in EXTRA_OF_NAMESPACE:
         require(namespace, EXTRA_OF_NAMESPACE[namespace], env_id)
     if ":" in env_id:
-        _named_with[env_id.partition(":")[2]] = env_id.partition(":")[0]
+        _named_modules[env_id.partition(":")[2]] = env_id.partition(":")[0]
     try:
         return gym.make(env_id, **options)
     except gym.error.DependencyNotInstalled as error:
@@ -47,10 +55,40 @@ def make_env(env_id: str, **options: Any) -> gym.Env:
         ) from error
 
 
+def env_to_play(
+    policy: Any, env_id: str | None, options: Mapping[str, Any], command: Sequence[str]
+) -> tuple[str | None, dict[str, Any]]:
+    """The id and options for `make_env`, given a loaded `policy` and the user's ``--env`` and ``--env-arg``.
+
+    The environment that the policy learned on is rebuilt as it was, or refused. `command` is for errors.
+    """
+    task = getattr(policy, "task", None)
+    learned_on = task.env_id if isinstance(task, Task) else None
+    if task is None or not learned_on or (env_id or learned_on).split(":")[-1] != learned_on.split(":")[-1]:
+        return env_id, dict(options)
+    named, env_id = env_id is not None, env_id or learned_env(task, command)
+    options = {**task.options, **options}
+    withheld = [entry.removeprefix(OPTION) for entry in task.unrecorded if entry.startswith(OPTION)]
+    if missing := [name for name in withheld if name not in options]:
+        raise ValueError(
+            f"the agent learned on {env_id} with options that its file does not hold, as they may be "
+            f"private; give them again: {' '.join(f'--env-arg {name}=VALUE' for name in missing)}"
+        )
+    if wrappers := [entry for entry in task.unrecorded if entry.startswith(WRAPPER)]:
+        with make_env(env_id, **options) as env:
+            applied = Task.of(env).unrecorded
+        if lacking := ", ".join(entry for entry in wrappers if entry not in applied):
+            problem = f"the agent learned with {lacking}, which a file cannot hold"
+            if not named:
+                raise ValueError(f"{problem}; wrap it in Python, or give --env {env_id} to play unwrapped")
+            warnings.warn(f"{problem}, and this plays unwrapped", stacklevel=2)
+    return env_id, options
+
+
 def learned_env(task: "Task", command: Sequence[str]) -> str:
     """The id of a stored agent's environment, ready for `make_env`.
 
-    Its module is imported only where that is safe on a file's word. Else the error gives the user's
+    Its module is imported only if `safe_to_import` allows it. Otherwise the error gives the user's
     `command` with the ``--env`` that names the module.
     """
     named, _, env_id = str(task.env_id).rpartition(":")
@@ -112,7 +150,12 @@ def attribute_of(env: Any, name: str) -> Any:
 def task_of(env: Any) -> str | None:
     """The name that `env` gives its task, if it gives one."""
     task = attribute_of(env, "task")
-    return task if isinstance(task, str) else None
+    return _without_folders(task) if isinstance(task, str) else None
+
+
+def _without_folders(name: str | None) -> str | None:
+    """A task's name that is an absolute path, cut to the file's name."""
+    return PurePath(name).name if name and PurePath(name).is_absolute() else name
 
 
 def id_of(env: Any) -> str | None:
@@ -136,26 +179,13 @@ def spaces_of(env: Any) -> tuple[gym.Space, gym.Space]:
     return env.observation_space, env.action_space
 
 
-def normalisers(env: Any) -> dict[str, list[Any]]:
-    """The wrappers that scale ``"observations"`` and ``"rewards"`` by running statistics."""
-    layers = []
-    while env is not None:
-        layers.append(env)
-        inner = vars(env)
-        copies = inner.get("envs")
-        env = copies[0] if isinstance(copies, list) else inner.get("env", inner.get("venv"))
-        env = env if hasattr(env, "__dict__") and not any(env is layer for layer in layers) else None
-    seeing = [it for it in layers if "obs_rms" in vars(it) and vars(it).get("norm_obs", True)]
-    return {"observations": seeing, "rewards": [it for it in layers if "return_rms" in vars(it)]}
-
-
 def _base(env: Any) -> Any:
     """The innermost environment, or the first of them in a vector of copies."""
     base = getattr(env, "unwrapped", env)
     return base.envs[0].unwrapped if isinstance(getattr(base, "envs", None), list) else base
 
 
-def _published(env: Any, name: str) -> Any:
+def _observation_attribute(env: Any, name: str) -> Any:
     """What the innermost environment says of its observations, unless a wrapper has changed them."""
     base, outer = _base(env), env
     while isinstance(outer, gym.Wrapper):
@@ -190,22 +220,26 @@ class Task:
     env_id: str | None = None
     name: str | None = None
     match_on: tuple[int, ...] = ()
-    options: Mapping[str, Any] = field(default_factory=dict)  # the plain ones that it was made with
-    unrecorded: tuple[str, ...] = ()  # the wrappers and other options that it also had
+    options: Mapping[str, Any] = field(default_factory=dict)  # those of `gymnasium.make` that are JSON data
+    unrecorded: tuple[str, ...] = ()  # names its wrappers and its other options
     module: str | None = None  # which registers `env_id`, unless pidm or Gymnasium does
 
     @classmethod
     def of(cls, env: Any) -> "Task":
-        """Describe a single or vectorised environment."""
-        match_on = tuple(int(column) for column in _published(env, "match_on") or ())
-        return cls(*spaces_of(env), id_of(env), task_of(env), match_on, *_recipe(env), _module_of(env))
+        """Describe a single or vectorised environment, or refuse one that normalises its observations."""
+        refuse_normalised(env)
+        match_on = tuple(int(column) for column in _observation_attribute(env, "match_on") or ())
+        options, unrecorded = _options_and_wrappers(env)
+        return cls(*spaces_of(env), id_of(env), task_of(env), match_on, options, unrecorded, _module_of(env))
 
     def to_json(self) -> dict[str, Any]:
-        """The form that a checkpoint stores."""
+        """The form that a file stores. Options that may be private are only named, in ``unrecorded``."""
         spaces = {key: space_to_json(getattr(self, key)) for key in ("observation_space", "action_space")}
-        about = {"env_id": self.env_id, "name": self.name, "match_on": list(self.match_on)}
+        about = {"env_id": self.env_id, "name": _without_folders(self.name), "match_on": list(self.match_on)}
         about |= {"module": self.module} if self.module else {}
-        return {**spaces, **about, "options": dict(self.options), "unrecorded": list(self.unrecorded)}
+        options = storable_options(self.env_id, self.options)
+        withheld = [OPTION + key for key in self.options if key not in options]
+        return {**spaces, **about, "options": options, "unrecorded": [*self.unrecorded, *withheld]}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Task":
@@ -224,35 +258,55 @@ class Task:
     def differs_from(self, name: str | None, env_id: str | None) -> str | None:
         """Say how the task with this name and id is not this one; `None` if it is, or may be."""
         if name and self.name:
-            return None if name == self.name else f"{name}, not {self.name}"
+            return (
+                None if _without_folders(name) == _without_folders(self.name) else f"{name}, not {self.name}"
+            )
         if env_id and self.env_id and _family(env_id) != _family(self.env_id):
             return f"{env_id}, not {self.env_id}"
         return None
 
+    def check_scale(self, env: Any) -> None:
+        """Refuse an `env` that Gymnasium's ``Rescale`` wrappers put in other units than this task's."""
+        applied = [type(layer).__name__ for layer in layers(env)]
+        spaces = self.observation_space, self.action_space
+        for wrapper, own, outer, inner in zip(
+            ("RescaleObservation", "RescaleAction"),
+            spaces,
+            spaces_of(env),
+            spaces_of(_base(env)),
+            strict=True,
+        ):
+            if own != outer and (
+                WRAPPER + wrapper in self.unrecorded or (wrapper in applied and own == inner)
+            ):
+                raise ValueError(
+                    f"this agent learned on {own}, and this environment has {outer}; "
+                    f"use {wrapper} as in its training, or not at all"
+                )
 
-def _recipe(env: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
-    """What `gymnasium.make` was given beyond the id's defaults, and the names of what JSON cannot say."""
+
+def _options_and_wrappers(env: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """What `gymnasium.make` was given beyond the id's defaults, as `Task.options` and `Task.unrecorded`."""
     spec = getattr(_base(env), "spec", None)
-    scaled = [f"the wrapper {type(wrapper).__name__}" for wrapper in normalisers(env)["observations"]]
     if spec is None or spec.id not in gym.registry:
-        return {}, tuple(scaled)
+        return {}, ()
     usual, options, unrecorded = gym.registry[spec.id], {}, []
     for key, value in spec.kwargs.items():
-        if key == "render_mode" or (key in OF_VECTORS and is_vector(_base(env))):
+        if key == "render_mode" or (key in VECTOR_OPTIONS and is_vector(_base(env))):
             continue
         if key not in usual.kwargs or repr(value) != repr(usual.kwargs[key]):
             try:
                 options[key] = json.loads(json.dumps(value))
             except (TypeError, ValueError):
-                unrecorded.append(f"the option {key}")
+                unrecorded.append(OPTION + key)
     while isinstance(env, gym.Wrapper):
         if isinstance(env, gym.wrappers.TimeLimit):
             if env._max_episode_steps != usual.max_episode_steps:
                 options.setdefault("max_episode_steps", int(env._max_episode_steps))
-        elif type(env).__name__ not in ONLOOKERS:
-            unrecorded.append(f"the wrapper {type(env).__name__}")
+        elif type(env).__name__ not in PASSIVE:
+            unrecorded.append(WRAPPER + type(env).__name__)
         env = env.env
-    return options, tuple(dict.fromkeys([*unrecorded, *scaled]))
+    return options, tuple(dict.fromkeys(unrecorded))
 
 
 def _module_of(env: Any) -> str | None:
@@ -261,7 +315,9 @@ def _module_of(env: Any) -> str | None:
         return None
     entry = spec.entry_point
     holder = entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", None)
-    module = _named_with.get(spec.id) or _named_with.get(spec.id.rsplit("-v", 1)[0]) or holder or "__main__"
+    module = (
+        _named_modules.get(spec.id) or _named_modules.get(spec.id.rsplit("-v", 1)[0]) or holder or "__main__"
+    )
     return None if module.partition(".")[0] in ("pidm_envs", "gymnasium", "__main__") else module
 
 
@@ -276,9 +332,33 @@ def check_same_task(env: Any, demos: Demonstrations) -> None:
             f"these demonstrations are of {difference}; use that environment or record new ones "
             "(to use them here on purpose, pass env=None and the two spaces)"
         )
-    if check := _published(env, "check_observations"):
+    _check_not_rescaled(env, demos)
+    if check := _observation_attribute(env, "check_observations"):
         for episode in demos:
             try:
                 check(episode.observations)
             except ValueError as error:
                 raise ValueError(f"{episode.name}: {error}") from error
+
+
+def _check_not_rescaled(env: Any, demos: Demonstrations) -> None:
+    """Refuse demonstrations that keep to the bare environment's bounds, but not to those of its wrappers."""
+    fields = ("observations", "actions")
+    for name, outer, inner in zip(fields, spaces_of(env), spaces_of(_base(env)), strict=True):
+        boxes = isinstance(outer, gym.spaces.Box) and isinstance(inner, gym.spaces.Box)
+        if not boxes or outer == inner or outer.shape != inner.shape:
+            continue
+        arrays = [getattr(episode, name) for episode in demos]
+        arrays = [array for array in arrays if getattr(array, "shape", ())[1:] == outer.shape]
+        if all(_within(inner, array) for array in arrays) and not all(
+            _within(outer, array) for array in arrays
+        ):
+            raise ValueError(
+                f"a wrapper rescales the {name} to {outer}, and the demonstrations are in the environment's "
+                "own units; leave the wrapper out, or record them with it"
+            )
+
+
+def _within(box: Any, values: np.ndarray) -> bool:
+    """Whether (steps, *box.shape) `values` keep to the bounds, up to rounding."""
+    return bool(np.allclose(values, values.clip(box.low, box.high), rtol=1e-4, atol=1e-4))

@@ -4,6 +4,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
+from types import SimpleNamespace
 from typing import Any
 
 import gymnasium as gym
@@ -15,6 +16,7 @@ from pidm_agents.core.rollout import Rollout, check_episodes, no_success_reporte
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.tasks import id_of, opened, opened_copies, task_of
+from pidm_agents.data.wrappers import refuse_normalised
 from pidm_agents.experts.trained import shipped_expert
 from pidm_envs.contracts import Expert
 
@@ -43,7 +45,7 @@ def make_expert(env: gym.Env | str, name: str = "expert") -> Expert:
 
 
 def refuse_pickles(path: str) -> None:
-    """Refuse a model that Stable-Baselines3 saved, with the way to use it."""
+    """Refuse a model that Stable-Baselines3 saved, and say how to load it in Python."""
     for file in (path, f"{path}.zip"):
         with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
             if {"data", "policy.pth"} <= set(archive.namelist()):
@@ -101,8 +103,18 @@ def collect(
 
     With `successes_only`, it plays on until `episodes` have succeeded, by ``info["success"]`` or
     ``info["is_success"]``, and drops the others. Fifty failures in a row are an error.
+
+    A Stable-Baselines3 model may be given with its `VecNormalize` as `env`. It then sees normalised
+    observations, and the recording holds the environment's own.
     """
     with opened(env) as made:
+        if (
+            hasattr(type(made), "normalize_obs")
+            and hasattr(expert, "predict")
+            and not hasattr(expert, "task")
+        ):
+            made, expert = _below_vec_normalize(made, expert)
+        refuse_normalised(made)
         source = f"simulated ({expert})" if isinstance(expert, str) else None
         if isinstance(expert, str):
             expert = make_expert(made, expert)
@@ -124,6 +136,17 @@ def collect(
             for i, r in enumerate(tqdm(played, total=episodes, unit="episode", disable=not progress_bar))
         ]
         return Demonstrations(recorded, id_of(made), task_of(made), source)
+
+
+def _below_vec_normalize(vector: Any, model: Any) -> tuple[gym.Env, Any]:
+    """The first environment in a `VecNormalize`, and `model` as a policy for its raw observations."""
+    if not isinstance(copies := vars(vector.venv).get("envs"), list):
+        raise ValueError("to record a model, put its VecNormalize directly around a DummyVecEnv")
+
+    def predict(observation: Any, **arguments: Any) -> Any:
+        return model.predict(vector.normalize_obs(observation), **arguments)
+
+    return copies[0], SimpleNamespace(predict=predict)
 
 
 def _successes(played: Iterator[Rollout]) -> Iterator[Rollout]:

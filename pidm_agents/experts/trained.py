@@ -11,7 +11,7 @@ import numpy as np
 from pidm_agents.io.tensor_file import TensorFormat
 from pidm_envs.contracts import NOISELESS, PRIVILEGED
 
-_FORMAT = TensorFormat("expert", 1, "`pidm expert train`")
+EXPERT = TensorFormat("expert", 1, "`pidm expert train`")
 _INPUT_LIMIT = 10.0
 _SHIPPED = Path(__file__).parent / "weights"
 
@@ -72,12 +72,12 @@ class TrainedExpert:
         for index, (weight, bias) in enumerate(self.layers):
             tensors |= {f"weight.{index}": weight, f"bias.{index}": bias}
         header = {"task": self.task, "command": self.command, "steps": self.steps, "layers": len(self.layers)}
-        _FORMAT.write(path, header, tensors)
+        EXPERT.write(path, header, tensors)
 
     @classmethod
     def load(cls, path: str | Path) -> "TrainedExpert":
         """Read a file written by `save` or ``pidm expert train``."""
-        header, tensors = _FORMAT.read(path)
+        header, tensors = EXPERT.read(path)
         layers = tuple((tensors[f"weight.{i}"], tensors[f"bias.{i}"]) for i in range(header["layers"]))
         return cls(
             header["task"], header["command"], header["steps"], tensors["mean"], tensors["scale"], layers

@@ -19,8 +19,9 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import DummyVecEnv
 from tqdm import tqdm
 
+from pidm_agents.data.files import check_target
 from pidm_agents.data.tasks import make_env
-from pidm_agents.experts.trained import TrainedExpert
+from pidm_agents.experts.trained import EXPERT, TrainedExpert
 from pidm_agents.io.tensor_file import TensorFormat
 from pidm_envs.contracts import PRIVILEGED
 from pidm_envs.locomotion.env import ContextualLocomotion
@@ -106,6 +107,7 @@ def train_expert(
     networks, the optimiser and the input scaling, and starts new episodes. `command` is stored in the file.
     """
     out = Path(out).expanduser()
+    check_target(out, EXPERT.kind)
     with closing(_make_robots(env_id, env_options or {})) as envs:
         run = _Run(envs, settings)
         if checkpoint_path(out).exists():
@@ -115,7 +117,7 @@ def train_expert(
         if run.steps < settings.steps and command not in run.commands[-1:]:
             run.commands.append(command)
         run.start_episodes()
-        run.save(out)  # A path that cannot be written fails now, not after the first rounds.
+        run.save(out)
         total = max(run.steps, math.ceil(settings.steps / ROUND_STEPS) * ROUND_STEPS)
         with tqdm(total=total, initial=run.steps, unit="step", disable=not progress_bar) as bar:
             while run.steps < total:

@@ -4,12 +4,22 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
-from pidm_agents.data.files import StrPath, atomic_write
+from pidm_agents.data.files import FileKind, StrPath, atomic_write, check_target
 from pidm_agents.export.layout import FORMAT, VERSION
 from pidm_agents.export.runtime import open_onnx
 from pidm_envs.extras import require
+
+
+def _is_export(path: Path) -> bool:
+    """Whether a file starts as an ONNX model does, with its ``ir_version``, and has pidm's header."""
+    with path.open("rb") as file:
+        return file.read(1) == b"\x08" and f'"format": "{FORMAT}"'.encode() in file.read()
+
+
+EXPORT = FileKind("an ONNX file that pidm exported", _is_export)
 
 
 @dataclass(frozen=True)
@@ -25,7 +35,10 @@ class Export:
 
 
 def export_onnx(agent: Any, path: StrPath) -> Export:
-    """Write `agent`'s deterministic policy. `path` is replaced only once onnxruntime gives its actions."""
+    """Write `agent`'s deterministic policy, once onnxruntime has been seen to give the same actions.
+
+    It replaces an earlier export at `path`, and no other file.
+    """
     from pidm_agents.core.actor import Actor, stored_name
     from pidm_agents.export.check import compare
 
@@ -37,6 +50,7 @@ def export_onnx(agent: Any, path: StrPath) -> Export:
         raise ValueError(f"{type(agent).__name__} has no torch policy to export; give an agent such as PIDM")
     agent.check_learned("export_onnx")
     refuse_own_parts(agent.own_parts())
+    check_target(path, EXPORT)
     graph = Graph(agent)
     header = {
         "format": FORMAT,
@@ -61,7 +75,7 @@ def export_onnx(agent: Any, path: StrPath) -> Export:
             f"ONNX cannot hold this agent ({cause}), so nothing was written; use the checkpoint with "
             "load_agent() instead"
         ) from error
-    with atomic_write(path) as temporary:
+    with atomic_write(path, EXPORT) as temporary:
         temporary.write_bytes(content)
     inputs, outputs, extras, checks = (
         {name: tuple(x.shape[1:]) for name, x in part.items()}

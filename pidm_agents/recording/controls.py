@@ -18,8 +18,8 @@ KEYS = (*ARROWS, *CHARACTERS, *MOUSE_BUTTONS, *PAD_BUTTONS)
 Binding = tuple[str, ...]  # keys that do the same
 _ONE_STICK = [(("left", "a"), ("right", "d")), (("up", "w"), ("down", "s"))]
 _MANY_AXES = [
-    ((less,), (more,))
-    for less, more in map(str.split, [
+    ((lower,), (higher,))
+    for lower, higher in map(str.split, [
         "a d", "s w", "left right", "down up", "q e", "z x", "c v", "f r", "g t", "h y", "j u", "k i", "l o",
         "1 2", "3 4", "5 6", "7 8", "9 0",
     ])
@@ -114,7 +114,9 @@ class _Axes:
         self.pairs: Sequence[tuple[Binding, Binding]] = (_ONE_STICK if count <= 2 else _MANY_AXES)[:count]
         if keys is not None:
             entries = _parse_keys(keys, count, 2, "a/d,w/s")
-            self.pairs = [((less,) if less else (), (more,) if more else ()) for less, more in entries]
+            self.pairs = [
+                ((lower,) if lower else (), (higher,) if higher else ()) for lower, higher in entries
+            ]
         if len(self.pairs) < count:
             raise ValueError(
                 f"{count} action dimensions are more than there are keys; choose some with --keys"
@@ -129,19 +131,19 @@ class _Axes:
 
     def keyed(self, down: frozenset[str]) -> np.ndarray:
         """−1, 0 or 1 for each axis."""
-        return self.signs * [down.isdisjoint(less) - down.isdisjoint(more) for less, more in self.pairs]
+        return self.signs * [down.isdisjoint(lower) - down.isdisjoint(higher) for lower, higher in self.pairs]
 
     def tilted(self, inputs: Inputs) -> np.ndarray:
-        """The sticks' share of each axis."""
+        """The sticks' deflection on each axis, from −1 to 1."""
         tilt = np.zeros(len(self.pairs))
         tilt[: len(inputs.sticks)] = inputs.sticks[: len(tilt)]
         return self.device_signs * np.where(np.abs(tilt) < DEAD_ZONE, 0.0, tilt)
 
-    def describe(self, axis: int, less: str, more: str) -> str:
-        """A line of help."""
+    def describe(self, axis: int, low: str, high: str) -> str:
+        """The help line for one axis, whose keys give the values `low` and `high`."""
         lower, higher = self.pairs[axis][:: int(self.signs[axis])]
         stick = ("left stick x", "left stick y", "right stick x", "right stick y")[axis : axis + 1]
-        return f"action[{axis}]:  {_shown(lower)} = {less},  {_shown(higher)} = {more}" + "".join(
+        return f"action[{axis}]:  {_shown(lower)} = {low},  {_shown(higher)} = {high}" + "".join(
             f"  ({name})" for name in stick
         )
 
@@ -239,8 +241,8 @@ class DiscreteControls:
         if keys is None and count == 3:  # the right button goes right
             self._bindings[1:] = ("down", "2", "middle-click"), ("right", "3", "right-click")
         self._rest = self._ids[1] if rest is None and count == 3 else rest
-        self._turns = self._rest is None and count > 3
-        unheld = "the task waits" if self._turns else "the last action repeats"
+        self._turn_based = self._rest is None and count > 3
+        unheld = "the task waits" if self._turn_based else "the last action repeats"
         self.help = [
             f"action {i}:  {_shown(keys)}" for i, keys in zip(self._ids, self._bindings, strict=True)
         ]
@@ -261,7 +263,7 @@ class DiscreteControls:
         stick = _stick_arrows(inputs)
         fresh, held = self._down(inputs.pressed | (stick - self._stick)), self._down(inputs.held | stick)
         self._stick = stick
-        if self._turns:
+        if self._turn_based:
             return fresh[0] if fresh else None
         if fresh or (held and self._last not in held):  # the newest key wins
             self._last = (fresh or held)[0]

@@ -17,7 +17,7 @@ from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.spaces import categories, check_ids, to_rows
 from pidm_agents.data.tasks import Task, id_of, opened, task_of
-from pidm_agents.recording.file import read_earlier
+from pidm_agents.recording.file import RecordingFile
 
 
 def collect_corrections(
@@ -68,7 +68,7 @@ class Step(NamedTuple):
     observation: Any
     action: np.ndarray
     reward: float
-    outcome: Any
+    next_observation: Any
     terminated: bool
     idle: bool
 
@@ -89,25 +89,25 @@ class Takeovers:
                 f"a policy is a function or an agent, as from load_agent(), not a {type(policy).__name__}"
             )
         check_can_play(policy, Task.of(env))
-        self._env, self._policy, self._path, self._source = env, policy, path, source
-        self._earlier = None if path is None else read_earlier(env, path)
-        self.earlier = 0 if self._earlier is None else len(self._earlier)
-        self._seed = derive(seed, "correct", self.earlier)  # so that another sitting has other starts
-        self._pieces: list[Episode] = []
-        self._open: list[Step] = []  # the takeover under way
+        self._env, self._policy, self._source = env, policy, source
+        self._file = None if path is None else RecordingFile(env, path)
+        self.earlier = 0 if self._file is None else self._file.earlier
+        self._seed = derive(seed, "correct", self.earlier)  # so that a later recording has other starts
+        self._takeovers: list[Episode] = []
+        self._current: list[Step] = []  # the takeover under way
         self._written = 0
 
     def __len__(self) -> int:
         """The number of takeovers that have ended."""
-        return len(self._pieces)
+        return len(self._takeovers)
 
     def begin(self, episode: int) -> None:
         """Start the episode of this number."""
         self.hand_back()
         self._shadow, self._first, self.steps, self.done = Shadow(self._policy), len(self), 0, False
-        self._see(self._env.reset(seed=derive(self._seed, "episode", episode))[0])
+        self._observe(self._env.reset(seed=derive(self._seed, "episode", episode))[0])
 
-    def _see(self, observation: Any) -> None:
+    def _observe(self, observation: Any) -> None:
         self.observation = copy.deepcopy(observation)
         self.proposal = None if self.done else self._shadow.propose(observation)
 
@@ -116,47 +116,44 @@ class Takeovers:
         if action is None:
             self.hand_back()
         executed = np.array(self.proposal if action is None else action)
-        outcome, reward, terminated, truncated, _ = self._env.step(for_env(self._env, executed.copy()))
+        next_observation, reward, terminated, truncated, _ = self._env.step(
+            for_env(self._env, executed.copy())
+        )
         if action is not None:
-            after = copy.deepcopy(outcome)
-            self._open.append(Step(self.observation, executed, float(reward), after, terminated, idle))
+            after = copy.deepcopy(next_observation)
+            self._current.append(Step(self.observation, executed, float(reward), after, terminated, idle))
             self._shadow.executed(executed)
         self.steps, self.done = self.steps + 1, bool(terminated or truncated)
         check_length(self.steps)
         if self.done:
             self.hand_back()
-        self._see(outcome)
+        self._observe(next_observation)
 
     def hand_back(self) -> None:
         """End and save any takeover. If Ctrl-C cuts this short, calling it again finishes the job."""
-        steps = self._open
+        steps = self._current
         while steps and steps[-1].idle:
             steps.pop()
         if steps:
-            seen, actions, rewards, outcomes, *_ = zip(*steps, strict=True)
+            seen, actions, rewards, next_observations, *_ = zip(*steps, strict=True)
             name = f"episode {self.earlier + len(self)}"
-            observations = trees.stack([*seen, outcomes[-1]])
-            piece = Episode(observations, np.array(actions), np.array(rewards), steps[-1].terminated, name)
-            self._pieces, self._open = [*self._pieces, piece], []
-        if self._path is not None and self._written != len(self):
-            new = self.corrections()
-            whole = self._earlier + new if self._earlier and new else self._earlier or new
-            if whole is None:
-                self._path.unlink(missing_ok=True)
-            else:
-                whole.save(self._path)
+            observations = trees.stack([*seen, next_observations[-1]])
+            takeover = Episode(observations, np.array(actions), np.array(rewards), steps[-1].terminated, name)
+            self._takeovers, self._current = [*self._takeovers, takeover], []
+        if self._file is not None and self._written != len(self):
+            self._file.write(self.corrections())
             self._written = len(self)
 
     close = hand_back
 
     def discard(self) -> int:
         """Drop this episode's takeovers, from the file too, and return how many there were."""
-        dropped = len(self) - self._first + any(not step.idle for step in self._open)
-        self._pieces, self._open = self._pieces[: self._first], []
+        dropped = len(self) - self._first + any(not step.idle for step in self._current)
+        self._takeovers, self._current = self._takeovers[: self._first], []
         self.hand_back()
         return dropped
 
     def corrections(self) -> Demonstrations | None:
         """The takeovers that have ended."""
         about = id_of(self._env), task_of(self._env), self._source
-        return Demonstrations(self._pieces, *about) if self._pieces else None
+        return Demonstrations(self._takeovers, *about) if self._takeovers else None

@@ -1,27 +1,41 @@
 """The file that a recording adds to."""
 
-import tempfile
 from pathlib import Path
 
 import gymnasium as gym
 
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
+from pidm_agents.data.files import check_target
 from pidm_agents.data.fitting import check_fits
 from pidm_agents.data.formats import native
 from pidm_agents.data.formats.archive import open_archive
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.tasks import check_same_task
+from pidm_agents.data.wrappers import refuse_normalised
 
 
-def read_earlier(env: gym.Env, path: Path) -> Demonstrations | None:
-    """What `path` already holds. Whatever would stop the first save is raised before anyone plays."""
-    if path.is_dir() or (not path.exists() and path.suffix.lower() != ".npz"):
-        raise ValueError(f"{path} is not the name of an npz file; record to one, then use `pidm convert`")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=path.parent).close()
-    if not path.exists():
-        return None
+class RecordingFile:
+    """An npz file of `env`'s episodes. Whatever would stop the first save is raised before anyone plays."""
+
+    def __init__(self, env: gym.Env, path: Path) -> None:
+        refuse_normalised(env)
+        if path.is_dir() or (not path.exists() and path.suffix.lower() != ".npz"):
+            raise ValueError(f"{path} is not the name of an npz file; record to one, then use `pidm convert`")
+        self._path = check_target(path)
+        self._earlier = _read(env, path) if path.exists() else None
+        self.earlier = 0 if self._earlier is None else len(self._earlier)  # episodes that it held before
+
+    def write(self, new: Demonstrations | None) -> None:
+        """Make the file hold its earlier episodes, followed by `new`. If there are none, remove it."""
+        whole = self._earlier + new if self._earlier and new else self._earlier or new
+        if whole is None:
+            self._path.unlink(missing_ok=True)
+        else:
+            whole.save(self._path)
+
+
+def _read(env: gym.Env, path: Path) -> Demonstrations:
     budget = Budget()
     with open_archive(path, budget) as arrays:
         if native.HEADER not in arrays:

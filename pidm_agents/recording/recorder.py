@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +17,9 @@ from pidm_agents.data.files import StrPath
 from pidm_agents.data.spaces import row_width
 from pidm_agents.data.tasks import id_of, task_of
 from pidm_agents.recording.controls import Controls, Inputs, make_controls
-from pidm_agents.recording.file import read_earlier
+from pidm_agents.recording.file import RecordingFile
+from pidm_agents.recording.mode import Phase, Recording, RecordingMode
 from pidm_agents.recording.screen import Screen
-from pidm_agents.recording.sitting import Phase, Recording, Sitting
 from pidm_agents.recording.supervisor import Supervisor
 
 COMMANDS = (
@@ -50,8 +49,8 @@ def record(
     set two continuous actions, `invert` reverses some dimensions, and `rest` is the discrete action
     that is taken while no key is down.
 
-    With a `policy`, such as an agent, that drives and the person takes over by touching a control. Each
-    takeover is then an episode of the file, and `episodes` counts those of the environment.
+    With a `policy`, such as an agent, the policy drives and the person takes over by touching a control.
+    Each takeover is then an episode of the file, and `episodes` counts those of the environment.
     """
     if env.render_mode != "rgb_array":
         raise ValueError("recording shows the environment's pictures; make it with render_mode='rgb_array'")
@@ -77,7 +76,7 @@ def record(
     return recorder.result
 
 
-class Recorder(Sitting):
+class Recorder(RecordingMode):
     """A person plays whole episodes."""
 
     commands = COMMANDS
@@ -88,9 +87,8 @@ class Recorder(Sitting):
     ) -> None:
         super().__init__(env, controls, episodes, fps)
         self._seed = seed
-        self._demos = read_earlier(env, path)
-        self._first_source = None if self._demos is None else self._demos.source
-        self.result = Recording(path, 0 if self._demos is None else len(self._demos))
+        self._file, self._episodes = RecordingFile(env, path), list[Episode]()
+        self.result = Recording(path, self._file.earlier)
         self._begin()
 
     @property
@@ -155,24 +153,18 @@ class Recorder(Sitting):
         name = f"episode {self.result.total}"
         observations = trees.stack(self._observations)
         episode = Episode(observations, np.array(self._actions), np.array(self._rewards), terminated, name)
-        new = Demonstrations([episode], id_of(self._env), task_of(self._env), "human")
-        self._demos = new if self._demos is None else self._demos + new
-        self._demos.save(self.result.path)
-        self.result.saved += 1
-        self.result.total += 1
+        self._write([*self._episodes, episode])
         self.phase = Phase.SAVED
 
     def _discard(self) -> None:
         """Drop the episode under way, or the one that was just saved."""
-        if self.phase is Phase.SAVED and self._demos is not None:
-            self.result.saved -= 1
-            self.result.total -= 1
-            if self.result.total:
-                source = self._demos.source if self.result.saved else self._first_source
-                self._demos = replace(self._demos[:-1], source=source)
-                self._demos.save(self.result.path)
-            else:
-                self._demos = None
-                self.result.path.unlink()
+        if self.phase is Phase.SAVED:
+            self._write(self._episodes[:-1])
         self.result.discarded += 1
         self._begin("Discarded. ")
+
+    def _write(self, episodes: list[Episode]) -> None:
+        about = id_of(self._env), task_of(self._env), "human"
+        self._file.write(Demonstrations(episodes, *about) if episodes else None)
+        self._episodes = episodes
+        self.result.saved, self.result.total = len(episodes), self._file.earlier + len(episodes)

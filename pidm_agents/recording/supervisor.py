@@ -8,12 +8,12 @@ import gymnasium as gym
 from pidm_agents.base.messages import counted
 from pidm_agents.recording.controls import Controls, Inputs
 from pidm_agents.recording.corrections import Takeovers
-from pidm_agents.recording.sitting import Phase, Recording, Sitting
+from pidm_agents.recording.mode import Phase, Recording, RecordingMode
 
-GRACE = 0.5  # seconds without a touch before the policy drives again, so that a change of key is no gap
+HAND_BACK_SECONDS = 0.5  # without a touch before the policy drives again, so that changing keys is no gap
 
 
-class Supervisor(Sitting):
+class Supervisor(RecordingMode):
     """The person drives while a control is touched, or from one Tab to the next."""
 
     commands = (
@@ -33,8 +33,8 @@ class Supervisor(Sitting):
         fps: float,
     ) -> None:
         super().__init__(env, controls, episodes, fps)
-        self._drive = Takeovers(env, policy, seed, path, "human corrections")
-        self.result, self._episode = Recording(path, self._drive.earlier), 0
+        self._takeovers = Takeovers(env, policy, seed, path, "human corrections")
+        self.result, self._episode = Recording(path, self._takeovers.earlier), 0
         self._begin()
 
     @property
@@ -44,7 +44,7 @@ class Supervisor(Sitting):
             case Phase.READY:
                 return f"{name}: Space starts. {self.fps:.3g} steps a second, {saved}."
             case Phase.PLAYING:
-                return f"{name}, step {self._drive.steps}, with {saved}."
+                return f"{name}, step {self._takeovers.steps}, with {saved}."
             case Phase.PAUSED:
                 return f"Paused. {self.fps:.3g} steps a second, {saved}."
         return f"{name} is over, {saved}. Space {'finishes' if self._last else 'goes on'}."
@@ -53,8 +53,8 @@ class Supervisor(Sitting):
     def banner(self) -> tuple[str, str] | None:
         if self.phase is Phase.SAVED:
             return None
-        if self._kept or self._patience:
-            return "YOU DRIVE UNTIL TAB" if self._kept else "YOU DRIVE", "orange"
+        if self._locked or self._frames_left:
+            return "YOU DRIVE UNTIL TAB" if self._locked else "YOU DRIVE", "orange"
         return "POLICY DRIVES", "skyblue"
 
     @property
@@ -68,14 +68,14 @@ class Supervisor(Sitting):
             self.close()
             return False
         if "backspace" in pressed and self.phase is not Phase.READY:
-            self.result.discarded += self._drive.discard()
+            self.result.discarded += self._takeovers.discard()
             self._begin()
         elif self.phase is Phase.SAVED:
             if "space" in pressed:
                 self._episode += 1
                 self._begin()
         elif "return" in pressed and self.phase is not Phase.READY:
-            self._drive.hand_back()
+            self._takeovers.hand_back()
             self.phase = Phase.SAVED
         else:
             self._play(inputs)
@@ -83,39 +83,43 @@ class Supervisor(Sitting):
         return True
 
     def close(self) -> None:
-        self._drive.close()
+        self._takeovers.close()
         self._count()
 
     def _count(self) -> None:
-        self.result.saved, self.result.total = len(self._drive), self._drive.earlier + len(self._drive)
+        self.result.saved, self.result.total = (
+            len(self._takeovers),
+            self._takeovers.earlier + len(self._takeovers),
+        )
 
     def _begin(self) -> None:
-        self._drive.begin(self._episode)
+        self._takeovers.begin(self._episode)
         self._controls.reset()
-        self.phase, self._kept, self._released = Phase.READY, False, False
-        self._patience = 0  # frames for which the person still drives
+        self.phase, self._locked, self._released = Phase.READY, False, False
+        self._frames_left = 0  # frames for which the person still drives
         self._render()
 
     def _play(self, inputs: Inputs) -> None:
         pressed, touched = inputs.pressed, self._controls.touched(inputs)
-        self._released |= not touched or bool(
-            pressed
-        )  # a key still down from the last episode does not count
+        # A key that is still down from the last episode does not count.
+        self._released |= not touched or bool(pressed)
         touched &= self._released
         if "tab" in pressed:
-            self._kept, self._patience = not self._kept, 0
+            self._locked, self._frames_left = not self._locked, 0
         if "space" in pressed:
             self.phase = Phase.PAUSED if self.phase is Phase.PLAYING else Phase.PLAYING
         elif touched and (self.phase is Phase.READY or pressed):
             self.phase = Phase.PLAYING
         if self.phase is not Phase.PLAYING:
             return
-        self._patience = round(GRACE * self.fps) + 1 if touched else max(self._patience - 1, 0)
-        if not (self._kept or self._patience):
+        self._frames_left = (
+            round(HAND_BACK_SECONDS * self.fps) + 1 if touched else max(self._frames_left - 1, 0)
+        )
+        if not (self._locked or self._frames_left):
             self._controls.reset()
-            self._drive.step()
+            self._takeovers.step()
         elif (action := self._controls.action(inputs)) is not None:
-            self._drive.step(action, idle=not (touched or self._kept))
-        if self._drive.done:
+            self._takeovers.step(action, idle=not (touched or self._locked))
+        if self._takeovers.done:
             self.phase = Phase.SAVED
         self._render()

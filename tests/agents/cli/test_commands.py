@@ -62,7 +62,7 @@ def test_without_an_environment_actions_keep_to_the_recorded_range(pidm):
     pidm("train --demos log.npz --steps 50")
     assert 0 <= load_agent("agent.pidm").predict(np.array([1e4]))[0] <= 87
     assert "--env" in pidm("eval", fails=True)
-    assert "not a checkpoint" in pidm("train --demos log.npz --out log.npz", fails=True)
+    assert "its source" in pidm("train --demos log.npz --out log.npz", fails=True)
 
 
 def test_compare_keeps_the_best_and_scores_it_afresh(pidm, maze_demos):
@@ -123,4 +123,5 @@ def test_no_command_replaces_a_file_of_another_kind(pidm, maze_demos, tmp_path, 
     pidm("train nearest --env PIDM-Maze-v0 --demos maze.npz")
     for name in ("maze.npz", "notes.py"):
         before = (tmp_path / name).read_bytes()
-        assert "--" in pidm(line.format(name), fails=True) and (tmp_path / name).read_bytes() == before
+        pidm(line.format(name), fails=True)
+        assert (tmp_path / name).read_bytes() == before

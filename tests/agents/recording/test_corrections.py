@@ -38,12 +38,12 @@ def frame(word):
     return Inputs(frozenset({word.lstrip("_")}), frozenset({word} if word[0].isalpha() else ()))
 
 
-def sit(path, script, episodes=None):
+def supervise(path, script, episodes=None):
     """At 4 steps a second, the person keeps control for two frames after letting go."""
     env = Track()
-    sitting = Supervisor(crawl, env, path, make_controls(env.action_space), episodes, seed=0, fps=4)
-    shown = [sitting.update(frame(word)) and (sitting.banner or "-")[0][0] for word in script.split()]
-    return env, sitting, shown
+    supervisor = Supervisor(crawl, env, path, make_controls(env.action_space), episodes, seed=0, fps=4)
+    shown = [supervisor.update(frame(word)) and (supervisor.banner or "-")[0][0] for word in script.split()]
+    return env, supervisor, shown
 
 
 def pieces(path):
@@ -51,7 +51,7 @@ def pieces(path):
 
 
 def test_a_touch_takes_over_and_letting_go_hands_back(tmp_path):
-    env, _, shown = sit(tmp_path / "a.npz", ". space . left _left . right . . . . left . . .")
+    env, _, shown = supervise(tmp_path / "a.npz", ". space . left _left . right . . . . left . . .")
     assert env.taken == [0.5, 0.5, -1, -1, 0, 1, 0, 0, 0.5, 0.5, -1, 0, 0, 0.5]
     assert "".join(shown) == "PPPYYYYYYPPYYYP"
     assert pieces(tmp_path / "a.npz") == [[-1, -1, 0, 1], [-1]]
@@ -60,30 +60,30 @@ def test_a_touch_takes_over_and_letting_go_hands_back(tmp_path):
 
 
 def test_tab_keeps_control_so_that_waiting_is_taught(tmp_path):
-    env, *_ = sit(tmp_path / "a.npz", "space tab . . . right . tab")
+    env, *_ = supervise(tmp_path / "a.npz", "space tab . . . right . tab")
     assert env.taken == [0.5, 0, 0, 0, 0, 1, 0, 0.5] and pieces(tmp_path / "a.npz") == [[0, 0, 0, 0, 1, 0]]
 
 
 @pytest.mark.parametrize("end", ["escape", "return", "space escape", "_right " * 7])
 def test_a_takeover_under_way_is_saved_at_any_end(tmp_path, end):
-    _, sitting, _ = sit(tmp_path / "a.npz", "right _right " + end)
+    _, supervisor, _ = supervise(tmp_path / "a.npz", "right _right " + end)
     (episode,) = load_demos(tmp_path / "a.npz")
     assert (len(episode), episode.terminated) == ((9, True) if "right" in end else (2, False))
-    assert (sitting.result.saved, sitting.result.total) == (1, 1)
+    assert (supervisor.result.saved, supervisor.result.total) == (1, 1)
 
 
 def test_discarding_drops_only_this_episodes_takeovers(tmp_path):
     path = tmp_path / "a.npz"
-    sit(path, "left . . . backspace")
+    supervise(path, "left . . . backspace")
     assert not path.exists()
-    first, *_ = sit(path, "left escape")
-    env, sitting, _ = sit(path, "right return space left . . . left backspace _left _left")
+    first, *_ = supervise(path, "left escape")
+    env, supervisor, _ = supervise(path, "right return space left . . . left backspace _left _left")
     assert pieces(path) == [[-1], [1]] and not env.taken and env.start != first.start
-    assert (sitting.result.saved, sitting.result.discarded, sitting.result.total) == (1, 2, 2)
+    assert (supervisor.result.saved, supervisor.result.discarded, supervisor.result.total) == (1, 2, 2)
 
 
 def test_episodes_without_a_takeover_count_and_write_nothing(tmp_path):
-    _, _, shown = sit(tmp_path / "a.npz", "space return space space return space", episodes=2)
+    _, _, shown = supervise(tmp_path / "a.npz", "space return space space return space", episodes=2)
     assert shown == ["P", "-", "P", "P", "-", False] and not list(tmp_path.iterdir())
 
 

@@ -1,4 +1,4 @@
-"""What a window shows and is told, whether the person plays alone or corrects a policy."""
+"""What the two modes of recording share: playing whole episodes, and correcting a policy."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from pidm_agents.recording.controls import Controls, Inputs
 
 @dataclass
 class Recording:
-    """What one sitting did. `total` counts the file's episodes, earlier ones too."""
+    """The result of one call to `record`. `total` counts the file's episodes, earlier ones too."""
 
     path: Path
     total: int
@@ -23,7 +23,7 @@ class Recording:
 
 
 class Phase(Enum):
-    """Where the player is. Nothing is recorded before the first touch, so there is no idle start."""
+    """The current episode's state. Recording starts at the first touch, so there is no idle start."""
 
     READY = auto()
     PLAYING = auto()
@@ -31,8 +31,8 @@ class Phase(Enum):
     SAVED = auto()
 
 
-class Sitting(ABC):
-    """The rules of a recording, one frame at a time, apart from any window."""
+class RecordingMode(ABC):
+    """The state machine of a recording. It advances one frame at a time, and needs no window."""
 
     commands: ClassVar[tuple[str, ...]]  # lines of help
     phase: Phase
@@ -44,11 +44,11 @@ class Sitting(ABC):
     @property
     @abstractmethod
     def status(self) -> str:
-        """A line for the player."""
+        """The status line under the picture."""
 
     @property
     def banner(self) -> tuple[str, str] | None:
-        """Words for the picture, and their colour."""
+        """The label that says who drives, and its colour."""
         return None
 
     @abstractmethod
@@ -56,7 +56,7 @@ class Sitting(ABC):
         """Act on one frame's inputs. Returns whether to go on."""
 
     def close(self) -> None:  # noqa: B027
-        """Called however the sitting ends."""
+        """Save what is unsaved. It is called however the recording ends."""
 
     def _change_speed(self, pressed: frozenset[str]) -> None:
         if "+" in pressed or "-" in pressed:
