@@ -32,7 +32,7 @@ _named_modules: dict[str, str] = {}  # the module of each id that was given as m
 
 
 def make_env(env_id: str, **options: Any) -> gym.Env:
-    """`gymnasium.make`, with a wrong id or option as a one-line error. ``module:Id`` imports the module first."""
+    """`gymnasium.make`, with one-line errors. ``module:Id`` imports the module first."""
     namespace = env_id.split(":")[0].split("/")[0]
     if namespace in EXTRA_OF_NAMESPACE:
         require(namespace, EXTRA_OF_NAMESPACE[namespace], env_id)
