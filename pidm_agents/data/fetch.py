@@ -21,8 +21,8 @@ def fetch(name: str, directory: Path | None = None, *, host: str = HOST, progres
     """Download a set's files from its pinned commit, and return the set's file or folder.
 
     A file is kept only if its checksum is right, and one that is already there is not downloaded again,
-    so a second call resumes or mends the first. A file that fails is tried twice more. `directory` replaces
-    the cache, and `host` is a mirror that serves ``owner/repository/commit/path``.
+    so a second call resumes the first and replaces damaged files. A download is tried three times.
+    `directory` replaces the cache, and `host` is a mirror that serves ``owner/repository/commit/path``.
     """
     entry = published_set(name)
     root = cache_dir() if directory is None else Path(directory).expanduser()

@@ -13,7 +13,7 @@ from pidm_agents.base.messages import unknown
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats import navigation
 from pidm_agents.data.load import load_demos
-from pidm_agents.data.published_pickle import extract, repack
+from pidm_agents.data.published_pickle import repack
 
 
 class DataNotFoundError(FileNotFoundError):
@@ -37,6 +37,7 @@ class PublishedSet:
     env_kwargs: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)  # for `load_demos`
     repack: str | None = None  # a local file with the same episodes, read instead where it exists
+    pickle_keys: Mapping[str, str] = field(default_factory=dict)  # the source's keys, if it is a pickle
 
     @property
     def page(self) -> str:
@@ -44,16 +45,9 @@ class PublishedSet:
         return f"https://github.com/{self.repository}/tree/{self.commit}/{self.remote_path}".rstrip("/")
 
     @property
-    def checksums(self) -> dict[str, Any]:
-        """The SHA-256 of each of its files, by path; `None` for a file whose `arrays` are pinned instead."""
-        found = {p: digest for p, digest in _checksums().items() if f"{p}/".startswith(f"{self.path}/")}
-        return {self.path: None} if self.arrays else found
-
-    @property
-    def arrays(self) -> dict[str, str]:
-        """The SHA-256 of each array in its file, by key and episode, as in ``actions-0``."""
-        prefix = f"{self.path}#"
-        return {p.removeprefix(prefix): digest for p, digest in _checksums().items() if p.startswith(prefix)}
+    def checksums(self) -> dict[str, str]:
+        """The SHA-256 of each of its files as the source serves them, by path."""
+        return {p: digest for p, digest in _checksums().items() if f"{p}/".startswith(f"{self.path}/")}
 
     def by_hand(self) -> str:
         """How to get it without `fetch`."""
@@ -139,6 +133,7 @@ _SETS = [
             name=f"cs285_{robot.lower()}",
             path=f"public/expert_data_{robot}-v4.pkl",
             repack=f"public/cs285_{robot.lower()}.npz",
+            pickle_keys={"observations": "observation", "actions": "action", "rewards": "reward"},
             env_id=f"{robot}-v4",
             source="published agent",
             episodes=2,
@@ -153,6 +148,7 @@ _SETS = [
         name="adroit_door_human",
         path="public/door-v0_demos.pickle",
         repack="public/adroit_door_human.npz",
+        pickle_keys={"observations": "observations", "actions": "actions"},
         env_id="PIDM-Door-v0",
         task="door",
         source="human",
@@ -222,16 +218,13 @@ def find_published(name: str) -> Path:
 
 
 def load_published(name: str, **options: Any) -> Demonstrations:
-    """A published set with its known faults corrected. `options` go to `load_demos`, over the set's own."""
+    """A published set with its known faults corrected. `options` override the set's, for `load_demos`."""
     entry = published_set(name)
     path, options = find_published(name), {"env_id": entry.env_id, **entry.options, **options}
     if path.suffix in (".pickle", ".pkl"):
         with tempfile.TemporaryDirectory() as folder:
             repacked = Path(folder) / f"{name}.npz"
-            if entry.arrays:
-                extract(path, entry.arrays, repacked)
-            else:
-                repack(path, entry.checksums[entry.path], repacked)
+            repack(path, entry.checksums[entry.path], entry.pickle_keys, repacked)
             demos = load_demos(repacked, **options)
     else:
         demos = load_demos(path, **options)

@@ -1,64 +1,53 @@
-"""Reading a published set whose source is a pickle, without running what a pickle can name.
+"""Reads a published set whose source is a pickle, without running what a pickle can name.
 
-Only bytes with a pinned checksum are used. A user's own pickle is never read.
+Only a file with its pinned checksum is unpickled. A user's own pickle is never read.
 """
 
+import codecs
 import hashlib
 import io
 import pickle
-import pickletools
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-KEYS = ("observations", "actions")
-ADMITTED = {
-    ("numpy", "dtype"),
-    ("numpy", "ndarray"),
-    *(
-        (f"numpy.{core}.multiarray", name)
-        for core in ("core", "_core")
-        for name in ("_reconstruct", "scalar")
-    ),
-    ("_codecs", "encode"),  # how protocol 2 writes bytes
+# NumPy 2 renamed `numpy.core`, so the functions that rebuild arrays are taken from NumPy's own pickling.
+_REBUILDERS = {
+    "multiarray._reconstruct": np.zeros(1).__reduce__()[0],
+    "multiarray.scalar": np.float64(0).__reduce__()[0],
+    "numeric._frombuffer": np.zeros(1).__reduce_ex__(5)[0],
+}
+_ALLOWED = {
+    "numpy.dtype": np.dtype,
+    "numpy.ndarray": np.ndarray,
+    "_codecs.encode": codecs.encode,  # how protocol 2 writes bytes
+    **{f"numpy.{core}.{name}": item for core in ("core", "_core") for name, item in _REBUILDERS.items()},
 }
 
 
 class _ArraysOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) not in ADMITTED:
+        if f"{module}.{name}" not in _ALLOWED:
             raise ValueError(f"a published pickle may hold only NumPy's arrays, not {module}.{name}")
-        if module.endswith("multiarray"):  # NumPy 2 renamed the module, so ask NumPy for its own
-            return (np.zeros(0) if name == "_reconstruct" else np.float64(0)).__reduce__()[0]
-        return super().find_class(module, name)
+        return _ALLOWED[f"{module}.{name}"]
 
 
-def repack(source: Path, checksum: str, target: Path) -> None:
-    """Write a pickled list of episodes, each a dict of arrays, as an npz file with one row a step."""
+def repack(source: Path, checksum: str, keys: Mapping[str, str], target: Path) -> None:
+    """Write a pickled list of episodes, each a dict of arrays, as a float32 npz file with one row a step.
+
+    `keys` maps ``observations``, ``actions`` and optionally ``rewards`` to the pickle's own keys.
+    """
     content = source.read_bytes()
     if hashlib.sha256(content).hexdigest() != checksum:
-        raise ValueError(f"{source} does not have the published checksum; `pidm data fetch` mends it")
+        raise ValueError(f"{source} does not have the published checksum; run `pidm data fetch` again")
     episodes = _ArraysOnly(io.BytesIO(content), encoding="latin1").load()
+    ends = np.cumsum([len(episode[keys["actions"]]) for episode in episodes])
     arrays: dict[str, Any] = {
-        key: np.concatenate([e[key] for e in episodes], dtype=np.float32) for key in KEYS
+        name: np.concatenate([episode[key] for episode in episodes], dtype=np.float32)
+        for name, key in keys.items()
     }
-    np.savez(target, episode_ends=np.cumsum([len(e["actions"]) for e in episodes]), **arrays)
-
-
-def extract(source: Path, checksums: Mapping[str, str], target: Path) -> None:
-    """As `repack`, where the float32 arrays are pinned and the file is not. It is only scanned."""
-    found, arrays = {}, dict[str, Any]()
-    with source.open("rb") as file, suppress(ValueError):  # what a damaged file lacks is named below
-        for _, value, _ in pickletools.genops(file):
-            if isinstance(value, bytes | bytearray):
-                found[hashlib.sha256(value).hexdigest()] = value
-    for name, checksum in checksums.items():
-        if checksum not in found:
-            raise ValueError(f"{source} lacks the published array {name}; delete it, and fetch it again")
-        arrays.setdefault(name.partition("-")[0], []).append(np.frombuffer(found[checksum], "<f4"))
-    ends = np.cumsum([len(rewards) for rewards in arrays["rewards"]])
-    tables: dict[str, Any] = {key: np.concatenate(arrays[key]).reshape(ends[-1], -1) for key in KEYS}
-    np.savez(target, episode_ends=ends, rewards=np.concatenate(arrays["rewards"]), **tables)
+    for name in ("observations", "actions"):
+        arrays[name] = arrays[name].reshape(ends[-1], -1)
+    np.savez(target, episode_ends=ends, **arrays)

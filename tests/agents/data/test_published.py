@@ -5,8 +5,10 @@ import http.server
 import json
 import os
 import pickle
+import pickletools
 import socket
 import threading
+from itertools import pairwise
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -27,6 +29,8 @@ from pidm_agents.data.published import (
     published_name,
 )
 from pidm_agents.data.repair import idle_steps
+
+NUMPY_CORES = (b"numpy._core.", b"numpy.core.")  # in NumPy 2, and in NumPy 1
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
@@ -119,7 +123,7 @@ def server(data_dir):
         running.shutdown()
 
 
-def test_fetch_resumes_and_mends(cache, server, capsys):
+def test_fetch_resumes_and_replaces_a_damaged_file(cache, server, capsys):
     with pytest.raises(DataNotFoundError, match=r"`pidm data fetch zigzag_human`.*by hand.*PIDM_DATA_DIR"):
         find_published("zigzag_human")
     last = "zigzag_human_49_trajectory_data.npz"
@@ -188,56 +192,79 @@ def test_the_fetched_pusht_has_the_episodes_of_the_repack(cache, server, data_di
 
 
 @pytest.fixture
-def door_source(cache, server, monkeypatch):
-    """Serves bytes in place of the door's pickle, and pins their checksum."""
+def fetch_pickle(cache, server, monkeypatch):
+    """Pins some bytes as a set's pickle, serves them, and fetches them."""
 
-    def serve(content):
-        entry = PUBLISHED["adroit_door_human"]
-        monkeypatch.setitem(published._checksums(), entry.path, hashlib.sha256(content).hexdigest())
-        server.replaced["door-v0_demos.pickle"] = content
-        return fetch(entry.name, host=server.url)
+    def pin_and_fetch(name, content):
+        path = PUBLISHED[name].path
+        monkeypatch.setitem(published._checksums(), path, hashlib.sha256(content).hexdigest())
+        server.replaced[path.rpartition("/")[2]] = content
+        return fetch(name, host=server.url)
 
-    return serve
+    return pin_and_fetch
+
+
+def as_numpy_1_pickled(episodes, protocol):
+    content = pickle.dumps(episodes, protocol)
+    if protocol < 4:
+        return content.replace(b"numpy._core", b"numpy.core")
+    # From protocol 4 on a name follows its length. Frames are optional, and their lengths would be wrong.
+    starts = [(code.name, start) for code, _, start in pickletools.genops(content)] + [("", len(content))]
+    content = b"".join(content[a:b] for (code, a), (_, b) in pairwise(starts) if code != "FRAME")
+    for module in (b"numeric", b"multiarray"):
+        new, old = (bytes([len(package + module)]) + package + module for package in NUMPY_CORES)
+        content = content.replace(new, old)
+    return content
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
-def test_a_fetched_pickle_has_the_episodes_of_the_repack(door_source, data_dir, protocol):
+def test_the_fetched_door_has_the_episodes_of_the_repack(fetch_pickle, data_dir, protocol):
     demos = load_demos(data_dir / "public/adroit_door_human.npz")
     episodes = [
         {"observations": e.observations.astype(float), "actions": e.actions.astype(float), "x": np.float64(1)}
         for e in demos
     ]
-    content = pickle.dumps(episodes, protocol).replace(b"numpy._core", b"numpy.core")  # as NumPy 1 wrote it
-    path = door_source(content)
+    fetch_pickle("adroit_door_human", as_numpy_1_pickled(episodes, protocol))
     assert load_published("adroit_door_human").digest() == demos.digest()
-    path.write_bytes(content + b".")
-    with pytest.raises(ValueError, match="does not have the published checksum"):
-        load_published("adroit_door_human")
 
 
-@pytest.mark.parametrize("protocol", [3, 4, 5])
-def test_pinned_arrays_are_found_in_a_pickle_that_is_never_loaded(cache, server, data_dir, protocol):
-    demos = load_demos(data_dir / "public/cs285_hopper.npz")
+@pytest.mark.parametrize("robot", ["hopper", "walker2d", "halfcheetah", "ant"])
+def test_a_fetched_cs285_set_has_the_episodes_of_the_repack(fetch_pickle, data_dir, robot):
+    demos = load_demos(data_dir / f"public/cs285_{robot}.npz")
     episodes = [
-        {"reward": e.rewards.astype("f4"), "observation": e.observations.copy(), "action": e.actions.copy()}
+        {
+            "observation": e.observations.astype(float),
+            "image_obs": np.array([], np.uint8),
+            "reward": e.rewards.astype(float),
+            "action": e.actions.copy(),
+            "next_observation": np.roll(e.observations, -1, axis=0).astype(float),
+            "terminal": np.arange(1000) == 999,
+        }
         for e in demos
     ]
-    content = pickle.dumps([*episodes, SimpleNamespace()], protocol).replace(
-        b"SimpleNamespace", b"NoSuchNamespace"
-    )
-    server.replaced["expert_data_Hopper-v4.pkl"] = content
-    path = fetch("cs285_hopper", host=server.url)
-    assert load_published("cs285_hopper").digest() == demos.digest()
-    for damaged in (content[:-5000], content[:9000] + b"xx" + content[9002:]):
-        path.write_bytes(damaged)
-        with pytest.raises(ValueError, match="lacks the published array"):
-            load_published("cs285_hopper")
+    content = as_numpy_1_pickled(episodes, 5)
+    assert b"numpy.core.numeric" in content
+    fetch_pickle(f"cs285_{robot}", content)
+    loaded = load_published(f"cs285_{robot}")
+    assert loaded.digest() == demos.digest() and np.array_equal(loaded[1].rewards, demos[1].rewards)
 
 
-def test_a_published_pickle_holds_only_arrays(door_source):
-    door_source(pickle.dumps([SimpleNamespace()]))
+def test_a_pickle_is_checked_before_it_is_loaded_and_holds_only_arrays(fetch_pickle):
+    content = pickle.dumps([SimpleNamespace()])
+    path = fetch_pickle("cs285_ant", content)
     with pytest.raises(ValueError, match=r"only NumPy's arrays, not types\.SimpleNamespace"):
-        load_published("adroit_door_human")
+        load_published("cs285_ant")
+    path.write_bytes(content + b".")
+    with pytest.raises(ValueError, match="does not have the published checksum"):
+        load_published("cs285_ant")
+
+
+@pytest.mark.parametrize("name", [name for name, entry in PUBLISHED.items() if entry.pickle_keys])
+def test_fetch_checks_a_pickle_whole(cache, server, data_dir, name):
+    entry = PUBLISHED[name]
+    server.replaced[entry.path.rpartition("/")[2]] = (data_dir / entry.repack).read_bytes()
+    with pytest.raises(FetchError, match="checksum"):
+        fetch(name, host=server.url)
 
 
 def test_commands(cache, server, data_dir, monkeypatch):
