@@ -11,7 +11,6 @@ nav:
       - docs/install.md
       - docs/tutorial.md
   - Guides:
-      - docs/recording.md
       - docs/data.md
       - docs/logs.md
       - docs/analysis.md

@@ -22,6 +22,8 @@ And these keys from ``info``:
     Whether the task is done at this step. An episode succeeds if that holds after any of its steps.
 ``"privileged"``
     What an expert may see and a learner may not.
+``"noiseless_observation"``
+    What an expert reads in place of an observation that has errors.
 """
 
 from collections.abc import Mapping
@@ -31,7 +33,7 @@ import numpy as np
 
 SCORE = "score"
 PRIVILEGED = "privileged"
-NOISELESS = "noiseless_observation"  # what an expert reads in place of an observation with errors
+NOISELESS = "noiseless_observation"
 SUCCESS = "success"
 SUCCESS_KEYS = (SUCCESS, "is_success")
 

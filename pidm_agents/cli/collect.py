@@ -14,7 +14,7 @@ def collect(
     expert: Annotated[str, typer.Option(help="A built-in's name, or a checkpoint.")] = "expert",
     episodes: Annotated[int, typer.Option(min=1, help="How many to record.")] = 1,
     out: Annotated[Path, typer.Option(help="The npz file to write.")] = Path("demos.npz"),
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace it if it exists.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier demonstrations.")] = False,
     successes_only: Annotated[
         bool,
         typer.Option("--successes-only", help="Drop failed episodes, and play on until there are enough."),
@@ -25,11 +25,14 @@ def collect(
 ) -> None:
     """Record a simulated demonstrator."""
     import pidm_agents
+    from pidm_agents.data import native
+    from pidm_agents.data.files import check_target
     from pidm_agents.data.tasks import make_env
     from pidm_agents.experts.builtin import refuse_pickles
 
     if out.suffix.lower() != ".npz":
         raise ValueError("--out must end in .npz; `pidm convert` writes the other formats")
+    check_target(out, native.KIND)
     if out.exists() and not overwrite:
         raise FileExistsError(f"{out} exists; give another --out, or --overwrite")
     player: Any = expert

@@ -24,7 +24,7 @@ from pidm_agents.finetune.students import PPOStudent, SACStudent, Student
 from pidm_agents.io.observations import has_images
 
 ALGORITHMS = {"ppo": PPO, "sac": SAC}
-PROMISED = 0.9  # the share below which it warns
+WARN_BELOW = 0.9  # of the agent's score, on a scale from random play
 
 
 def to_sb3(
@@ -70,19 +70,23 @@ def to_sb3(
     check_episodes(episodes)
     with opened(env) as made:
         task = Task.of(made)
+        agent.task.check_scale(made)
     check_can_play(agent, task)
     _check_spaces(task, kind)
 
     vector = _vector(env, student.copies)
-    usual = {"device": "cpu", **student.settings(vector.num_envs)}
-    network = usual["policy_kwargs"] | (settings.get("policy_kwargs") or {})
+    defaults = {"device": "cpu", **student.settings(vector.num_envs)}
+    network = defaults["policy_kwargs"] | (settings.get("policy_kwargs") or {})
     model = kind(
-        student.policy, vector, seed=derive(seed, "to_sb3"), **usual | settings | {"policy_kwargs": network}
+        student.policy,
+        vector,
+        seed=derive(seed, "to_sb3"),
+        **defaults | settings | {"policy_kwargs": network},
     )
     simulator = Simulator(env.envs[0] if is_vector(env) else env, seed, measure, episodes)
     with torch.enable_grad():
         model.head_start = distil(agent, student(model, settings), simulator, max_steps)
-    _warn_if_short(agent, model.head_start)
+    _warn_if_worse(model.head_start)
     return model
 
 
@@ -97,23 +101,25 @@ def _algorithm(algorithm: Any) -> tuple[Any, type[Student]]:
 
 def _check_spaces(task: Task, kind: type) -> None:
     """Refuse spaces that the algorithm cannot take."""
-    seen, taken = task.observation_space, task.action_space
-    for space in (seen, taken):
+    observations, actions = task.observation_space, task.action_space
+    for space in (observations, actions):
         if categories(space)[0].any():
             raise ValueError(f"Stable-Baselines3 counts from 0, and {space} does not; wrap the environment")
-    if has_images(seen):
+    if has_images(observations):
         raise ValueError("to_sb3 does not copy agents that see images; train one on the task's states")
-    children = seen.spaces.values() if isinstance(seen, spaces.Dict) else ()
-    if isinstance(seen, spaces.Tuple) or any(isinstance(c, spaces.Dict | spaces.Tuple) for c in children):
+    children = observations.spaces.values() if isinstance(observations, spaces.Dict) else ()
+    if isinstance(observations, spaces.Tuple) or any(
+        isinstance(c, spaces.Dict | spaces.Tuple) for c in children
+    ):
         raise ValueError("Stable-Baselines3 takes no Tuple or nested observations; use FlattenObservation")
-    if issubclass(kind, SAC) and not isinstance(taken, spaces.Box):
-        raise ValueError(f"SAC needs continuous actions, and these are {taken}; use PPO")
-    if isinstance(taken, spaces.Box) and not np.isfinite([taken.low, taken.high]).all():
-        raise ValueError(f"Stable-Baselines3 needs finite bounds on actions, and these are {taken}")
+    if issubclass(kind, SAC) and not isinstance(actions, spaces.Box):
+        raise ValueError(f"SAC needs continuous actions, and these are {actions}; use PPO")
+    if isinstance(actions, spaces.Box) and not np.isfinite([actions.low, actions.high]).all():
+        raise ValueError(f"Stable-Baselines3 needs finite bounds on actions, and these are {actions}")
 
 
 def _vector(env: Any, copies: int) -> DummyVecEnv:
-    """What the model learns on. It stays open as long as the model lives."""
+    """The vector environment that the model learns on. It stays open as long as the model lives."""
     if isinstance(env, DummyVecEnv):
         return env
     made = [
@@ -124,15 +130,14 @@ def _vector(env: Any, copies: int) -> DummyVecEnv:
     return DummyVecEnv([partial(Monitor, one) for one in distinct])
 
 
-def _warn_if_short(agent: Any, start: dict[str, float]) -> None:
+def _warn_if_worse(start: dict[str, float]) -> None:
     scores = "it scores {score:.4g}, the agent {agent:.4g} and random play {random:.4g}".format(**start)
     if np.isnan(start["share"]):
-        warnings.warn(f"the model has no head start to show: {scores}", stacklevel=3)
-    elif start["share"] < PROMISED:
-        remembers = agent.predict(agent.observation_space.sample())[1] is not None
-        cause = "the agent has a memory, which the model lacks" if remembers else "the agent is hard to copy"
+        warnings.warn(f"the agent does no better than random play: {scores}", stacklevel=3)
+    elif start["share"] < WARN_BELOW:
         warnings.warn(
-            f"the model starts at {start['share']:.0%} of the agent's score ({scores}): {cause}; "
-            "more max_steps or a wider net_arch in policy_kwargs may help",
+            f"the model starts at {start['share']:.0%} of the agent's score ({scores}). It sees one "
+            "observation, so it falls short if the agent has a memory; otherwise more max_steps or a wider "
+            "net_arch in policy_kwargs may help",
             stacklevel=3,
         )

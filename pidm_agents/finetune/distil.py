@@ -13,13 +13,13 @@ from pidm_agents.core.evaluation import MEASURES
 from pidm_agents.core.rollout import Rollout, no_success_reported, play
 from pidm_agents.data import trees
 from pidm_agents.data.spaces import is_single
-from pidm_agents.finetune.experience import Played, label, preprocessed
+from pidm_agents.finetune.experience import LabelledEpisode, label, preprocessed
 from pidm_agents.finetune.students import Student
 
-ENOUGH = 0.97  # the share at which it stops, with a margin for the few episodes that measure it
-FIRST_ROUND = 1500  # steps. From the third on, each is twice the last
-FEWEST_EPISODES = 5  # in a round
-UPDATES, MOST_UPDATES = 400, 3000  # in the first round, and in any
+TARGET_SHARE = 0.97  # of the agent's score on a scale from random play, at which the rounds stop
+FIRST_ROUND = 1500  # environment steps. From the third round on, each has twice those of the last
+MIN_EPISODES = 5  # in a round
+UPDATES, MAX_UPDATES = 400, 3000  # gradient updates in the first round, and in any
 
 
 @dataclass
@@ -50,29 +50,29 @@ class Simulator:
 
 
 class RandomPolicy:
-    """The zero of the scale."""
+    """Uniformly random actions, whose score is the zero of the scale."""
 
     def __init__(self, model: Any) -> None:
-        self.seen, self.taken = model.observation_space, model.action_space
+        self.observation_space, self.action_space = model.observation_space, model.action_space
 
     def predict(self, observation: Any, **_: Any) -> tuple[Any, None]:
-        if is_single(self.seen, observation):
-            return self.taken.sample(), None
-        return np.array([self.taken.sample() for _ in range(trees.length(observation))]), None
+        if is_single(self.observation_space, observation):
+            return self.action_space.sample(), None
+        return np.array([self.action_space.sample() for _ in range(trees.length(observation))]), None
 
 
 def distil(agent: Any, student: Student, simulator: Simulator, max_steps: int) -> dict[str, float]:
     """Teach `student` until it scores as `agent` does, keep its best actor, and warm up its critic."""
     model, inputs = student.model, student.inputs[0]
-    target, tested = simulator.test(agent)
-    floor, blind = simulator.test(RandomPolicy(model), math.ceil(simulator.episodes / 4))
-    length = np.mean([len(rollout.actions) for rollout in tested])
-    rounds: list[list[Played]] = []
-    best, kept, kept_round = -math.inf, dict[str, Any](), 0
+    target, agent_rollouts = simulator.test(agent)
+    floor, random_rollouts = simulator.test(RandomPolicy(model), math.ceil(simulator.episodes / 4))
+    length = np.mean([len(rollout.actions) for rollout in agent_rollouts])
+    rounds: list[list[LabelledEpisode]] = []
+    best, best_weights, best_round = -math.inf, dict[str, Any](), 0
     for number in count():
         growth = 2 ** max(number - 1, 0)
         steps = min(FIRST_ROUND * growth, max_steps - simulator.steps)
-        episodes = max(math.ceil(steps / length), FEWEST_EPISODES)
+        episodes = max(math.ceil(steps / length), MIN_EPISODES)
         rollouts = simulator.play(model if number else agent, episodes, f"to_sb3 round {number}", not number)
         observations = [preprocessed(model, rollout) for rollout in rollouts]
         if not number:
@@ -80,25 +80,28 @@ def distil(agent: Any, student: Student, simulator: Simulator, max_steps: int) -
             for part in student.inputs:
                 part.fit(rows)
         labelled = zip(rollouts, observations, label(agent, rollouts), strict=True)
-        rounds.append([Played(r, inputs(seen), labels.to(model.device)) for r, seen, labels in labelled])
+        rounds.append(
+            [LabelledEpisode(r, inputs(seen), labels.to(model.device)) for r, seen, labels in labelled]
+        )
         so_far = [episode for played in rounds for episode in played]
         student.imitate(
             torch.cat([episode.features[:-1] for episode in so_far]),
             torch.cat([episode.labels for episode in so_far]),
-            min(UPDATES * growth, MOST_UPDATES),
+            min(UPDATES * growth, MAX_UPDATES),
         )
         if number < 2:
             continue
-        if (score := simulator.test(model)[0]) > best or not kept:
-            best, kept, kept_round = score, copy.deepcopy(model.policy.state_dict()), number
-        if best >= target - (1 - ENOUGH) * abs(target - floor) or simulator.steps >= max_steps:
+        if (score := simulator.test(model)[0]) > best or not best_weights:
+            best, best_weights, best_round = score, copy.deepcopy(model.policy.state_dict()), number
+        if best >= target - (1 - TARGET_SHARE) * abs(target - floor) or simulator.steps >= max_steps:
             break
-    model.policy.load_state_dict(kept)
-    own = [episode for played in rounds[kept_round - 1 : kept_round + 2] for episode in played]
+    model.policy.load_state_dict(best_weights)
+    # The critic is fitted only to the rounds around the best actor. A replay buffer takes the rest too.
+    own = [episode for played in rounds[best_round - 1 : best_round + 2] for episode in played]
     others = [
-        *blind,
-        *tested,
-        *(episode.rollout for played in rounds[: kept_round - 1] for episode in played),
+        *random_rollouts,
+        *agent_rollouts,
+        *(episode.rollout for played in rounds[: best_round - 1] for episode in played),
     ]
     student.warm_up(own, others)
     share = (best - floor) / (target - floor) if target > floor else math.nan

@@ -1,4 +1,4 @@
-"""Episodes that were played to make a copy, as its networks read them."""
+"""The student's training data: episodes, labelled with the agent's actions."""
 
 import warnings
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from pidm_agents.data import trees
 
 
 @dataclass
-class Played:
+class LabelledEpisode:
     """One episode of T steps."""
 
     rollout: Rollout

@@ -21,7 +21,7 @@ def minimise(network: nn.Module, loss: Callable[[Tensor], Tensor], rows: int, up
 
 def regress(network: nn.Sequential, inputs: Tensor, targets: Tensor, updates: int) -> None:
     """Least squares for one output, in whatever units the `targets` have."""
-    mean, spread = targets.mean(), spread_of(targets)
+    mean, spread = targets.mean(), safe_std(targets)
     standard = (targets - mean) / spread
     rescale(network, 1 / spread, -mean / spread)
     minimise(
@@ -30,7 +30,7 @@ def regress(network: nn.Sequential, inputs: Tensor, targets: Tensor, updates: in
     rescale(network, spread, mean)
 
 
-def spread_of(values: Tensor) -> Tensor:
+def safe_std(values: Tensor) -> Tensor:
     """A standard deviation for each column that is safe to divide by."""
     spread = torch.maximum(values.std(0, correction=0), 0.01 * values.abs().mean(0))
     return torch.where(spread > 0, spread, 1.0)

@@ -1,4 +1,4 @@
-"""PPO and SAC as students: their settings, how each learns an agent's actions, and how it gets ready."""
+"""PPO and SAC as students: their settings, how each learns an agent's actions, and its critic's warm-up."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
@@ -15,18 +15,20 @@ from torch.nn.functional import smooth_l1_loss
 from pidm_agents.core.rollout import Rollout
 from pidm_agents.data import trees
 from pidm_agents.finetune.critic import fit_values, next_values
-from pidm_agents.finetune.experience import Played
+from pidm_agents.finetune.experience import LabelledEpisode
 from pidm_agents.finetune.parts import PacedAdam, ScaledInputs, TetheredPolicy
-from pidm_agents.finetune.regression import minimise, regress, rescale, spread_of
+from pidm_agents.finetune.regression import minimise, regress, rescale, safe_std
 
 NETWORK = {"features_extractor_class": ScaledInputs, "net_arch": [128, 128], "activation_fn": nn.ReLU}
 NOISE = 0.2  # of exploration, in standard deviations of the agent's actions
 SMOOTHING = 0.03  # the share of random labels, which keeps a discrete policy exploring
-KNEE = 0.2  # of Huber's loss, in those deviations. Squares would blur a switch between two actions
+HUBER_BETA = 0.2  # in those deviations. A squared error would blur a switch between two actions
 SATURATION = 0.99  # tanh never reaches a bound, and learns little close to one
 ACTOR_SHARE, ACTOR_WARMUP = 0.1, 2000  # SAC's actor gets this share of the rate, after so many updates
-TEMPERATURE = 0.1  # SAC's first, in standard deviations of the states' values
-DIVERGENCE = 0.1  # from its prior, that SAC's actor is allowed for each dimension of the action
+TEMPERATURE = 0.1  # SAC's initial entropy coefficient, in standard deviations of the states' values
+DIVERGENCE = (
+    0.1  # the KL divergence from its prior that SAC's actor is allowed, for each dimension of the action
+)
 
 
 class Student(ABC):
@@ -50,8 +52,8 @@ class Student(ABC):
         """Train the actor, and set its exploration."""
 
     @abstractmethod
-    def warm_up(self, own: list[Played], others: list[Rollout]) -> None:
-        """Fit the critic to the copy's `own` episodes, and scale the settings that were not given."""
+    def warm_up(self, own: list[LabelledEpisode], others: list[Rollout]) -> None:
+        """Fit the critic to the student's `own` episodes, and scale the settings that were not given."""
 
 
 class PPOStudent(Student):
@@ -72,22 +74,23 @@ class PPOStudent(Student):
     def imitate(self, features: Tensor, labels: Tensor, updates: int) -> None:
         space, policy = self.model.action_space, self.model.policy
         if not isinstance(space, spaces.Box):
-            guesses = labels.new_tensor(np.array([space.sample() for _ in range(1000)]))
+            random_actions = labels.new_tensor(np.array([space.sample() for _ in range(1000)]))
 
-            def surprise(i: Tensor) -> Tensor:
-                chances = policy.action_dist.proba_distribution(self.actor(features[i]))
-                taught, guessed = labels[i].reshape(-1, *space.shape), guesses[torch.randint(1000, i.shape)]
-                return -(chances.log_prob(taught) + SMOOTHING * chances.log_prob(guessed)).mean()
+            def cross_entropy(i: Tensor) -> Tensor:
+                distribution = policy.action_dist.proba_distribution(self.actor(features[i]))
+                wanted = labels[i].reshape(-1, *space.shape)
+                random = random_actions[torch.randint(1000, i.shape)]
+                return -(distribution.log_prob(wanted) + SMOOTHING * distribution.log_prob(random)).mean()
 
-            minimise(self.actor, surprise, len(labels), updates)
+            minimise(self.actor, cross_entropy, len(labels), updates)
             return
-        mean, spread = labels.mean(0), spread_of(labels)
+        mean, spread = labels.mean(0), safe_std(labels)
         standard = (labels - mean) / spread
         if self.started:
             rescale(self.actor, 1 / spread, -mean / spread)
         minimise(
             self.actor,
-            lambda i: smooth_l1_loss(self.actor(features[i]), standard[i], beta=KNEE),
+            lambda i: smooth_l1_loss(self.actor(features[i]), standard[i], beta=HUBER_BETA),
             len(labels),
             updates,
         )
@@ -95,10 +98,10 @@ class PPOStudent(Student):
         policy.log_std.data.copy_((NOISE * spread).log())
         self.started = True
 
-    def warm_up(self, own: list[Played], others: list[Rollout]) -> None:
+    def warm_up(self, own: list[LabelledEpisode], others: list[Rollout]) -> None:
         values = fit_values(self.critic, own, self.model.gamma)
         if "vf_coef" not in self.given:  # or large rewards would use up the gradient's clipped norm
-            self.model.vf_coef /= float(spread_of(values)) ** 2
+            self.model.vf_coef /= float(safe_std(values)) ** 2
 
 
 class SACStudent(Student):
@@ -121,21 +124,23 @@ class SACStudent(Student):
 
     def imitate(self, features: Tensor, labels: Tensor, updates: int) -> None:
         targets = labels.new_tensor(self.scaled(labels.numpy(force=True))).clamp(-SATURATION, SATURATION)
-        spread = spread_of(targets)
+        spread = safe_std(targets)
 
-        def error(i: Tensor) -> Tensor:
+        def loss(i: Tensor) -> Tensor:
             raw = self.actor(features[i])
-            beyond = (raw.abs() - np.arctanh(SATURATION)).relu().square().mean()
-            return smooth_l1_loss(raw.tanh() / spread, targets[i] / spread, beta=KNEE) + 0.01 * beyond
+            saturation = (raw.abs() - np.arctanh(SATURATION)).relu().square().mean()
+            return (
+                smooth_l1_loss(raw.tanh() / spread, targets[i] / spread, beta=HUBER_BETA) + 0.01 * saturation
+            )
 
-        minimise(self.actor, error, len(labels), updates)
+        minimise(self.actor, loss, len(labels), updates)
         self.model.actor.log_std.weight.data.zero_()
         self.model.actor.log_std.bias.data.copy_((NOISE * spread).log())
 
-    def warm_up(self, own: list[Played], others: list[Rollout]) -> None:
+    def warm_up(self, own: list[LabelledEpisode], others: list[Rollout]) -> None:
         model, states = self.model, torch.cat([episode.features[:-1] for episode in own])
         values = nn.Sequential(*create_mlp(states.shape[1], 1, [64, 64])).to(model.device)
-        spread = float(spread_of(fit_values(values, own, model.gamma)))
+        spread = float(safe_std(fit_values(values, own, model.gamma)))
         rewards = states.new_tensor([reward for episode in own for reward in episode.rollout.rewards])
         targets = rewards + model.gamma * torch.cat([next_values(values, episode) for episode in own])
         actions = states.new_tensor(self.scaled([a for episode in own for a in episode.rollout.actions]))

@@ -89,6 +89,8 @@ class Takeovers:
                 f"a policy is a function or an agent, as from load_agent(), not a {type(policy).__name__}"
             )
         check_can_play(policy, Task.of(env))
+        if isinstance(learned := getattr(policy, "task", None), Task):
+            learned.check_scale(env)
         self._env, self._policy, self._source = env, policy, source
         self._file = None if path is None else RecordingFile(env, path)
         self.earlier = 0 if self._file is None else self._file.earlier

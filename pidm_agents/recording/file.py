@@ -4,13 +4,11 @@ from pathlib import Path
 
 import gymnasium as gym
 
-from pidm_agents.data import trees
+from pidm_agents.data import native, trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.files import check_target
 from pidm_agents.data.fitting import check_fits
-from pidm_agents.data.formats import native
-from pidm_agents.data.formats.archive import open_archive
-from pidm_agents.data.formats.limits import Budget
+from pidm_agents.data.load import load_demos
 from pidm_agents.data.tasks import check_same_task
 from pidm_agents.data.wrappers import refuse_normalised
 
@@ -20,7 +18,7 @@ class RecordingFile:
 
     def __init__(self, env: gym.Env, path: Path) -> None:
         refuse_normalised(env)
-        if path.is_dir() or (not path.exists() and path.suffix.lower() != ".npz"):
+        if path.suffix.lower() != ".npz":
             raise ValueError(f"{path} is not the name of an npz file; record to one, then use `pidm convert`")
         self._path = check_target(path)
         self._earlier = _read(env, path) if path.exists() else None
@@ -36,13 +34,9 @@ class RecordingFile:
 
 
 def _read(env: gym.Env, path: Path) -> Demonstrations:
-    budget = Budget()
-    with open_archive(path, budget) as arrays:
-        if native.HEADER not in arrays:
-            raise ValueError(
-                f"{path} was not written by pidm; record to a new file, or `pidm convert` it first"
-            )
-        demos = native.read_native(arrays, path, budget)
+    if not native.KIND.matches(path):
+        raise ValueError(f"{path} was not written by pidm; record to a new file, or `pidm convert` it first")
+    demos = load_demos(path)
     try:
         check_same_task(env, demos)
         check_fits(env, demos)

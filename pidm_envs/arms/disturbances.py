@@ -8,8 +8,8 @@ import numpy as np
 
 CORRELATION = 0.9  # of the noise, from one step to the next
 DIRECTIONS = 12  # that are tried for a moved object
-SETTLING = 0.25  # seconds
-AT_REST = 0.005  # metres
+SETTLING = 0.25  # seconds that a moved object is simulated for
+AT_REST = 0.005  # metres by which it may then differ from an object that was not moved
 
 
 class SmoothNoise:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-STRIDE = 0.05  # that an action of 1 asks for
+STRIDE = 0.05  # metres of motion for an action of 1
 UP = np.array([0.0, 0.0, 1.0])
 BRAKING = 2.5  # of a sliding cube, in metres a second squared
 OPEN, CLOSE = 1.0, -1.0
@@ -15,7 +15,7 @@ class Reacher:
     """Goes straight to the goal."""
 
     def reset(self, rng: np.random.Generator) -> None:
-        """There is nothing to forget."""
+        """Start an episode. This demonstrator has no state."""
 
     def act(self, observation: Any, info: Mapping[str, Any], deterministic: bool = False) -> np.ndarray:
         """The action for panda-gym's Dict observation."""
@@ -30,15 +30,15 @@ class Pusher(Reacher):
     """Passes over the cube, comes down behind it, and pushes, steering as the cube slips."""
 
     def _choose(self, state: np.ndarray, cube: np.ndarray, goal: np.ndarray) -> np.ndarray:
-        hand, way = state[:3], (goal - cube) * (1 - UP)
-        left, speed = float(np.linalg.norm(way)), float(np.linalg.norm(state[12:14]))
-        if left < 0.03 + speed**2 / (2 * BRAKING):
+        hand, to_goal = state[:3], (goal - cube) * (1 - UP)
+        distance, speed = float(np.linalg.norm(to_goal)), float(np.linalg.norm(state[12:14]))
+        if distance < 0.03 + speed**2 / (2 * BRAKING):
             return np.zeros(3)
-        ahead, offset = way / left, (hand - cube) * (1 - UP)
+        ahead, offset = to_goal / distance, (hand - cube) * (1 - UP)
         behind = -offset @ ahead
         aside = offset + behind * ahead
         if behind > 0.015 and np.linalg.norm(aside) < 0.7 * behind and hand[2] < 0.04:
-            return _towards(min(0.03, 0.25 * left) * ahead - aside + (0.015 - hand[2]) * UP)
+            return _towards(min(0.03, 0.25 * distance) * ahead - aside + (0.015 - hand[2]) * UP)
         start = (cube - 0.055 * ahead) * (1 - UP)
         if np.linalg.norm((start - hand)[:2]) < 0.02 or behind > 0.04:
             return _towards(start + 0.015 * UP - hand, speed=0.7)

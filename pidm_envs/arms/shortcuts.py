@@ -7,7 +7,7 @@ import numpy as np
 
 
 def with_shortcuts(base: Any) -> Any:
-    """A subclass of one of Meta-World's environments."""
+    """A subclass of one of Meta-World's environments, with faster observations and contact tests."""
     original = base._get_quat_objects
     names = {**original.__globals__, "Rotation": _Rotation}
 
@@ -16,12 +16,12 @@ def with_shortcuts(base: Any) -> Any:
 
         def _get_curr_obs_combined_no_goal(self) -> np.ndarray:
             gap = self.data.body("rightclaw").xpos - self.data.body("leftclaw").xpos
-            positions, turns = self._get_pos_objects(), self._get_quat_objects()
+            positions, quaternions = self._get_pos_objects(), self._get_quat_objects()
             observation = np.zeros(18)
             observation[:3], observation[3] = self.get_endeff_pos(), min(np.sqrt(gap @ gap) / 0.1, 1.0)
             for i in range(len(positions) // 3):
                 slot = observation[4 + 7 * i :]
-                slot[:3], slot[3:7] = positions[3 * i : 3 * i + 3], turns[4 * i : 4 * i + 4]
+                slot[:3], slot[3:7] = positions[3 * i : 3 * i + 3], quaternions[4 * i : 4 * i + 4]
             return observation
 
         def touching_object(self, object_geom_id: int) -> bool:

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from pidm_envs.arguments import check_integer
+from pidm_envs.arguments import check_amount, check_integer
 from pidm_envs.bandit.expert import BanditExpert
 from pidm_envs.contracts import Expert
 
@@ -37,8 +36,9 @@ class BanditBase:
         if render_mode is not None:  # A TypeError, which makes SB3's make_vec_env try again without it.
             raise TypeError(f"the bandit has nothing to draw; leave out render_mode={render_mode!r}")
         self.arms = check_integer("arms", arms, 2, MAX_ARMS)
-        self.eps_obs = _check_probability("eps_obs", eps_obs)
-        self.eps_exp = _check_probability("eps_exp", eps_exp)
+        check_amount("eps_obs", eps_obs, 1)
+        check_amount("eps_exp", eps_exp, 1)
+        self.eps_obs, self.eps_exp = float(eps_obs), float(eps_exp)
         self.horizon = check_integer("horizon", horizon, 1, MAX_HORIZON)
 
     @property
@@ -68,9 +68,3 @@ class BanditBase:
             given = " ".join(repr(value).split())
             raise ValueError(f"{name} must be a whole number from 0 to {self.arms - 1}, not {given:.60}")
         return arms
-
-
-def _check_probability(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
-        raise ValueError(f"{name} must be a probability from 0 to 1, not {value!r}")
-    return float(value)

@@ -33,7 +33,7 @@ class Planner:
         self.arena = arena
 
     def reset(self, rng: np.random.Generator) -> None:
-        """Start an episode; the planner has nothing to forget."""
+        """Start an episode; the planner has no state."""
 
     def act(self, observation: Any, info: Mapping[str, Any], deterministic: bool = False) -> np.ndarray:
         """The (2,) action, at most 0.8 on each axis."""
@@ -51,7 +51,7 @@ class NoisyPlayer:
     ROUTE_STYLES = 8
     PACE = (0.89, 1.22)  # the range of an episode's stick length, before clipping to the square
     AIM_ERROR = (0.15, 0.47)  # the range of an episode's standard deviation of aim, in radians
-    AIM_MEMORY = 0.35  # the correlation of successive errors
+    AIM_CORRELATION = 0.35  # the correlation of successive errors
     LAG = 0.3  # the share of the last heading that stays in the next
     REACTION = 3  # the most steps for which it holds the stick after reaching a goal
     PATIENCE, CAREFUL_STEPS = 5, 4
@@ -93,8 +93,8 @@ class NoisyPlayer:
         aim = math.atan2(to_y - y, to_x - x)
         pace = sum(self.PACE) / 2
         if not deterministic:
-            fresh = self._unsteadiness * math.sqrt(1 - self.AIM_MEMORY**2) * self._rng.standard_normal()
-            self._error = self.AIM_MEMORY * self._error + fresh
+            fresh = self._unsteadiness * math.sqrt(1 - self.AIM_CORRELATION**2) * self._rng.standard_normal()
+            self._error = self.AIM_CORRELATION * self._error + fresh
             aim, pace = aim + self._error, self._pace
         heading_x = self.LAG * self._heading[0] + (1 - self.LAG) * math.cos(aim)
         heading_y = self.LAG * self._heading[1] + (1 - self.LAG) * math.sin(aim)

@@ -3,12 +3,11 @@
 import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from pidm_envs.arguments import check_choice, check_integer
+from pidm_envs.arguments import check_amount, check_choice, check_integer
 
 MAX_NOISE = 10.0
 MAX_DISTRACTORS = 10_000
@@ -37,9 +36,7 @@ class Options:
     """The side of a pixel observation."""
 
     def __post_init__(self) -> None:
-        noise = self.noise
-        if isinstance(noise, bool) or not isinstance(noise, Real) or not 0 <= float(noise) <= MAX_NOISE:
-            raise ValueError(f"noise must be a number from 0 to {MAX_NOISE:g}, not {noise!r}")
+        check_amount("noise", self.noise, MAX_NOISE)
         for name in ("clip_noise", "random_start", "random_goals"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}")

@@ -13,14 +13,14 @@ from pidm_envs.tour.world import TILT
 
 SPACING = 0.1  # metres between the points of a route
 WALK_AHEAD = 1.6  # metres along the route to the point that it walks to
-TREMOR = np.array([0.12, 0.06, 0.08, 0.08])  # the spread of each stick's wander
-TREMOR_MEMORY = 0.92  # the share of it that is left after a step
+STICK_NOISE = np.array([0.12, 0.06, 0.08, 0.08])  # the standard deviation on each axis
+NOISE_CORRELATION = 0.92  # from one step to the next
 # The milestones that need a touch, and where. The route is followed no further until each is reached.
 TOUCHES = {1: PICKUPS[0], 7: PICKUPS[1], 9: GONG}
 
 
 class Player:
-    """Each episode has its own line, pace and gaze, and its own side of the pillar and of the box."""
+    """Each episode has its own route, speed and look-ahead, and its own side of the pillar and of the box."""
 
     def __init__(self) -> None:
         self.reset(np.random.default_rng(0))
@@ -28,8 +28,8 @@ class Player:
     def reset(self, rng: np.random.Generator) -> None:
         self._rng, self._route = rng, _route(rng)
         self._stops = {n: self._nearest(point[:2], len(self._route)) for n, point in TOUCHES.items()}
-        self._pace, self._gaze = rng.uniform(0.84, 0.92), rng.uniform(3.0, 4.5)
-        self._tilt, self._tremor = TILT + rng.normal(0, 0.04), np.zeros(4)
+        self._pace, self._look_ahead = rng.uniform(0.84, 0.92), rng.uniform(3.0, 4.5)
+        self._tilt, self._noise = TILT + rng.normal(0, 0.04), np.zeros(4)
 
     def act(self, observation: Any, info: Mapping[str, Any], deterministic: bool = False) -> np.ndarray:
         if PRIVILEGED not in info:
@@ -46,7 +46,7 @@ class Player:
             return math.remainder(yaw - math.atan2(north, east), math.tau)
 
         walk = bearing(min(here + round(WALK_AHEAD / SPACING), stop))
-        look = bearing(min(here + round(self._gaze / SPACING), len(self._route) - 1))
+        look = bearing(min(here + round(self._look_ahead / SPACING), len(self._route) - 1))
         if not reached and look < -math.pi / 2:
             look += math.tau  # it always turns around to the right
         pace = self._pace * min(max(2.0 - abs(look) / 0.8, 0), 1)  # it does not walk where it cannot see
@@ -54,9 +54,9 @@ class Player:
             [pace * math.sin(walk), pace * math.cos(walk), math.tanh(1.2 * look), 2 * (self._tilt - tilt)]
         )
         if not deterministic:
-            kick = self._rng.normal(size=4) * TREMOR * math.sqrt(1 - TREMOR_MEMORY**2)
-            self._tremor = TREMOR_MEMORY * self._tremor + kick
-            action += self._tremor
+            innovation = self._rng.normal(size=4) * STICK_NOISE * math.sqrt(1 - NOISE_CORRELATION**2)
+            self._noise = NOISE_CORRELATION * self._noise + innovation
+            action += self._noise
         return action.clip(-1, 1).astype(np.float32)
 
     def _nearest(self, point: Any, rows: int) -> int:
@@ -66,7 +66,7 @@ class Player:
 def _route(rng: np.random.Generator) -> np.ndarray:
     """(points, 2) on the map, `SPACING` apart, from the start to just behind the gong."""
     pillar, box = rng.choice([-1, 1], 2)
-    marks = [  # x, y, and how far it strays from there
+    waypoints = [  # x, y, and how far it strays from there
         (-5, 0, 0.3),
         (0, 0.8, 0.6),
         (*PICKUPS[0][:2], 0.2),
@@ -85,7 +85,7 @@ def _route(rng: np.random.Generator) -> np.ndarray:
         (28.5, 40, 0.3),
         (*GONG[:2], 0.2),
     ]
-    table = np.array(marks, dtype=float)
+    table = np.array(waypoints, dtype=float)
     corners = table[:, :2] + rng.uniform(-1, 1, (len(table), 2)) * table[:, 2:]
     lengths = np.append(0, np.linalg.norm(np.diff(corners, axis=0), axis=1).cumsum())
     corners = np.vstack([corners, corners[-1] + 5 * (corners[-1] - corners[-2]) / np.diff(lengths)[-1]])

@@ -27,7 +27,7 @@ class Block:
             pairwise(np.array([(west, south), (west, north), (east, north), (east, south), (west, south)]))
         )
 
-    def holds(self, point: np.ndarray) -> bool:
+    def contains(self, point: np.ndarray) -> bool:
         """Whether the (x, y) `point` is inside."""
         return bool(self.x[0] < point[0] < self.x[1] and self.y[0] < point[1] < self.y[1])
 
@@ -55,7 +55,7 @@ GONG: Point = (35.0, 42.0, UPSTAIRS)
 
 @dataclass(frozen=True)
 class Panel:
-    """Four corners, anticlockwise from the lower left as seen from the front. It is unseen from behind."""
+    """Four corners, anticlockwise from the lower left as seen from the front. It is invisible from behind."""
 
     corners: np.ndarray
     kind: str  # "wall", "floor" or "ramp"
@@ -63,9 +63,9 @@ class Panel:
 
 
 def panels() -> Iterator[Panel]:
-    """Every surface that stays put."""
+    """Every static surface of the level."""
     for room in ROOMS.values():
-        yield Panel(_lid(room, room.z[0]), "floor", room.hue)
+        yield Panel(_horizontal(room, room.z[0]), "floor", room.hue)
         for start, end in room.sides:
             yield from (Panel(corners, "wall", room.hue) for corners in _wall(room, start, end))
     for solid in (PILLAR, BOX):
@@ -85,7 +85,7 @@ def on_ramp(share: float, outwards: float = 0.0) -> Point:
 
 def faces(solid: Block) -> list[np.ndarray]:
     """The corners of its sides and its top, facing outwards."""
-    return [*(_upright(end, start, *solid.z) for start, end in solid.sides), _lid(solid, solid.z[1])]
+    return [*(_upright(end, start, *solid.z) for start, end in solid.sides), _horizontal(solid, solid.z[1])]
 
 
 def _wall(room: Block, start: np.ndarray, end: np.ndarray) -> Iterator[np.ndarray]:
@@ -95,7 +95,7 @@ def _wall(room: Block, start: np.ndarray, end: np.ndarray) -> Iterator[np.ndarra
     outwards, (low, high) = np.array([-along[1], along[0]]), sorted((start[axis], end[axis]))
 
     def beyond(point: np.ndarray) -> Block | None:
-        return next((other for other in ROOMS.values() if other.holds(point + 0.01 * outwards)), None)
+        return next((other for other in ROOMS.values() if other.contains(point + 0.01 * outwards)), None)
 
     def at(cut: float) -> np.ndarray:
         return start + along * abs(cut - start[axis])
@@ -113,7 +113,7 @@ def _upright(left: np.ndarray, right: np.ndarray, bottom: float, top: float) -> 
     return np.array([(*left, bottom), (*right, bottom), (*right, top), (*left, top)])
 
 
-def _lid(block: Block, height: float) -> np.ndarray:
+def _horizontal(block: Block, height: float) -> np.ndarray:
     (west, east), (south, north) = block.x, block.y
     return np.array(
         [(west, south, height), (east, south, height), (east, north, height), (west, north, height)]

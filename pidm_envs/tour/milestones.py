@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pidm_envs.tour.level import BOX, GONG, PICKUPS, ROOMS, UPSTAIRS, Point
 
 REACH = 1.0  # metres, to a pickup or the gong
-STILL, STILL_STEPS = 0.2, 45  # standing still is a moving stick within this of rest, for this many steps
+STILL, STILL_STEPS = 0.2, 45  # to stand still, keep the movement stick within this of 0 for this many steps
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from PIL import Image
 
-RESTLESSNESS = 0.1  # the chance in a step that the delay changes, and that the picture's quality does
+CHANGE_PROBABILITY = 0.1  # in a step, of the delay and, separately, of the picture's quality
 BEST_QUALITY, WORST_QUALITY = 95, 5  # JPEG's
 
 
@@ -23,22 +23,20 @@ class Stream:
     def deliver(self, action: Sequence[float]) -> Sequence[float]:
         """Send `action`, and return the one that reaches the game now: from 0 to `latency` steps old."""
         change, lag = self.rng.random(2)
-        self._lag = lag if change < RESTLESSNESS else self._lag
+        self._lag = lag if change < CHANGE_PROBABILITY else self._lag
         self._sent.appendleft(action)
         return self._sent[int(self._lag * (self.latency + 1))]
 
     def receive(self, draw: Callable[[], np.ndarray]) -> np.ndarray:
         """The frame that the player sees: the last one again, or a new one after compression."""
         repeat, change, loss = self.rng.random(3)
-        self._loss = loss if change < RESTLESSNESS else self._loss
+        self._loss = loss if change < CHANGE_PROBABILITY else self._loss
         if self._frame is None or repeat >= self.repeats:
             self._frame = self._compress(draw()) if self.artefacts else draw()
         return self._frame.copy()
 
     def _compress(self, frame: np.ndarray) -> np.ndarray:
-        quality, file = (
-            BEST_QUALITY - (BEST_QUALITY - WORST_QUALITY) * self.artefacts * self._loss,
-            io.BytesIO(),
-        )
+        quality = BEST_QUALITY - (BEST_QUALITY - WORST_QUALITY) * self.artefacts * self._loss
+        file = io.BytesIO()
         Image.fromarray(frame).save(file, "JPEG", quality=round(quality))
         return np.asarray(Image.open(file, formats=["JPEG"]))

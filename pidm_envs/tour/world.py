@@ -16,11 +16,12 @@ from pidm_envs.tour.textures import paint
 
 FPS = 30
 SPEED = 3.5  # metres a second, at full stick
-AGILITY = 0.35  # the share of the gap to the wanted velocity that a step closes
+VELOCITY_GAIN = 0.35  # the share of the gap to the wanted velocity that a step closes
 TURN_RATE, TILT_RATE = 2.5, 1.0  # radians a second, at full stick
 TILT, TILT_RANGE = -0.25, (-0.9, 0.15)  # the camera's, at the start and at most; negative looks down
 RADIUS = 0.35  # of the character
-BOOM, EYE_HEIGHT, FIELD_OF_VIEW = 2.6, 1.5, 80.0  # the camera looks at a point this far above the feet
+CAMERA_DISTANCE, EYE_HEIGHT = 2.6, 1.5  # metres: the camera looks at a point this far above the feet
+FIELD_OF_VIEW = 80.0  # degrees
 SKY = (28, 32, 48)
 GONG_COLOURS = (0.75, 0.45, 0.1, 1), (1, 1, 0.75, 1)  # before and after it is hit
 _LEVEL = 2  # the collision group of what the camera must stay in front of
@@ -44,8 +45,8 @@ class World:
         self._place(self._gong, level.GONG)
         self._figure = [self._prop(_faces([part]), colour) for part, colour in _FIGURE]
         self._ball = self._call("createCollisionShape", self._bullet.GEOM_SPHERE, radius=RADIUS)
-        self._unseen = self._mesh([np.zeros((4, 3))])  # or the collision shape would be drawn
-        self._body = self._call("createMultiBody", 1, self._ball, self._unseen, useMaximalCoordinates=True)
+        self._invisible = self._mesh([np.zeros((4, 3))])  # or the collision shape would be drawn
+        self._body = self._call("createMultiBody", 1, self._ball, self._invisible, useMaximalCoordinates=True)
         self._call("changeDynamics", self._body, -1, lateralFriction=0, linearDamping=0)
 
     @property
@@ -71,8 +72,8 @@ class World:
         self.tilt = min(max(self.tilt + look_up * TILT_RATE / FPS, TILT_RANGE[0]), TILT_RANGE[1])
         pace, cos, sin = SPEED / max(math.hypot(right, forward), 1), math.cos(self.yaw), math.sin(self.yaw)
         east, north, up = self._velocity
-        east += AGILITY * (pace * (forward * cos + right * sin) - east)
-        north += AGILITY * (pace * (forward * sin - right * cos) - north)
+        east += VELOCITY_GAIN * (pace * (forward * cos + right * sin) - east)
+        north += VELOCITY_GAIN * (pace * (forward * sin - right * cos) - north)
         self._call("resetBaseVelocity", self._body, (east, north, min(up, 0)), (0, 0, 0))
         self._call("stepSimulation")
         self._velocity = self._call("getBaseVelocity", self._body)[0]
@@ -91,8 +92,10 @@ class World:
             self._place(part, self.feet, (0, 0, math.sin(self.yaw / 2), math.cos(self.yaw / 2)))
         focus, flat = np.add(self.feet, (0, 0, EYE_HEIGHT)), math.cos(self.tilt)
         ahead = np.array([flat * math.cos(self.yaw), flat * math.sin(self.yaw), math.sin(self.tilt)])
-        clear = self._call("rayTest", focus, focus - BOOM * ahead, collisionFilterMask=_LEVEL)[0][2]
-        eye = focus - 0.9 * clear * BOOM * ahead  # a wall behind the character pulls the camera in
+        clear = self._call("rayTest", focus, focus - CAMERA_DISTANCE * ahead, collisionFilterMask=_LEVEL)[0][
+            2
+        ]
+        eye = focus - 0.9 * clear * CAMERA_DISTANCE * ahead  # a wall behind the character pulls the camera in
         _, _, pixels, depth, _ = self._call(
             "getCameraImage",
             side,
@@ -127,7 +130,7 @@ class World:
         self._call("setCollisionFilterGroupMask", solid, -1, _LEVEL, -1)
 
     def _prop(self, quads: Sequence[np.ndarray], colour: Sequence[float]) -> int:
-        """Something that is seen and not felt."""
+        """Make a body that is drawn but has no collisions, and return its id."""
         body: int = self._call("createMultiBody", 0, -1, self._mesh(quads), useMaximalCoordinates=True)
         self._call("changeVisualShape", body, -1, rgbaColor=colour)
         return body

@@ -28,7 +28,7 @@ class Line(gym.Env):
         return np.zeros((4, 4, 3), np.uint8)
 
 
-def sit(path, script, episodes=None):
+def play(path, script, episodes=None):
     """Play a word a frame: a key to press, ``_`` and a key that is still down, or ``.`` for none."""
     recorder = Recorder(Line(), path, make_controls(Line.action_space), episodes, seed=0, fps=30)
     going = [
@@ -42,7 +42,7 @@ WIN = "right right right "
 
 
 def test_each_episode_is_saved_as_it_ends_with_no_idle_start(tmp_path):
-    recorder, _ = sit(tmp_path / "a.npz", ". . right . space left space right right left")
+    recorder, _ = play(tmp_path / "a.npz", ". . right . space left space right right left")
     (episode,) = demos = load_demos(tmp_path / "a.npz")
     assert episode.actions.tolist() == [1, 0, 0, 1, 1] and episode.terminated
     assert np.allclose(np.diff(episode.observations["x"][:, 0]), episode.actions)
@@ -51,23 +51,23 @@ def test_each_episode_is_saved_as_it_ends_with_no_idle_start(tmp_path):
 
 def test_discarding(tmp_path):
     path = tmp_path / "a.npz"
-    sit(path, WIN + "backspace")
+    play(path, WIN + "backspace")
     assert not path.exists()
-    recorder, _ = sit(path, "left return space " + WIN + "backspace backspace left backspace left escape")
+    recorder, _ = play(path, "left return space " + WIN + "backspace backspace left backspace left escape")
     assert [e.actions.tolist() for e in load_demos(path)] == [[-1]] and not load_demos(path)[0].terminated
     assert (recorder.result.saved, recorder.result.discarded, recorder.result.total) == (1, 3, 1)
 
 
 def test_a_key_that_is_still_down_starts_nothing(tmp_path):
-    recorder, _ = sit(tmp_path / "a.npz", "left backspace _left _left")
+    recorder, _ = play(tmp_path / "a.npz", "left backspace _left _left")
     assert recorder.status.startswith("Discarded. Episode 1: play")
 
 
 def test_appending_continues_the_starts(tmp_path):
-    _, going = sit(tmp_path / "once.npz", WIN + "space " + WIN + "space", episodes=2)
+    _, going = play(tmp_path / "once.npz", WIN + "space " + WIN + "space", episodes=2)
     assert going == [True] * 7 + [False]
     for _ in range(2):
-        sit(tmp_path / "twice.npz", WIN)
+        play(tmp_path / "twice.npz", WIN)
     demos = load_demos(tmp_path / "twice.npz")
     assert demos.digest() == load_demos(tmp_path / "once.npz").digest()
     assert demos[:1].digest() != demos[1:].digest()
@@ -82,7 +82,7 @@ def test_other_files_are_refused_before_play_and_left_alone(tmp_path):
     for path in list(tmp_path.iterdir()):
         before = path.read_bytes()
         with pytest.raises(ValueError, match=path.name):
-            sit(path, "")
+            play(path, "")
         assert path.read_bytes() == before
     with pytest.raises(ValueError, match="npz file"):
-        sit(tmp_path / "new.csv", "")
+        play(tmp_path / "new.csv", "")
