@@ -23,7 +23,7 @@ CheckpointOut = Annotated[
     typer.Option(help=f"The checkpoint to write or replace. By default, a new {DEFAULT_CHECKPOINT}."),
 ]
 Device = Annotated[str, typer.Option(help="cpu, cuda or auto.")]
-MovedEncoder = Annotated[str | None, typer.Option(help="Where its image encoder is now, if moved.")]
+MovedEncoder = Annotated[str | None, typer.Option(help="The path of its image encoder, if that has moved.")]
 Trust = Annotated[bool, typer.Option("--trust-remote-code", help="Let an image encoder run its own code.")]
 
 
@@ -63,7 +63,10 @@ def train(
     ] = None,
     keep_demos: Annotated[
         bool | None,
-        typer.Option("--keep-demos/--no-keep-demos", help="Store the demonstrations. By default, to 64 MB."),
+        typer.Option(
+            "--keep-demos/--no-keep-demos",
+            help="Store the demonstrations. By default, those without pictures, up to 64 MB.",
+        ),
     ] = None,
 ) -> None:
     """Train an agent and save it."""
@@ -119,9 +122,12 @@ def train(
         if source is None:
             raise ValueError(f"{name} needs --env")
         demos = read_subset(source, read, None, episodes, seed)
-        seen, acted = infer_spaces(demos, actions)
-        agent = kind(None, demos, seed=seed, observation_space=seen, action_space=acted, **given)
-        taken = acted if len(str(acted)) < 80 else f"{type(acted).__name__}{acted.shape}, in the log's range"
+        observation_space, action_space = infer_spaces(demos, actions)
+        spaces = {"observation_space": observation_space, "action_space": action_space}
+        agent = kind(None, demos, seed=seed, **spaces, **given)
+        taken = str(action_space)
+        if len(taken) >= 80:
+            taken = f"{type(action_space).__name__}{action_space.shape}, in the log's range"
         notes.append(f"With no environment, the actions were taken to be {taken}.")
         if is_dataclass(getattr(agent, "task", None)):
             agent.task = replace(agent.task, env_id=demos.env_id, name=demos.task)
@@ -153,11 +159,13 @@ def _learn_and_save(
     learning: dict[str, Any] = {"total_timesteps": steps, "progress_bar": show_progress(as_json)}
     agent.learn(**{key: value for key, value in learning.items() if value})
     seconds = time.perf_counter() - began
-    agent.save(out, **{"demos": keep_demos} if stores else {})
+    holds = agent.save(out, **{"demos": keep_demos} if stores else {})
     settings = getattr(agent, "settings", None)
     result = {"agent": name, "path": out, "episodes": len(demos or ()), "seconds": seconds, "notes": notes}
     result["settings"] = asdict(settings) if is_dataclass(settings) else None  # type: ignore[arg-type]
     text = f"Trained {name} on {demos or 'no demonstrations'} in {seconds:.1f} s, and saved it to {out}"
+    if isinstance(holds, str):  # a plug-in's save() may return nothing
+        result["holds"], text = holds, f"{text}, which holds {holds}."
     emit(result, "\n".join([*notes, text]), as_json)
 
 
