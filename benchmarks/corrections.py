@@ -1,4 +1,4 @@
-"""What corrections buy, against as many steps of fresh demonstrations.
+"""The score after corrections, against that after as many steps of fresh demonstrations.
 
     python benchmarks/corrections.py [--seeds 3]
 
@@ -13,6 +13,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
+from measuring import print_header, print_row
 
 from pidm_agents import BC, PIDM, Demonstrations, Episode, collect, evaluate, make_expert
 from pidm_agents.recording import collect_corrections
@@ -33,30 +34,30 @@ class Corrector:
         self.expert, self.limit, self.watched = expert, TOLERANCE * np.linalg.norm(space.high - space.low), 0
 
     def reset(self) -> None:
-        self.wrong = self.left = 0
+        self.wrong_steps = self.takeover_left = 0
 
     def __call__(self, observation: np.ndarray, proposed: np.ndarray) -> np.ndarray | None:
         action, self.watched = self.expert(observation), self.watched + 1
-        if not self.left:
-            self.wrong = self.wrong + 1 if np.linalg.norm(action - proposed) > self.limit else 0
-            if self.wrong <= REACTION:
+        if not self.takeover_left:
+            self.wrong_steps = self.wrong_steps + 1 if np.linalg.norm(action - proposed) > self.limit else 0
+            if self.wrong_steps <= REACTION:
                 return None
-            self.wrong, self.left = 0, TAKEOVER
-        self.left -= 1
+            self.wrong_steps, self.takeover_left = 0, TAKEOVER
+        self.takeover_left -= 1
         return action
 
 
 def planner(env: gym.Env) -> Controller:
     expert = make_expert(env, "planner")
     expert.reset(np.random.default_rng(0))
-    return lambda seen: expert.act(seen, {}, deterministic=True)
+    return lambda observation: expert.act(observation, {}, deterministic=True)
 
 
-def swing_up(seen: np.ndarray) -> np.ndarray:
+def swing_up(observation: np.ndarray) -> np.ndarray:
     """Pump energy into the pendulum, and catch it near the top."""
-    cosine, sine, speed = seen
-    lacking = 15 * (1 - cosine) - speed**2 / 2
-    torque = -10 * sine - 2 * speed if cosine > 0.85 else lacking * np.copysign(0.5, speed)
+    cosine, sine, speed = observation
+    energy_gap = 15 * (1 - cosine) - speed**2 / 2
+    torque = -10 * sine - 2 * speed if cosine > 0.85 else energy_gap * np.copysign(0.5, speed)
     return np.clip([torque], -2, 2).astype(np.float32)
 
 
@@ -77,7 +78,7 @@ def first_steps(demos: Demonstrations, steps: int) -> Demonstrations:
     return replace(demos, episodes=episodes)
 
 
-def trial(kind: Any, task: str, seed: int) -> dict[str, float]:
+def trial(agent_class: Any, task: str, seed: int) -> dict[str, float]:
     """One seed's scores, all from the same starts."""
     env_id, options, make = TASKS[task]
     env = gym.make(env_id, **options)
@@ -88,17 +89,17 @@ def trial(kind: Any, task: str, seed: int) -> dict[str, float]:
         return evaluate(agent, env_id, 30, seed, env_options=options).mean
 
     demos = pool[:1]
-    agent = kind(env, demos, seed=seed).learn(UPDATES)
+    agent = agent_class(env, demos, seed=seed).learn(UPDATES)
     before = score(agent)
     for number in range(ROUNDS):
-        found = collect_corrections(
+        corrections = collect_corrections(
             env, agent, corrector, MOST_EPISODES, ROUNDS * seed + number, max_steps=STEPS
         )
-        if found:
-            demos += found
-            agent = kind(env, demos, seed=seed).learn(UPDATES)
+        if corrections:
+            demos += corrections
+            agent = agent_class(env, demos, seed=seed).learn(UPDATES)
     fresh, corrected = (
-        score(kind(env, first_steps(pool, demos.steps), seed=seed).learn(UPDATES)),
+        score(agent_class(env, first_steps(pool, demos.steps), seed=seed).learn(UPDATES)),
         score(agent),
     )
     return {
@@ -119,11 +120,11 @@ def main() -> None:
     cells = {(t, k.__name__): [trial(k, t, seed) for seed in seeds] for t in TASKS for k in (PIDM, BC)}
     names = list(next(iter(cells.values()))[0])
     print(f"Means over {len(seeds)} seeds with 95% intervals, from a simulated expert.\n")
-    print(f"| Task | Agent | {' | '.join(names)} |\n|---|---|{'---|' * len(names)}")
+    print_header("Task", "Agent", *names)
     for (task, agent), runs in cells.items():
         shown = [estimate([run[name] for run in runs]) for name in names[:4]]
         shown += [f"{np.mean([run[name] for run in runs]):.0f}" for name in names[4:]]
-        print(f"| {task} | {agent} | {' | '.join(shown)} |")
+        print_row(task, agent, *shown)
     print()
     for task, (env_id, options, make) in TASKS.items():
         env = gym.make(env_id, **options)

@@ -20,7 +20,7 @@ import pidm_envs  # noqa: F401
 TASKS = {"FourRoom": "four_room", "Zigzag": "zigzag", "Maze": "maze", "Multiroom": "multiroom"}
 PUBLISHED = {"planner": "astar", "noisy": "human"}
 SET_SIZE = 50  # as in the published sets; the spreads depend on it
-PLACE = 40  # pixels
+SQUARE = 40  # the side, in pixels, of the squares within which actions are compared
 
 Episode = tuple[np.ndarray, np.ndarray]  # (T + 1, width) states and (T, 2) actions
 
@@ -52,7 +52,7 @@ def read_published(folder: Path) -> list[Episode]:
     return episodes
 
 
-def places(states: np.ndarray) -> np.ndarray:
+def positions(states: np.ndarray) -> np.ndarray:
     """(T, 3) positions, with a third axis that sets the legs to different goals far apart."""
     return np.column_stack([states[:-1, :2], 1e4 * states[:-1, 4::3].sum(axis=1)])
 
@@ -61,17 +61,17 @@ def path_spread(episodes: list[Episode]) -> float:
     """The mean distance in pixels from a visited position to the next episode's path to the same goal."""
     distances = []
     for (states, _), (other, _) in zip(episodes, episodes[1:] + episodes[:1], strict=True):
-        corners, ends = places(other), places(other)
+        corners, ends = positions(other), positions(other)
         ends[:, :2] = other[1:, :2]
         path = np.concatenate(np.linspace(corners, ends, 10))
-        distances.append(cKDTree(path).query(places(states))[0])
+        distances.append(cKDTree(path).query(positions(states))[0])
     distances = np.concatenate(distances)
     return distances[distances < 1e4].mean()
 
 
 def action_variance(episodes: list[Episode]) -> float:
     """The variance of the action, summed over its axes, among steps in one square with one goal."""
-    squares = np.concatenate([places(states) for states, _ in episodes]) // PLACE
+    squares = np.concatenate([positions(states) for states, _ in episodes]) // SQUARE
     actions = np.concatenate([actions for _, actions in episodes])
     _, group, counts = np.unique(squares, axis=0, return_inverse=True, return_counts=True)
     group = group.ravel()

@@ -1,84 +1,100 @@
-"""Steps a second of the navigation environments, as multiples of CartPole-v1's in the same run.
+"""Steps per CPU-second of the environments under random actions. A part fails if it misses a target.
 
-    python benchmarks/env_speed.py
-
-It exits with 1 if a target is missed. Times are CPU time, and each figure is the best of interleaved rounds.
+Run it as `python benchmarks/env_speed.py PART`. The targets are ratios within one run.
 """
 
-import argparse
-import sys
-import time
 from collections.abc import Callable
 from itertools import cycle, islice
 
 import gymnasium as gym
 import numpy as np
+from measuring import print_header, print_row, require, run_part, timed
 
-from pidm_envs.navigation import BEFORE_GYMNASIUM_1
+import pidm_envs  # noqa: F401
 
-NATIVE = "custom" if BEFORE_GYMNASIUM_1 else "vector_entry_point"
+MAZE = "PIDM-Maze-v0"
+STOCK_ROBOTS = {
+    "PIDM-ContextualCheetah-v0": "pybullet_envs_gymnasium:HalfCheetahBulletEnv-v0",
+    "PIDM-ContextualAnt-v0": "pybullet_envs_gymnasium:AntBulletEnv-v0",
+}
+Player = Callable[[], int]  # steps an environment, and returns the number of steps
 
 
-def single(env_id: str, steps: int, **options: object) -> Callable[[], int]:
-    """A function that plays random actions through ``gym.make``'s wrappers, resets included."""
+def single(env_id: str, steps: int, **options: object) -> Player:
+    """Step one environment through `gym.make`'s wrappers, resets included."""
     env = gym.make(env_id, **options)
     env.action_space.seed(0)
     actions = cycle([env.action_space.sample() for _ in range(997)])
     env.reset(seed=0)
 
-    def run() -> int:
+    def play() -> int:
         for action in islice(actions, steps):
             _, _, terminated, truncated, _ = env.step(action)
             if terminated or truncated:
                 env.reset()
         return steps
 
-    return run
+    return play
 
 
-def batched(count: int, steps: int, hold: int = 1, **options: object) -> Callable[[], int]:
-    """The same for a native batch of Mazes. Holding each action for long keeps many agents against walls."""
-    envs = gym.make_vec("PIDM-Maze-v0", count, vectorization_mode=NATIVE, **options)
-    sticks = np.random.default_rng(0).uniform(-1, 1, (101, count, 2)).astype(np.float32)
-    actions = cycle([stick for stick in sticks for _ in range(hold)])
+def batched(count: int, steps: int, hold: int = 1) -> Player:
+    """Step a native batch of Mazes. Holding each action for many steps keeps agents against walls."""
+    mode = "custom" if gym.__version__.startswith("0.") else "vector_entry_point"
+    envs = gym.make_vec(MAZE, count, vectorization_mode=mode)
+    drawn = np.random.default_rng(0).uniform(-1, 1, (101, count, 2)).astype(np.float32)
+    actions = cycle([action for action in drawn for _ in range(hold)])
     envs.reset(seed=0)
 
-    def run() -> int:
+    def play() -> int:
         for action in islice(actions, steps):
             envs.step(action)
         return steps * count
 
-    return run
+    return play
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rounds", type=int, default=5)
-    rounds = parser.parse_args().rounds
+def compare(baseline: str, cases: dict[str, tuple[Player, float | None]], rounds: int) -> bool:
+    """Print each case's best rate over interleaved rounds, and return whether all reach their targets.
+
+    A target is a multiple of the rate of the case `baseline`.
+    """
+    rates = dict.fromkeys(cases, 0.0)
+    for _ in range(rounds):
+        for name, (play, _) in cases.items():
+            steps, seconds = timed(play)
+            rates[name] = max(rates[name], steps / seconds)
+    print_header("Environment", "Steps a second", f"× {baseline}", "Target")
+    for name, (_, target) in cases.items():
+        print_row(name, f"{rates[name]:,.0f}", f"{rates[name] / rates[baseline]:.2f}", target or "")
+    return all(rates[name] >= target * rates[baseline] for name, (_, target) in cases.items() if target)
+
+
+def navigation(rounds: int = 5) -> None:
+    """Maze, alone and in batches, against CartPole."""
     cases = {
         "CartPole-v1": (single("CartPole-v1", 15_000), None),
-        "One Maze": (single("PIDM-Maze-v0", 15_000), 0.5),
-        "One Maze, pixels": (single("PIDM-Maze-v0", 1500, observation="pixels"), None),
+        "One Maze": (single(MAZE, 15_000), 0.5),
+        "One Maze, pixels": (single(MAZE, 1500, observation="pixels"), None),
         "64 Mazes": (batched(64, 900), None),
         "1,024 Mazes": (batched(1024, 900), 20),
         "1,024 Mazes, each action held for 30 steps": (batched(1024, 600, hold=30), 20),
         "8,192 Mazes": (batched(8192, 301), None),
     }
-    rates = dict.fromkeys(cases, 0.0)
-    for _ in range(rounds):
-        for name, (run, _) in cases.items():
-            began = time.process_time()
-            rates[name] = max(rates[name], run() / (time.process_time() - began))
+    print(f"Gymnasium {gym.__version__}, NumPy {np.__version__}\n")
+    require(compare("CartPole-v1", cases, rounds))
 
-    print(f"Gymnasium {gym.__version__}, NumPy {np.__version__}")
-    print("| Environment | Steps a second | × CartPole-v1 | Target |\n|---|---|---|---|")
-    missed = False
-    for name, (_, target) in cases.items():
-        ratio = rates[name] / rates["CartPole-v1"]
-        missed |= target is not None and ratio < target
-        print(f"| {name} | {rates[name]:,.0f} | {ratio:.2f} | {target or ''} |")
-    sys.exit(int(missed))
+
+def robots(rounds: int = 10) -> None:
+    """Cheetah and Ant against the stock environments of `pybullet_envs_gymnasium`."""
+    met = True
+    for ours, stock in STOCK_ROBOTS.items():
+        baseline = stock.partition(":")[2]
+        met &= compare(
+            baseline, {baseline: (single(stock, 1000), None), ours: (single(ours, 1000), 2.5)}, rounds
+        )
+        print()
+    require(met)
 
 
 if __name__ == "__main__":
-    main()
+    run_part(__doc__, navigation, robots)

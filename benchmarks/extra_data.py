@@ -12,6 +12,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
+from measuring import print_header, print_row
 
 from pidm_agents import PIDM, Demonstrations, collect, evaluate, load_published
 from pidm_agents.reports.blocks import estimate
@@ -29,7 +30,7 @@ def maze(seed: int) -> Data:
 
 def pendulum(seed: int) -> Data:
     """The other task is to spin as fast as possible."""
-    spinning = collect("Pendulum-v1", lambda seen: 2 * np.sign(seen[2:]), EXTRA, seed)
+    spinning = collect("Pendulum-v1", lambda observation: 2 * np.sign(observation[2:]), EXTRA, seed)
     return load_published("imitation_pendulum").sample(EXTRA + 1, seed), spinning
 
 
@@ -43,7 +44,7 @@ def scores(env_id: str, options: dict[str, Any], data: Data, seed: int) -> dict[
     """One seed's score with each kind of extra data."""
     env, (own, other) = gym.make(env_id, **options), data
     env.action_space.seed(seed)
-    play = collect(env, lambda seen: env.action_space.sample(), EXTRA, seed + 1000)
+    play = collect(env, lambda observation: env.action_space.sample(), EXTRA, seed + 1000)
     extras: dict[str, dict[str, Any]] = {
         "Nothing": {},
         "Demonstrations without actions, for the predictor": {"predictor_demos": own[1:]},
@@ -61,10 +62,12 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     seeds = range(parser.parse_args().seeds)
     torch.set_num_threads(1)
-    found = [[scores(env, options, data(s), s) for s in seeds] for env, options, data in TASKS.values()]
-    print(f"| {EXTRA} extra episodes of | {' | '.join(TASKS)} |\n|---|{'---|' * len(TASKS)}")
-    for name in found[0][0]:
-        print(f"| {name} | {' | '.join(estimate([run[name] for run in runs]) for runs in found)} |")
+    scores_by_task = [
+        [scores(env, options, data(s), s) for s in seeds] for env, options, data in TASKS.values()
+    ]
+    print_header(f"{EXTRA} extra episodes of", *TASKS)
+    for name in scores_by_task[0][0]:
+        print_row(name, *(estimate([run[name] for run in runs]) for runs in scores_by_task))
 
 
 if __name__ == "__main__":

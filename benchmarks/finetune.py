@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 from matplotlib.figure import Figure
+from measuring import print_header, print_row
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
@@ -96,13 +97,15 @@ def from_nothing(env_id: str, seed: int) -> dict[str, Any]:
     marks, copies, normalise, settings = ZOO[env_id]
     env = VecNormalize(make_vec_env(env_id, copies, seed), norm_obs=normalise, norm_reward=normalise)
     model = PPO("MlpPolicy", env, seed=seed, device="cpu", **settings)
-    scaled = SimpleNamespace(predict=lambda seen, **how: model.predict(env.normalize_obs(seen), **how))
+    scaled = SimpleNamespace(
+        predict=lambda observation, **options: model.predict(env.normalize_obs(observation), **options)
+    )
     scores = Scores(partial(score, scaled, env_id, seed), list(marks))
     model.learn(marks[-1], scores)
     return {"curve": scores.curve}
 
 
-def kept(out: Path, run: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
+def cached(out: Path, run: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
     name = "-".join(str(word) for word in (run.__name__, *arguments) if not isinstance(word, list))
     if not (file := out / f"{name}.json").exists():
         file.write_text(json.dumps(run(*arguments)))
@@ -142,34 +145,27 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(1)
     options.out.mkdir(parents=True, exist_ok=True)
-    run, seeds = partial(kept, options.out), range(options.seeds)
+    run, seeds = partial(cached, options.out), range(options.seeds)
     others = [run(head_start, *case, 0) for case in OTHERS]
     pairs = {
         env: [(run(head_start, env, "ppo", CURVE, False, s), run(from_nothing, env, s)) for s in seeds]
         for env in ZOO
     }
     print(f"Shares of the agent's score, on a scale from random, in {EPISODES} episodes.\n")
-    print(
-        "| Run | Random | Agent | Steps of to_sb3 | Start | Worst | End | Steps of learn |\n"
-        + "|---" * 8
-        + "|"
-    )
+    print_header("Run", "Random", "Agent", "Steps of to_sb3", "Start", "Worst", "End", "Steps of learn")
     for env_id, runs in pairs.items():
         for seed, (tuned, _) in enumerate(runs):
             print(row(f"{env_id}, PPO, seed {seed}", tuned))
     for (env_id, algorithm, _, reloaded), tuned in zip(OTHERS, others, strict=True):
         print(row(f"{env_id}, {algorithm.upper()}{', saved and loaded' * reloaded}", tuned))
-    print(
-        "\n| From nothing | First scored at the model's start or above, at step | End | Steps |\n"
-        + "|---" * 4
-        + "|"
-    )
+    print()
+    print_header("From nothing", "First scored at the model's start or above, at step", "End", "Steps")
     for env_id, runs in pairs.items():
         for seed, (tuned, plain) in enumerate(runs):
             level = next((f"{n:,}" for n, value in plain["curve"] if value >= tuned["curve"][0][1]), "never")
             steps, last = plain["curve"][-1]
             share = (last - tuned["random"]) / (tuned["agent"] - tuned["random"])
-            print(f"| {env_id}, PPO, seed {seed} | {level} | {share:.2f} | {steps:,} |")
+            print_row(f"{env_id}, PPO, seed {seed}", level, f"{share:.2f}", f"{steps:,}")
     draw(pairs, Path(__file__).parent / "results" / "finetune.png")
 
 

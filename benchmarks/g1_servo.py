@@ -12,6 +12,7 @@ import warnings
 
 import numpy as np
 from gymnasium import spaces
+from measuring import print_header, print_row
 from scipy.spatial.distance import cdist
 
 from pidm_agents import Demonstrations, load_published, make_agent, register_agent
@@ -40,17 +41,17 @@ class Leading:
         return poses + leads, state
 
 
-def train(label, shown, seed):
-    (name, settings), poses = AGENTS[label], shown.observations
+def train(label, training, seed):
+    (name, settings), poses = AGENTS[label], training.observations
     box, leading = spaces.Box(-np.inf, np.inf, poses[0].shape[1:]), label.endswith("lead")
     if leading:
-        shown = Demonstrations.from_arrays(poses, [e.actions - e.observations for e in shown])
-    agent = make_agent(name, None, shown, seed=seed, observation_space=box, action_space=box, **settings)
+        training = Demonstrations.from_arrays(poses, [e.actions - e.observations for e in training])
+    agent = make_agent(name, None, training, seed=seed, observation_space=box, action_space=box, **settings)
     return Leading(agent.learn()) if leading else agent.learn()
 
 
 def play(agent, starts, servos, steps, disturb=None):
-    """The (rollouts, steps + 1, joints) poses. `disturb(step, before, after)` gives the pose instead."""
+    """Return (rollouts, steps + 1, joints) poses. `disturb(step, before, after)` may replace each pose."""
     poses, sent, state = [starts], [starts] * 3, None
     for step in range(steps):
         action, state = agent.predict(poses[-1], state)
@@ -69,16 +70,16 @@ def jerk(path):
     return np.sqrt(np.square(np.diff(path, 3, axis=0)).sum(axis=1).mean())
 
 
-def measure(agent, shown, held_out, rng):
+def measure(agent, training, held_out, rng):
     """A row of figures for each servo and held-out episode."""
     episodes = [episode.observations for episode in held_out for _ in SERVOS]
     starts, servos = np.array([episode[0] for episode in episodes]), np.tile(SERVOS, (len(held_out), 1))
-    middle, push = int(np.mean([len(e) for e in shown])) // 2, PUSH * rng.choice([-1, 1], starts.shape)
+    middle, push = int(np.mean([len(e) for e in training])) // 2, PUSH * rng.choice([-1, 1], starts.shape)
     free = play(agent, starts, servos, max(map(len, episodes)))
     pushed = play(agent, starts, servos, middle + SETTLE, lambda t, _, pose: pose + push * (t == middle))
     steps = HOLD + max(map(len, episodes))
     held = play(agent, starts, servos, steps, lambda t, before, pose: before if t < HOLD else pose)
-    usual = np.mean([jerk(episode.observations) for episode in shown])
+    usual = np.mean([jerk(episode.observations) for episode in training])
     return [
         (
             span(path[: len(episode)]) / span(episode),
@@ -100,24 +101,25 @@ def main():
     parser.add_argument("--agents", nargs="+", default=list(AGENTS))
     arguments = parser.parse_args()
     demos = load_published("g1")
-    print(
-        "| Agent | Range covered: least, median, most | Rollouts within 0.7 to 1.4 | Jerk: median, most "
-        f"| Left of a push after {SETTLE} steps: median, most | Range covered after being held: median |"
+    print_header(
+        "Agent",
+        "Range covered: least, median, most",
+        "Rollouts within 0.7 to 1.4",
+        "Jerk: median, most",
+        f"Left of a push after {SETTLE} steps: median, most",
+        "Range covered after being held: median",
     )
-    print("|---" * 6 + "|")
     for label in arguments.agents:
         figures = []
         for seed in arguments.seeds:
             rng = np.random.default_rng(seed)
             drawn = [demos[i] for i in rng.permutation(len(demos))[:25].tolist()]
-            shown = Demonstrations(drawn[:5])
-            figures += measure(train(label, shown, seed), shown, drawn[5:], rng)
+            training = Demonstrations(drawn[:5])
+            figures += measure(train(label, training, seed), training, drawn[5:], rng)
         covered, jerks, left, later = np.transpose(figures)
         within = np.mean((covered > 0.7) & (covered < 1.4))
         cells = [quantiles(covered, 0, 0.5, 1), f"{within:.1%} of {len(covered)}", quantiles(jerks, 0.5, 1)]
-        print(
-            "|", " | ".join([label, *cells, quantiles(left, 0.5, 1), quantiles(later, 0.5)]), "|", flush=True
-        )
+        print_row(label, *cells, quantiles(left, 0.5, 1), quantiles(later, 0.5))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Try each limit of docs/limits.md just past its value, under a cap on memory and time. For Linux.
+"""Try each limit of docs/reference.md just past its value, under a cap on memory and time. For Linux.
 
     python benchmarks/limits.py [WORD]
 
@@ -40,19 +40,19 @@ GIGABYTES, CPU_SECONDS, WAIT = 2, 60, 900  # more address space, CPU time, and s
 MAZE, BANDIT = "PIDM-Maze-v0", "PIDM-CausalBandit-v0"
 
 
-def written(name: str, text: str) -> str:
+def write_text(name: str, text: str) -> str:
     Path(name).write_text(text)
     return name
 
 
 def suite(text: str = "", envs: str = f"envs = ['{MAZE}']", agents: str = "agents = ['nearest']") -> Any:
-    return run_suite(written("suite.toml", "\n".join([text, envs, agents])), "out", workers=1)
+    return run_suite(write_text("suite.toml", "\n".join([text, envs, agents])), "out", workers=1)
 
 
 def trial(limit: str, learn: str) -> None:
     """Raise the error of a trial whose agent does `learn`."""
     header = "import time\nclass Agent:\n def __init__(self, *_, **__): pass\n def learn(self): "
-    written("greedy.py", header + learn)
+    write_text("greedy.py", header + learn)
     results = suite(f"demos = [1]\nseeds = 1\npool = 1\n{limit}", agents="agents = ['greedy:Agent']")
     raise ValueError(results.failed.error.item())
 
@@ -63,7 +63,7 @@ def agent(width: int = 2, **settings: Any) -> Any:
     return NearestNeighbor(None, demos, **spaces, **settings)
 
 
-def sparse(rows: int) -> str:
+def sparse_npy(rows: int) -> str:
     """An npy file of zeros, which takes no room on the disk."""
     with Path("log.npy").open("wb") as file:
         header = {"descr": "<f8", "fortran_order": False, "shape": (rows, 2)}
@@ -79,7 +79,7 @@ def single_steps(count: int) -> str:
     return "log.npz"
 
 
-def claim(change: Callable[[dict], Any]) -> Any:
+def load_with_header(change: Callable[[dict], Any]) -> Any:
     """Load a small checkpoint after a `change` to its header."""
     PIDM(MAZE, collect(MAZE, "planner", 1)).learn(1).save("a.pidm")
     header, tensors = read_checkpoint("a.pidm")
@@ -125,31 +125,33 @@ class Idle(gym.Env):
         return self.zero, 0.0, self.ends, False, {"success": False}
 
 
-def same(observation: Any) -> Any:
+def echo_policy(observation: Any) -> Any:
     return observation
 
 
 # What is tried, words of the expected error, and the call.
 CASES: list[tuple[str, str, Callable[[], Any]]] = [
-    ("A file of 8.1 GB", "limit of 8 GB", lambda: load_demos(sparse(506_250_000), actions=-1)),
+    ("A file of 8.1 GB", "limit of 8 GB", lambda: load_demos(sparse_npy(506_250_000), actions=-1)),
     ("1,000,001 episodes in a file", "limit of 1,000,000", lambda: load_demos(single_steps(1_000_001))),
-    ("100,001 CSV columns", "over 100,000", lambda: load_demos(written("a.csv", "a," * 100_000 + "a\n"))),
+    ("100,001 CSV columns", "over 100,000", lambda: load_demos(write_text("a.csv", "a," * 100_000 + "a\n"))),
     (
         "101 lines above a CSV table",
         "first 100 lines",
-        lambda: load_demos(written("a.csv", "A title\n" * 101 + "obs_0,obs_1,action\n" + "1,2,3\n" * 9)),
+        lambda: load_demos(write_text("a.csv", "A title\n" * 101 + "obs_0,obs_1,action\n" + "1,2,3\n" * 9)),
     ),
     ("4,097 numbers in a ROS array", "limit of 4,096", lambda: bag(4097)),
     ("A camera at 8,193 pixels", "2 to 8192", lambda: bag(image_size=8193)),
     (
         "A checkpoint's space of 2²⁵ + 1 numbers",
         "past the limit",
-        lambda: claim(lambda header: header["task"]["observation_space"].update(shape=[2**25 + 1])),
+        lambda: load_with_header(
+            lambda header: header["task"]["observation_space"].update(shape=[2**25 + 1])
+        ),
     ),
     (
         "A checkpoint that claims 17 million weights",
         "far larger networks",
-        lambda: claim(lambda header: header["settings"].update(hidden=[4200, 4200])),
+        lambda: load_with_header(lambda header: header["settings"].update(hidden=[4200, 4200])),
     ),
     (
         "1,001 discrete actions",
@@ -163,8 +165,8 @@ CASES: list[tuple[str, str, Callable[[], Any]]] = [
     ("`chunk=257`", "to 256", lambda: DiffusionPolicy.configure(chunk=257)),
     ("`denoising_steps=1001`", "at most 1000", lambda: DiffusionPolicy.configure(denoising_steps=1001)),
     ("17 points", "limit is 16", lambda: agent(34, points=[f"{i}:{i + 2}" for i in range(0, 34, 2)])),
-    ("An episode without an end", "1000000 steps", lambda: evaluate(same, Idle(ends=False), 1)),
-    ("50 failures in a row", "failed 50", lambda: collect(Idle(ends=True), same, successes_only=True)),
+    ("An episode without an end", "1000000 steps", lambda: evaluate(echo_policy, Idle(ends=False), 1)),
+    ("50 failures in a row", "failed 50", lambda: collect(Idle(ends=True), echo_policy, successes_only=True)),
     ("A suite of over 1 MiB", "1,048,576 bytes", lambda: suite("#" * 2**20)),
     ("200,001 trials", "limit is 200,000", lambda: suite("demos = [1]\nseeds = 200_001")),
     ("`demos = [100_001]`", "limit is 100,000", lambda: suite("demos = [100_001]")),

@@ -1,6 +1,6 @@
 """The README's film: one demonstration, beside PIDM's first three rollouts with the objects elsewhere.
 
-.venv-metaworld/bin/python benchmarks/metaworld_film.py
+python benchmarks/metaworld_film.py
 """
 
 from itertools import count

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+from measuring import print_header, print_row, require
 
 from pidm_agents import run_suite
 from pidm_agents.reports.overview import warnings
@@ -35,10 +36,10 @@ def main() -> None:
         ("PIDM, one simulated demonstration of another layout", own.min(), 0.95),
         ("BC, 50 human demonstrations: the worst task", fifty.min(), 0.95),
     ]
-    print("| Share of goals reached | Measured | Target |\n|---|---|---|")
+    print_header("Share of goals reached", "Measured", "Target")
     for name, score, target in rows:
-        print(f"| {name} | {score:.3f} | {target} |")
-    sys.exit(int(any(score < target for _, score, target in rows)))
+        print_row(name, f"{score:.3f}", target)
+    require(all(score >= target for _, score, target in rows))
 
 
 if __name__ == "__main__":

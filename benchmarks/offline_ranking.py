@@ -1,6 +1,5 @@
 """How often `evaluate_offline` picks the better of two agents, beside action error and "always PIDM".
 
-    .venv-metaworld/bin/python benchmarks/offline_ranking.py --train-only --suites metaworld
     PIDM_DATA_DIR=path/to/data python benchmarks/offline_ranking.py [--cache DIR] [--held-out N] [--tuned]
 
 A case is a task and a seed. Its `AGENTS` are trained once, scored in the simulator, and kept in DIR. The
@@ -152,7 +151,6 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, default=Path("runs/offline-ranking"), metavar="DIR")
     parser.add_argument("--suites", nargs="+", default=[case.suite for case in CASES])
     parser.add_argument("--held-out", type=int, default=HELD_OUT, metavar="N", help="episodes for the judge")
-    parser.add_argument("--train-only", action="store_true")
     parser.add_argument("--tuned", action="store_true", help="the cases that the judge was developed on")
     given, rows, verdicts = parser.parse_args(), [], []
     for case in (
@@ -160,11 +158,9 @@ def main() -> None:
     ):
         if not ((folder := case.folder(given.cache)) / "true.json").exists():
             train(case, folder)
-        if not given.train_only:
-            pairs, finished = judge(case, folder, given.held_out)
-            rows, verdicts = rows + pairs, verdicts + finished
-    if rows:
-        report(pd.DataFrame(rows), verdicts, given.held_out)
+        pairs, finished = judge(case, folder, given.held_out)
+        rows, verdicts = rows + pairs, verdicts + finished
+    report(pd.DataFrame(rows), verdicts, given.held_out)
 
 
 def report(pairs: pd.DataFrame, verdicts: list[tuple[bool, float]], held_out: int) -> None:

@@ -1,19 +1,27 @@
-"""The defaults on tasks outside the suite `public`, with scripted demonstrators and the Ant's expert.
+"""Suites on Gymnasium tasks that have no published demonstrations, with scripted demonstrators.
 
-It compares the designs that need no points, so it turns off the search, which would find the puck's goal.
+    python benchmarks/other_tasks.py SUITE [--out DIR] [options of pidm bench]
 
-python benchmarks/other_tasks.py [--out runs/other-tasks]
+It records the demonstrations that DIR lacks, and runs benchmarks/SUITE.toml on them. `held-out` needs the
+extras `mujoco` and `door`, and `lunar-lander` needs Box2D.
 """
 
 import argparse
+import shutil
+import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from scipy.linalg import solve_discrete_are
 
-from pidm_agents import collect, run_suite
+from pidm_agents import collect, evaluate
+from pidm_agents.cli.main import main as pidm
+
+Controller = Callable[[Any], Any]  # from an observation to an action
 
 
 class Puck(gym.Env):
@@ -24,45 +32,143 @@ class Puck(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
-        self.state = np.append(self.np_random.uniform(-1, 1, 4), [0, 0])  # place, goal, velocity
+        self.state = np.append(self.np_random.uniform(-1, 1, 4), [0, 0])  # position, goal, velocity
         return self.state.astype(np.float32), {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
-        place, goal, velocity = self.state.reshape(3, 2)
+        position, goal, velocity = self.state.reshape(3, 2)
         velocity[:] = 0.9 * velocity + 0.2 * np.clip(action, -1, 1)
-        place += 0.1 * velocity + self.np_random.normal(0, 0.003, 2)
-        return self.state.astype(np.float32), -float(np.linalg.norm(place - goal)), False, False, {}
+        position += 0.1 * velocity + self.np_random.normal(0, 0.003, 2)
+        return self.state.astype(np.float32), -float(np.linalg.norm(position - goal)), False, False, {}
 
 
-SCRIPTS: dict[str, Callable[[np.ndarray], Any]] = {
-    "Puck-v0": lambda seen: np.clip(3 * (seen[2:4] - seen[:2]) - 1.5 * seen[4:], -1, 1),
-    "MountainCarContinuous-v0": lambda seen: np.where(seen[1:] > 0, 1, -1).astype(np.float32),
-    "FrozenLake8x8-v1": lambda cell: 1 if cell % 8 == 7 else 2 if cell < 8 else 3,
+def push_puck(observation: np.ndarray) -> np.ndarray:
+    """Puck: a spring to the goal, and damping."""
+    return np.clip(3 * (observation[2:4] - observation[:2]) - 1.5 * observation[4:], -1, 1)
+
+
+def rock(observation: np.ndarray) -> np.ndarray:
+    """MountainCar: push the way the car moves."""
+    return np.where(observation[1:] > 0, 1, -1).astype(np.float32)
+
+
+def follow_shore(cell: int) -> int:
+    """FrozenLake: go up to the top row, right along it, and down the last column."""
+    return 1 if cell % 8 == 7 else 2 if cell < 8 else 3
+
+
+def swing(observation: np.ndarray) -> int:
+    """Acrobot: push the elbow the way it turns."""
+    return 2 * int(observation[5] > 0)
+
+
+def reach(observation: np.ndarray) -> np.ndarray:
+    """Reacher: a spring from the fingertip to the target, and damping."""
+    links = np.arctan2(observation[2:4], observation[:2]).cumsum()
+    across = np.array([-np.sin(links), np.cos(links)]) * [0.1, 0.11]
+    jacobian = np.column_stack([across.sum(axis=1), across[:, 1]])
+    turn = np.linalg.solve(jacobian.T @ jacobian + 1e-3 * np.eye(2), -jacobian.T @ observation[8:10])
+    return np.clip(0.25 * turn - 0.05 * observation[6:8], -1, 1)
+
+
+def pick(observation: dict[str, np.ndarray]) -> np.ndarray:
+    """Fetch: come down on the block, close the fingers, and carry it to the goal."""
+    to_block, opening = observation["observation"][6:9], observation["observation"][9:11].sum()
+    if np.linalg.norm(to_block) > 0.015 and (opening > 0.055 or opening < 0.04):
+        move, fingers = to_block + np.array([0, 0, min(2 * np.linalg.norm(to_block[:2]), 0.06)]), 1
+    else:
+        move, fingers = (observation["desired_goal"] - observation["achieved_goal"]) * (opening < 0.055), -1
+    return np.append(np.clip(10 * move, -1, 1), fingers).astype(np.float32)
+
+
+def balancer(env: gym.Env) -> Controller:
+    """A cart with one pole or two: the linear-quadratic regulator of the simulator at rest."""
+    import mujoco
+
+    model, limit = env.unwrapped.model, env.action_space.high
+
+    def step(values: np.ndarray) -> np.ndarray:
+        data = mujoco.MjData(model)
+        data.qpos, data.qvel, data.ctrl = np.split(values, [model.nq, 2 * model.nq])
+        mujoco.mj_step(model, data, env.unwrapped.frame_skip)
+        return np.r_[data.qpos, data.qvel]
+
+    slopes = np.array([(step(nudge) - step(-nudge)) / 2e-4 for nudge in 1e-4 * np.eye(2 * model.nq + 1)]).T
+    a, b = slopes[:, :-1], slopes[:, -1:]
+    cost = solve_discrete_are(a, b, np.eye(len(a)), [[100]])
+    gain = np.linalg.solve(100 + b.T @ cost @ b, b.T @ cost @ a)
+
+    def act(observation: np.ndarray) -> np.ndarray:
+        state = observation
+        if len(observation) > 4:  # two poles show their angles as sines and cosines
+            state = np.r_[observation[0], np.arctan2(observation[1:3], observation[3:5]), observation[5:8]]
+        return np.clip(-gain @ state, -limit, limit)
+
+    return act
+
+
+def swimmer(env: gym.Env) -> Controller:
+    """Swimmer: a linear policy, by random search (Mania et al., 2018)."""
+    rng, weights = np.random.default_rng(0), np.zeros((2, 8))
+
+    def policy(tried: np.ndarray) -> Controller:
+        return lambda observation: np.clip(tried @ observation, -1, 1)
+
+    for seed in range(25):
+        nudges = rng.normal(size=(4, *weights.shape))
+        up, down = np.array(
+            [[evaluate(policy(weights + s * n), env, 1, seed).mean for n in nudges] for s in (0.3, -0.3)]
+        )
+        weights = weights + 0.3 * np.tensordot(up - down, nudges, 1) / 4 / np.std([up, down])
+    return policy(weights)
+
+
+def lander(env: gym.Env) -> Controller:
+    """LunarLander: Gymnasium's own controller."""
+    from gymnasium.envs.box2d.lunar_lander import heuristic
+
+    return partial(heuristic, env)
+
+
+# For each suite, the episodes to record of a task, and for each task a function that makes its controller.
+SUITES: dict[str, tuple[int, dict[str, Callable[[gym.Env], Controller]]]] = {
+    "held-out": (
+        20,
+        {
+            "Acrobot-v1": lambda _: swing,
+            "Reacher-v4": lambda _: reach,
+            "gymnasium_robotics:FetchPickAndPlace-v4": lambda _: pick,
+            "InvertedPendulum-v4": balancer,
+            "InvertedDoublePendulum-v4": balancer,
+            "Swimmer-v4": swimmer,
+        },
+    ),
+    "other-tasks": (
+        50,
+        {
+            "Puck-v0": lambda _: push_puck,
+            "MountainCarContinuous-v0": lambda _: rock,
+            "FrozenLake8x8-v1": lambda _: follow_shore,
+        },
+    ),
+    "lunar-lander": (50, {"LunarLanderContinuous-v3": lander}),
 }
-SUITE = """
-description = "Tasks outside the suite public, with simulated demonstrators and every agent at its defaults."
-demos = [1, 5]
-rollouts = 20
-agents = ["pidm", "bc", "nearest", "random"]
-report = [{ kind = "scaled" }]
-[envs]
-Ant.id = "PIDM-ContextualAnt-v0"
-Ant.options = { show_context = true, max_episode_steps = 300 }
-Ant.demos = [2]
-"""
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--out", type=Path, default=Path("runs/other-tasks"))
-    out = parser.parse_args().out
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suite", choices=SUITES)
+    parser.add_argument("--out", type=Path, help="by default, runs/SUITE")
+    arguments, bench_options = parser.parse_known_args()
+    out, (episodes, tasks) = arguments.out or Path("runs", arguments.suite), SUITES[arguments.suite]
+    out.mkdir(parents=True, exist_ok=True)
     gym.register("Puck-v0", Puck, max_episode_steps=50)
-    for env_id, script in SCRIPTS.items():
-        collect(env_id, script, 50).save(out / f"{env_id}.npz")
-    suite = out / "other-tasks.toml"
-    suite.write_text(SUITE + "".join(f'{name} = {{ data = "{name}.npz" }}\n' for name in SCRIPTS))
-    run_suite(suite, out, settings={"points": []}, progress_bar=True)
-    print(f"The report is {out / 'report.html'}")
+    for env_id, make_controller in tasks.items():
+        if not (path := out / f"{env_id.rpartition(':')[2]}.npz").exists():
+            with gym.make(env_id) as env:
+                collect(env, make_controller(env), episodes).save(path)
+    suite = shutil.copy(Path(__file__).with_name(f"{arguments.suite}.toml"), out)  # beside its data
+    sys.exit(pidm(["bench", suite, "--out", str(out), *bench_options]))
 
 
 if __name__ == "__main__":
