@@ -16,6 +16,7 @@ import torch
 from measuring import print_header, print_row
 
 from pidm_agents import BC, PIDM, Demonstrations, Episode, collect, evaluate, make_expert
+from pidm_agents.base.intervals import difference_bounds, score_bounds
 from pidm_agents.recording import collect_corrections
 from pidm_agents.reports.blocks import estimate
 
@@ -122,7 +123,10 @@ def main() -> None:
     print(f"Means over {len(seeds)} seeds with 95% intervals, from a simulated expert.\n")
     print_header("Task", "Agent", *names)
     for (task, agent), runs in cells.items():
-        shown = [estimate([run[name] for run in runs]) for name in names[:4]]
+        scores = [[run[name] for run in runs] for name in names[:3]]
+        bounds = score_bounds(scores)
+        shown = [estimate(values, bounds=bounds) for values in scores]
+        shown += [estimate([run[names[3]] for run in runs], bounds=difference_bounds(bounds))]
         shown += [f"{np.mean([run[name] for run in runs]):.0f}" for name in names[4:]]
         print_row(task, agent, *shown)
     print()

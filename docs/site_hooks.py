@@ -1,20 +1,24 @@
 """MkDocs hooks. The site has the repository's own layout, so that one link works in both.
 
-It holds the README and whatever can be reached from there. A linked source file becomes a page, and a line
-``<!-- generated: NAME ARGUMENT -->`` becomes what the function NAME below returns.
+It holds the README, the pages in docs/, whatever they link to, and a leaderboard of the committed results.
+A linked source file becomes a page, and a line ``<!-- generated: NAME ARGUMENT -->`` becomes what the
+function NAME below returns.
 """
 
 import posixpath
 import re
-import sys
 from pathlib import Path
 
 import griffe
 from mkdocs.structure.files import File, Files, InclusionLevel
+from typer.main import get_command
+
+from pidm_agents.cli.main import app
+from pidm_agents.reports.page import leaderboard_page
 
 ROOT = Path(__file__).parents[1]
 LINK = re.compile(r"(?<=\]\()(?!https?:)[^)#\s]+")
-AS_THEY_ARE = (".md", ".png", ".gif", ".css")
+NATIVE_SUFFIXES = (".md", ".png", ".gif", ".css")
 # Options of mkdocstrings. An agent's other members are for its subclasses.
 OPTIONS = {
     "Agent": "inherited_members: true, members: [learn, predict, save, load, build_policy, fit]",
@@ -26,7 +30,7 @@ OPTIONS = {
         ["BC", "NearestNeighbor", "DAgger", "GAIL", "PIDMSettings", "Settings"], "members: false"
     ),
 }
-UNSEARCHED = "---\nsearch:\n  exclude: true\n---\n"
+EXCLUDE_FROM_SEARCH = "---\nsearch:\n  exclude: true\n---\n"
 
 
 def on_files(files, config):
@@ -37,10 +41,12 @@ def on_files(files, config):
         if (name := waiting.pop()) in seen or not (path := ROOT / name).is_file():
             continue  # MkDocs reports a link to nothing
         seen.add(name)
-        if name.endswith(AS_THEY_ARE):
+        if name.endswith(NATIVE_SUFFIXES):
             file = File(name, str(ROOT), config.site_dir, config.use_directory_urls)
         else:
-            text = f"{UNSEARCHED}# `{name}`\n\n````{path.suffix[1:]}\n{path.read_text('utf-8')}````\n"
+            text = (
+                f"{EXCLUDE_FROM_SEARCH}# `{name}`\n\n````{path.suffix[1:]}\n{path.read_text('utf-8')}````\n"
+            )
             file = File.generated(config, f"{name}.md", content=text)
         if name.startswith("benchmarks/") or file.generated_by:
             file.inclusion = InclusionLevel.NOT_IN_NAV
@@ -48,13 +54,15 @@ def on_files(files, config):
             links = LINK.findall(path.read_text("utf-8"))
             waiting += [posixpath.normpath(posixpath.join(posixpath.dirname(name), link)) for link in links]
         site.append(file)
+    runs = sorted(path.parent for path in ROOT.glob("benchmarks/results/*/results.csv"))
+    site.append(File.generated(config, "docs/leaderboard.md", content=leaderboard_page(runs)))
     return site
 
 
 def on_page_markdown(markdown, page, **_):
     if page.file.generated_by:
         return markdown
-    text = LINK.sub(lambda link: link[0] if link[0].endswith(AS_THEY_ARE) else f"{link[0]}.md", markdown)
+    text = LINK.sub(lambda link: link[0] if link[0].endswith(NATIVE_SUFFIXES) else f"{link[0]}.md", markdown)
     makers = {"api": lambda: api(text), "settings": settings, "commands": commands}
     return re.sub(r"<!-- generated: (\w+)(.*) -->", lambda found: makers[found[1]](*found[2].split()), text)
 
@@ -88,10 +96,6 @@ def settings(path):
 
 def commands():
     """What each command prints for ``--help``."""
-    sys.path.insert(0, str(ROOT))
-    from typer.main import get_command
-
-    from pidm_agents.cli.main import app
 
     def sections(command, name):
         for word, child in getattr(command, "commands", {}).items():

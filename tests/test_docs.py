@@ -21,7 +21,6 @@ from pidm_agents.core import registry
 from pidm_agents.data.formats.registry import FORMATS
 from pidm_agents.data.published import PUBLISHED
 from pidm_agents.experiments.spec import AgentEntry, EnvEntry, list_suites
-from pidm_agents.reports.page import leaderboard_page
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", "CONTRIBUTING.md", "CHANGELOG.md"]
@@ -192,10 +191,3 @@ def test_the_readmes_figures_are_the_committed_results():
     measured += [mean("public", agent, demos, "PushT") for agent in ("pidm", "bc") for demos in (20, 206)]
     stated = re.findall(r"\d\.\d+", read("README.md").split("\n## ")[1])
     assert stated == [f"{score:.{len(text) - 2}f}" for score, text in zip(measured, stated, strict=True)]
-
-
-def test_the_leaderboard_is_that_of_the_committed_results():
-    folders = sorted(
-        (path.parent for path in ROOT.glob("benchmarks/results/*/results.csv")), key="{}/".format
-    )
-    assert read("docs/leaderboard.md") == leaderboard_page(folders), "run `make leaderboard`"
