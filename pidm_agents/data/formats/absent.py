@@ -1,4 +1,4 @@
-"""Files that a folder says it has, but does not really hold."""
+"""Files that a download left out: missing shards, and Git LFS pointers in place of the data."""
 
 import os
 import re
@@ -28,23 +28,28 @@ def check_shards(files: Iterable[Path]) -> None:
 
 
 def is_pointer(file: Path) -> bool:
-    """Whether Git LFS left a note in place of the file."""
+    """Whether the file is a Git LFS pointer."""
     if not file.is_file() or file.stat().st_size > _POINTER_BYTES or not os.access(file, os.R_OK):
         return False
     return file.read_bytes().startswith(_POINTER)
 
 
 def pointer_error(file: Path) -> ValueError:
-    """What to do about a pointer."""
+    """The error for a Git LFS pointer."""
     return ValueError(f"{file} is a Git LFS pointer, not the data; run `git lfs pull` in its repository")
+
+
+def refuse_pointer(file: Path) -> None:
+    """Raise if `file` is a Git LFS pointer."""
+    if is_pointer(file):
+        raise pointer_error(file)
 
 
 @contextmanager
 def blaming_pointers(folder: Path, markers: Iterable[str]) -> Iterator[None]:
     """Where reading a dataset's folder fails over a Git LFS pointer, say so. An unread one is harmless."""
     for marker in markers:
-        if is_pointer(folder / marker):
-            raise pointer_error(folder / marker)
+        refuse_pointer(folder / marker)
     try:
         yield
     except (ImportError, MemoryError):

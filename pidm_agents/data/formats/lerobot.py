@@ -10,15 +10,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pidm_agents.data.alignment import numbered
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats import lerobot_checks, names
-from pidm_agents.data.formats.lerobot_cameras import image_files, images, named_videos, videos
+from pidm_agents.data.formats.lerobot_cameras import check_first_image, read_images, read_videos
 from pidm_agents.data.formats.lerobot_columns import cameras_of, choose_columns
+from pidm_agents.data.formats.lerobot_files import find_tables
 from pidm_agents.data.formats.lerobot_meta import Metadata
 from pidm_agents.data.formats.lerobot_tables import Filter, Tables
 from pidm_agents.data.formats.limits import MAX_EPISODES, Budget
 from pidm_agents.data.formats.names import Choice, Names
-from pidm_agents.data.formats.sheet import Sheet, to_demonstrations
+from pidm_agents.data.formats.sheet import Columns, Sheet, to_demonstrations
 from pidm_agents.data.formats.video import Camera, ImageSize
 
 _EPISODE, _FRAME, _TASK = "episode_index", "frame_index", "task_index"
@@ -45,8 +47,8 @@ def read_lerobot(
     `episodes` are the dataset's own numbers, as in ``[3, 7]`` or ``"0:5"``. `task` is an index, a text or a
     pattern, or a list of them. See `assign_columns` for the rest.
     """
-    meta, numbers = Metadata(path), None if episodes is None else _numbers(episodes)
-    tables = Tables(meta.files(numbers))
+    meta, numbers = Metadata(path), None if episodes is None else _episode_numbers(episodes)
+    tables = find_tables(meta, numbers if episode in (None, _EPISODE) else None)
     cameras = cameras_of(meta, tables)
     marks = {"episode": episode, "done": done, "episode_length": episode_length, "step": step}
     columns = choose_columns(meta, tables, list(cameras), observations, actions, rewards=rewards, **marks)
@@ -55,8 +57,11 @@ def read_lerobot(
         raise ValueError(f"image_size= shrinks a camera's frames; name a camera of {path} in observations=")
     ids = next(iter(columns.ids), _EPISODE if tables.shared(_EPISODE) else None)
     only = _filter(meta, tables, ids, numbers, task)
-    for key in (key for key in cameras if cameras[key] == "image"):
-        next(image_files(key, meta, tables, only), None)  # to fail before the long read
+    for key in cameras:
+        if cameras[key] == "image":
+            check_first_image(key, meta, tables, only)
+        elif columns.ids != [_EPISODE] or (tables.shared(_FRAME) and columns.steps != [_FRAME]):
+            raise ValueError(f"{path}: videos follow {_EPISODE} and {_FRAME}; leave episode= and step= out")
 
     numeric = [name for name in columns.numeric if name not in cameras]
     clocks = [name for name in (ids, _FRAME, "timestamp", _TASK) if ids and name and tables.shared(name)]
@@ -64,42 +69,39 @@ def read_lerobot(
     for key in dict.fromkeys([*columns.observations, *columns.actions]):
         if key not in cameras:
             values[key] = _as_declared(meta, key, values[key])
+    row_numbers = np.arange(len(next(iter(values.values()), ())))
     if ids:
-        _check(meta, values, ids, numbers, task)
+        unfit = _unfit_episodes(meta, values, columns, ids, numbers is not None, task is not None)
+        if unfit:
+            kept = ~np.isin(values[ids], list(unfit))
+            values, row_numbers = {name: column[kept] for name, column in values.items()}, row_numbers[kept]
+            only = ids, np.unique(values[ids])
 
-    count = len(next(iter(values.values()), ()))
-    sheet = Sheet(path, {**values, _ROW: np.arange(count)} if cameras else values, np.arange(count), "row")
+    sheet = Sheet(path, {**values, _ROW: np.arange(len(row_numbers))}, row_numbers, "row")
+    demos = to_demonstrations(sheet, replace(columns, observations=[_ROW]) if cameras else columns, budget)
+    demos = replace(demos, action_names=_column_names(meta, columns.actions, values))
     if not cameras:
-        demos = to_demonstrations(sheet, columns, budget)
-        return replace(demos, observation_names=_names(meta, columns.observations, values))
+        return replace(demos, observation_names=_column_names(meta, columns.observations, values))
 
-    demos = to_demonstrations(sheet, replace(columns, observations=[_ROW]), budget)
     rows = [each.observations[:, 0].astype(int) for each in demos]
     parts = {}
     for key in columns.observations:
         if key not in cameras:
             parts[key] = [sheet.block([key], own) for own in rows]
             continue
-        camera = Camera(f"{path}: {key}", count, image_size, budget)
+        camera = Camera(f"{path}: {key}", sum(map(len, rows)), image_size, budget)
         if cameras[key] == "image":
-            parts[key] = images(camera, image_files(key, meta, tables, only), rows)
-            continue
-        if columns.ids != [_EPISODE] or (_FRAME in values and columns.steps != [_FRAME]):
-            raise ValueError(f"{path}: videos follow {_EPISODE} and {_FRAME}; leave episode= and step= out")
-        shown = [int(values[_EPISODE][own[0]]) for own in rows]
-        if cameras[key] == "video":
-            places = [meta.video(key, number) for number in shown]
+            parts[key] = read_images(camera, key, meta, tables, only, rows)
         else:
-            places = [*named_videos(key, meta, tables, only, rows)]
-        parts[key] = videos(camera, places, shown, rows)
+            parts[key] = read_videos(camera, key, meta, tables, only, values, rows)
     seen = [
-        dict(zip(parts, own, strict=True)) if len(own) > 1 else own[0]
-        for own in zip(*parts.values(), strict=True)
+        dict(zip(parts, own, strict=True)) if own[1:] else own[0] for own in zip(*parts.values(), strict=True)
     ]
-    return Demonstrations([replace(each, observations=own) for each, own in zip(demos, seen, strict=True)])
+    with_frames = [replace(each, observations=own) for each, own in zip(demos, seen, strict=True)]
+    return Demonstrations(with_frames, action_names=demos.action_names)
 
 
-def _numbers(episodes: Names) -> list[int]:
+def _episode_numbers(episodes: Names) -> list[int]:
     numbers: set[int] = set()
     spans = (
         [f"{episodes.start}:{episodes.stop}"] if isinstance(episodes, range) and episodes.step == 1 else None
@@ -150,23 +152,27 @@ def _filter(
     return ids, np.unique(index[ids][np.isin(index[_TASK], chosen)])
 
 
-def _check(
-    meta: Metadata, values: Mapping[str, np.ndarray], ids: str, numbers: list[int] | None, task: Names | None
-) -> None:
+def _unfit_episodes(
+    meta: Metadata, values: Mapping[str, np.ndarray], columns: Columns, ids: str, named: bool, by_task: bool
+) -> set[int]:
+    """Check the episodes, and return those to leave out: none, if the user `named` them."""
     if values[ids].ndim > 1:
         raise ValueError(f"{meta.path}: column {ids!r} has several values on a row, so it marks no episodes")
-    clocks = {
-        name: column for name, column in values.items() if column.ndim == 1 and column.dtype.kind in "iuf"
-    }
+    clocks = {name: v for name, v in values.items() if v.ndim == 1 and v.dtype.kind in "iuf"}
     rows = pd.Series(values[ids]).groupby(values[ids], sort=False).indices
+    faults = []
+    if ids == _EPISODE:
+        counts = {number: len(own) for number, own in rows.items()}
+        faults += lerobot_checks.count_faults(meta, counts, meta.whole and not (named or by_task))
     if _FRAME in clocks:
         rows = {number: own[np.argsort(clocks[_FRAME][own], kind="stable")] for number, own in rows.items()}
-    if ids == _EPISODE:
-        lerobot_checks.check_counts(meta, rows, everything=meta.whole and numbers is None and task is None)
     if meta.info or _FRAME in clocks or ids == _EPISODE:  # another table's clock may be of any kind
-        lerobot_checks.check_timing(meta, rows, clocks)
-    if _TASK in clocks and task is None:
-        lerobot_checks.check_tasks(meta, rows, clocks[_TASK])
+        signals = [values[name] for name in (*columns.observations, *columns.actions) if name in values]
+        faults += lerobot_checks.timing_faults(meta, rows, clocks, signals)
+    unfit = lerobot_checks.report(meta, rows, faults, keep_all=named)
+    if _TASK in clocks and not by_task:
+        lerobot_checks.check_one_task(meta, [own for n, own in rows.items() if n not in unfit], clocks[_TASK])
+    return unfit
 
 
 def _as_declared(meta: Metadata, key: str, column: np.ndarray) -> np.ndarray:
@@ -187,12 +193,12 @@ def _as_declared(meta: Metadata, key: str, column: np.ndarray) -> np.ndarray:
     return column
 
 
-def _names(meta: Metadata, keys: Sequence[str], values: Mapping[str, np.ndarray]) -> list[str]:
-    """A name for each column of the observation: the metadata's, with the feature's where two share them."""
+def _column_names(meta: Metadata, keys: Sequence[str], values: Mapping[str, np.ndarray]) -> list[str]:
+    """The metadata's name for each column of some features, after its feature's where two would be alike."""
     found: list[str] = []
     for key in keys:
         own, width = meta.names(key), values[key][0].size
         if len(own) != len(set(own)) or len(own) != width or (width == 1 and key.endswith(own[0])):
-            own = names.numbered(key, width)
+            own = numbered(key, width)
         found += [f"{key}[{name}]" for name in own] if set(own) & set(found) else own
     return found

@@ -12,17 +12,19 @@ from pidm_agents.data.formats.lerobot_tables import Tables
 from pidm_agents.data.formats.names import Choice
 from pidm_agents.data.formats.sheet import ACTIONS, OBSERVATIONS, Columns, assign_columns
 
+_STATE = r"states?|observations?[./]states?"  # as openpi and some converters call it
+_BOOKKEEPING = r".*(index|timestamps?|_ids?)|(next\.|is_|annotation\.).*|rewards?|dones?|success"
 _PADDING = r".*_is_pad(ded|ding)?"
 _ABOUT_ACTIONS = rf"{_PADDING}|.*_masks?([_\[.].*|\d+)?|actions?_((is_)?valid|pad(ded|ding)?|time_?stamps?)"
 
 
 def cameras_of(meta: Metadata, tables: Tables) -> dict[str, str]:
-    """Each camera's storage: ``"video"``, ``"image"`` in the table, or ``"path"`` of a video on each row."""
+    """Each camera's storage: ``"image"`` for a file on each row of the table, or ``"video"``."""
     cameras = {}
     for name, kind in tables.types.items():
         fields = {kind.field(i).name for i in range(kind.num_fields)}
         if fields in ({"bytes", "path"}, {"path", "timestamp"}):
-            cameras[name] = "image" if "bytes" in fields else "path"
+            cameras[name] = "image" if "bytes" in fields else "video"
     return cameras | {key: "video" for key, each in meta.features.items() if each.get("dtype") == "video"}
 
 
@@ -34,9 +36,10 @@ def choose_columns(
     actions: Choice,
     **others: Any,
 ) -> Columns:
-    """As `assign_columns`, but by the metadata first. The observations may include `cameras`."""
+    """As `assign_columns`, with declared features before other columns. `cameras` can be observations."""
     numeric = [name for name in _in_order(meta, tables) if name not in cameras]
     texts = [key for key, feature in meta.features.items() if feature.get("dtype") == "string"]
+    candidates = [n for n in numeric if n not in texts and not re.fullmatch(f"{_BOOKKEEPING}|{_PADDING}", n)]
 
     def usual(pattern: str, flags: str) -> list[str]:
         found = names.choose(numeric, None, pattern, "", meta.path)
@@ -55,15 +58,24 @@ def choose_columns(
             taken = ["action"]
         if not (actions := taken or None):
             header = [name for name in header if not re.fullmatch(ACTIONS, names.plain(name))]
+            if likely := [
+                n for n in candidates if "action" in n.lower() and not re.fullmatch(_ABOUT_ACTIONS, n)
+            ]:
+                raise ValueError(
+                    f"{meta.path} has no action column; name what to read, as in actions={','.join(likely)}, "
+                    "or pass actions=false to read observations alone"
+                )
     if observations is None:
         acted = names.choose(header, actions, ACTIONS, "actions", meta.path)
-        seen = [name for name in usual(OBSERVATIONS, _PADDING) if name not in acted]
-        if not seen and cameras:
+        found = usual(OBSERVATIONS, _PADDING) or (usual(_STATE, _PADDING) if meta.features or cameras else [])
+        observations = [name for name in found if name not in acted] or None
+        unused = [name for name in candidates if name not in acted and "action" not in name.lower()]
+        if not observations and (meta.features or cameras) and (unused or cameras):
+            likely = [name for name in unused if "state" in name.lower()] or unused or [cameras[0]]
             raise ValueError(
-                f"{meta.path} has no observation.state, but {names.listed([*cameras, *numeric])}; "
-                f"name what to read, as in observations={cameras[0]}"
+                f"{meta.path} has no observation.state, but {names.listed([*unused, *cameras])}; "
+                f"name what to read, as in observations={','.join(likely)}"
             )
-        observations = seen or None
     elif observations is not False and observations not in header:
         # A pattern takes cameras only if it fits nothing else, so that no video is decoded by accident.
         observations = [

@@ -1,4 +1,4 @@
-"""What a LeRobot dataset says of itself, in each of its layouts.
+"""A LeRobot dataset's metadata, in each of its layouts.
 
 Version 1 has ``meta_data/`` and ``train/*.arrow``. Version 2 has ``meta/*.jsonl``, and a parquet file and
 a video for each episode. Version 3 has ``meta/episodes/``, which places each episode in shared files.
@@ -7,17 +7,29 @@ a video for each episode. Version 3 has ``meta/episodes/``, which places each ep
 import json
 import math
 import re
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pidm_agents.data.formats.lerobot_tables import Tables, refuse_pointer
-from pidm_agents.data.formats.names import natural_key
+from pidm_agents.data.formats.absent import refuse_pointer
+from pidm_agents.data.formats.lerobot_tables import Tables
 
 _INFO = ("meta/info.json", "meta_data/info.json")
-_FIELD = re.compile(r"\{(\w+)(?::(0?\d?d))?\}")
+_FIELD = re.compile(r"\{(\w+)(?::(0?\d?d?))?\}")
+_USUAL_PATHS = {  # in version 2, and in version 3
+    "data_path": (
+        "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",
+        "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet",
+    ),
+    "video_path": (
+        "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4",
+        "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4",
+    ),
+}
 
 
 class Metadata:
@@ -30,12 +42,12 @@ class Metadata:
         own = [path.absolute().parent] if path.is_dir() and path.name in ("data", "train") else []
         for root in [*([path] if path.is_dir() else []), *own, *above]:
             if file := next((root / name for name in _INFO if (root / name).is_file()), None):
-                with _reading(file):
+                with reading_metadata(file):
                     self.root, self.info = root, {**json.loads(file.read_bytes())}
                     self._check()
                 break
         self.features: dict[str, dict[str, Any]] = self.info.get("features") or {}
-        self.whole = bool(self.info) and (self.root == path or bool(own))
+        self.whole = bool(self.info) and (self.root == path or bool(own))  # and not one file or chunk of it
 
     def _check(self) -> None:
         for key in ("fps", "total_episodes", "total_frames", "chunks_size"):
@@ -46,17 +58,17 @@ class Metadata:
 
     @cached_property
     def episodes(self) -> dict[int, dict[str, Any]]:
-        """What is said of each episode: its ``length``, and in version 3 where it lies."""
+        """Each episode's record: its ``length``, and in version 3 its places in the shared files."""
         if (file := self.root / "meta_data/episode_data_index.safetensors").is_file():
             import safetensors.numpy
 
-            with _reading(file, safetensors.SafetensorError):
+            with reading_metadata(file, safetensors.SafetensorError):
                 index = safetensors.numpy.load_file(file)
                 return {i: {"length": int(n)} for i, n in enumerate(index["to"] - index["from"])}
         episodes: dict[int, dict[str, Any]] = {}
         for file in self._present("meta/episodes.jsonl", "meta/episodes/*/[!.]*.parquet"):
             rows = _rows(file)
-            with _reading(file):
+            with reading_metadata(file):
                 episodes |= {int(row["episode_index"]): row for row in rows}
         return episodes
 
@@ -66,12 +78,12 @@ class Metadata:
         tasks: dict[int, str] = {}
         for file in self._present("meta/tasks.jsonl", "meta/tasks.parquet"):
             rows = _rows(file)
-            with _reading(file):
+            with reading_metadata(file):
                 tasks |= {int(r["task_index"]): str(r.get("task", r.get("__index_level_0__"))) for r in rows}
         return tasks
 
     def names(self, key: str) -> list[str]:
-        """What a feature's numbers are called: in a list, nested lists, or a table of lists or positions."""
+        """The names of a feature's columns, from a list, nested lists, or a dict of lists or positions."""
 
         def flat(names: Any) -> list[str]:
             if isinstance(names, dict):
@@ -83,46 +95,51 @@ class Metadata:
 
         return flat(self.features.get(key, {}).get("names"))
 
-    def files(self, episodes: Sequence[int] | None) -> list[Path]:
-        """The tables of steps: only those of `episodes`, where the metadata places them all."""
-        if not self.path.is_dir():
-            return [self.path]
-        if episodes is not None and self.whole:
-            placed = list(dict.fromkeys(map(self.data_file, episodes)))
-            if len(present := [file for file in placed if file and file.is_file()]) == len(placed):
-                return present
-        declared = str(self.info.get("data_path", "data")).partition("/")[0].strip(".") or "data"
-        folders = (self.path / name for name in (declared, "data", "train", ""))
-        folder = next(folder for folder in folders if folder.is_dir())
-        if (state := folder / "state.json").is_file():  # which leaves out the caches beside the shards
-            with _reading(state):
-                shards = json.loads(state.read_bytes())["_data_files"]
-                if files := [folder / Path(shard["filename"]).name for shard in shards]:
-                    return files
-        for pattern in ("[!.]*.parquet", "[!.]*.arrow"):
-            found = (f for f in folder.rglob(pattern) if f.relative_to(folder).parts[0] != "meta")
-            if files := [file for file in found if not file.match("cache-*.arrow")]:
-                return sorted(files, key=natural_key)
-        raise ValueError(f"{self.path} holds no parquet files; download the dataset's data folder too")
+    def length(self, episode: int) -> int | None:
+        """An episode's number of rows, if it is listed."""
+        length = self.episodes.get(episode, {}).get("length")
+        return length if isinstance(length, int) else None
+
+    def video_info(self, key: str) -> dict[str, Any]:
+        """A camera's encoding settings, without the prefix ``video.`` that some versions give them."""
+        parts = (self.features.get(key, {}).get(part) for part in ("video_info", "info"))
+        items = (item for part in parts if isinstance(part, dict) for item in part.items())
+        return {name.removeprefix("video."): value for name, value in items if value is not None}
 
     def data_file(self, episode: int) -> Path | None:
         """The table that should hold an episode, if the metadata says."""
-        return self._placed("data_path", episode, "data")
+        return self._locate("data_path", episode, "data")
 
-    def video(self, key: str, episode: int) -> tuple[Path, tuple[float, float] | None]:
-        """The video of an episode, and the seconds at which the episode starts and ends in a shared one."""
-        if (file := self._placed("video_path", episode, f"videos/{key}", video_key=key)) is None:
-            raise ValueError(
-                f"the metadata of {self.root} does not say where the video {key} of episode {episode} is; "
-                "download its meta folder again"
-            )
-        if f"videos/{key}/file_index" not in (row := self.episodes.get(episode, {})):
-            return file, None
-        with _reading(self.root / "meta/episodes"):
-            start, stop = (float(row[f"videos/{key}/{end}_timestamp"]) for end in ("from", "to"))
-            if not 0 <= start <= stop < 1e9:
-                raise ValueError(f"episode {episode} runs from {start} s to {stop} s")
-        return file, (start, stop)
+    def videos(self, key: str, episodes: Sequence[int]) -> list[tuple[Path, float, float]]:
+        """Each episode's video, with the seconds at which it and the next episode there start."""
+        starts = defaultdict(list)  # by file
+        for row in self.episodes.values():
+            file, start, _ = self._span(key, row)
+            starts[file].append(start)
+        for own in starts.values():
+            own.sort()
+        places = []
+        for episode in episodes:
+            if (path := self._locate("video_path", episode, f"videos/{key}", video_key=key)) is None:
+                raise ValueError(
+                    f"the metadata of {self.root} does not say where the video {key} of episode {episode} "
+                    "is; download its meta folder again"
+                )
+            # Writers differ on whether `to_timestamp` is the last frame's time or the time after it.
+            file, start, end = self._span(key, self.episodes.get(episode, {}))
+            following = bisect_right(starts[file], start)
+            stop = max(starts[file][following], end) if following < len(starts[file]) else math.inf
+            places.append((path, start, stop))
+        return places
+
+    def _span(self, key: str, row: dict[str, Any]) -> tuple[tuple[Any, Any], float, float]:
+        """From an episode's record, the numbers of its video, and its start and end there in seconds."""
+        parts = ("chunk_index", "file_index", "from_timestamp", "to_timestamp")
+        chunk, file, start, end = (row.get(f"videos/{key}/{part}") for part in parts)
+        with reading_metadata(self.root / "meta/episodes"):
+            if not 0 <= float(start or 0) < 1e9:
+                raise ValueError(f"episode {row['episode_index']} starts at {start} s")
+            return (chunk, file), float(start or 0), float(end or 0)
 
     def inside(self, relative: object) -> Path:
         """A file that the dataset names. It may not name one outside itself."""
@@ -132,19 +149,30 @@ class Metadata:
             )
         return self.root / path
 
-    def _placed(self, template: str, episode: int, prefix: str, **fields: Any) -> Path | None:
-        if not isinstance(pattern := self.info.get(template), str):
+    def _locate(self, template: str, episode: int, prefix: str, **fields: Any) -> Path | None:
+        """An episode's file by the dataset's template or, if only that exists, by its version's usual one.
+
+        Converted datasets often keep the other version's template, or its names for the fields.
+        """
+        if not isinstance(declared := self.info.get(template), str):
             return None
-        chunk = episode // (int(self.info.get("chunks_size") or 0) or 1000)
-        fields |= {"episode_index": episode, "episode_chunk": chunk}
-        if "{file_index" in pattern:
-            row = self.episodes.get(episode, {})
-            fields |= {name: row.get(f"{prefix}/{name}") for name in ("chunk_index", "file_index")}
-        if any(fields.get(name) is None for name, _ in _FIELD.findall(pattern)):
-            return None
-        with _reading(self.root / "meta"):
-            relative = _FIELD.sub(lambda field: format(fields[field[1]], field[2] or ""), pattern)
-        return self.inside(relative)
+        row = self.episodes.get(episode, {})
+        if shares_files := "data/file_index" in row or f"{prefix}/file_index" in row:
+            chunk, file = row.get(f"{prefix}/chunk_index"), row.get(f"{prefix}/file_index")
+        else:
+            chunk, file = (
+                episode // (int(self.info.get("chunks_size") or 0) or 1000),
+                episode if row else None,
+            )
+        fields |= {"episode_index": episode, "episode_chunk": chunk, "chunk_index": chunk, "file_index": file}
+        with reading_metadata(self.root / "meta"):
+            relative = [
+                _FIELD.sub(lambda field: format(fields[field[1]], field[2] or ""), pattern)
+                for pattern in (declared, _USUAL_PATHS[template][shares_files])
+                if all(fields.get(name) is not None for name, _ in _FIELD.findall(pattern))
+            ]
+        paths = list(map(self.inside, relative))
+        return next((path for path in paths if path.is_file()), paths[0] if paths else None)
 
     def _present(self, *patterns: str) -> list[Path]:
         return [file for pattern in patterns for file in sorted(self.root.glob(pattern))] if self.info else []
@@ -152,7 +180,7 @@ class Metadata:
 
 def _rows(file: Path) -> list[dict[str, Any]]:
     if file.suffix == ".jsonl":
-        with _reading(file):
+        with reading_metadata(file):
             return [json.loads(line) for line in file.read_bytes().splitlines() if line.strip()]
     table = Tables([file])
     wanted = [name for name in table.header if not name.startswith("stats/")]
@@ -160,7 +188,8 @@ def _rows(file: Path) -> list[dict[str, Any]]:
 
 
 @contextmanager
-def _reading(file: Path, *errors: type[Exception]) -> Iterator[None]:
+def reading_metadata(file: Path, *errors: type[Exception]) -> Iterator[None]:
+    """Turn what malformed metadata raises, and `errors`, into an error that names the file."""
     faults: tuple[type[Exception], ...]
     faults = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError, *errors)
     try:

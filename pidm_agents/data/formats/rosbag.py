@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pidm_agents.data.alignment import column_order
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.formats.limits import Budget
@@ -34,15 +35,15 @@ def read_rosbag(
     """Read a bag, or a folder of bags, at `rate` rows a second.
 
     `observations` and `actions` are topics, each with an optional path to a field: ``/odom.twist.twist``.
-    `joints` picks and orders the joints, which are otherwise sorted by name. A topic that is silent for over
-    `max_silence` seconds is warned of. `definitions` has the ``.msg`` files of types that a bag lacks.
+    `joints` picks and orders the joints, which are otherwise sorted by name. `max_silence` is how many
+    seconds a topic may be silent. `definitions` is a folder with the ``.msg`` files that a bag lacks.
     """
     for option, value in {"rate": rate, "max_silence": max_silence}.items():
         if value is not None and (value is True or not isinstance(value, Real) or not 0 < value < math.inf):
             raise ValueError(f"{option} must be a positive number, not {value!r}")
     seen, taken, order = (split_names(names) if names else [] for names in (observations, actions, joints))
     episodes: list[Episode] = []
-    columns: list[list[str]] = []
+    columns: dict[str, list[str]] = {}  # of each name, in the first bag
     for file in _bags(path):
         budget.take_episodes(1, file)
         with closing(Bag(file, None if definitions is None else Path(definitions).expanduser())) as bag:
@@ -57,25 +58,38 @@ def read_rosbag(
             if image_size is not None and not any(stream.camera for stream in streams.values()):
                 raise ValueError("image_size= shrinks a camera's frames; name a camera in observations=")
             collect(bag, list(streams.values()), order, budget)
-            ticks = row_times(file, list(streams.values()), rate, max_silence, budget)
+            for name, stream in streams.items():
+                _line_up(stream, columns.setdefault(name, stream.columns), file)
+            ticks = row_times(
+                file, [streams[n] for n in seen], [streams[n] for n in taken], rate, max_silence, budget
+            )
             parts = {
                 name: stream.frames(ticks, image_size, budget) if stream.camera else stream.rows(ticks)
                 for name, stream in streams.items()
             }
-        own = [[column for name in names for column in streams[name].columns] for names in (seen, taken)]
-        if own != (columns := columns or own):
-            odd = sorted({*own[0], *own[1]} ^ {*columns[0], *columns[1]})
-            raise ValueError(
-                f"{file} and {episodes[0].name} differ in the columns {listed(odd)}; pick those that every "
-                "bag has, by their fields or with joints="
-            )
         if with_camera := any(streams[name].camera for name in seen):
             observed = {name: parts[name] for name in seen} if len(seen) > 1 else parts[seen[0]]
         else:
             observed = np.hstack([parts[name] for name in seen])
         acted = np.hstack([parts[name] for name in taken]) if taken else None
         episodes.append(Episode(observed, acted, name=str(file)))
-    return Demonstrations(episodes, observation_names=() if with_camera else columns[0])
+    return Demonstrations(
+        episodes,
+        observation_names=() if with_camera else [column for name in seen for column in columns[name]],
+        action_names=[column for name in taken for column in columns[name]],
+    )
+
+
+def _line_up(stream: Stream, wanted: list[str], file: Path) -> None:
+    """Put a stream's columns in the order that they have in the first bag."""
+    if len(stream.columns) != len(wanted):
+        odd = sorted({*stream.columns} ^ {*wanted})
+        raise ValueError(
+            f"{file} and the first bag differ in the columns {listed(odd)}; "
+            "pick those that every bag has, by their fields or with joints="
+        )
+    if (order := column_order(stream.columns, wanted, f"the messages of {file}")) is not None:
+        stream.columns = [stream.columns[index] for index in order]
 
 
 def _bags(path: Path) -> list[Path]:

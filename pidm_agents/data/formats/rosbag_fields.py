@@ -1,11 +1,11 @@
-"""The numbers in ROS messages of any type, as named columns, and the pixels in a camera's."""
+"""The numbers in ROS messages of any type, as named columns."""
 
 import dataclasses
 import functools
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,18 +13,22 @@ from pidm_agents.base.messages import unknown
 from pidm_agents.data.dataset import MAX_COLUMNS
 from pidm_agents.data.formats.names import listed, natural_key
 
-CAMERAS = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
-_TRAJECTORY = "trajectory_msgs/msg/JointTrajectory"
-_JOINTS = ("sensor_msgs/msg/JointState", _TRAJECTORY, "trajectory_msgs/msg/JointTrajectoryPoint")
+_JOINTS = (
+    "sensor_msgs/msg/JointState",
+    "trajectory_msgs/msg/JointTrajectory",
+    "trajectory_msgs/msg/JointTrajectoryPoint",
+)
+_TRAJECTORIES = ("trajectory_msgs/msg/JointTrajectory", "trajectory_msgs/msg/MultiDOFJointTrajectory")
 _QUANTITIES = ("position", "velocit", "effort")  # of joints: the first that is filled is read by default
-_CLERICAL = r"header|layout|.*covariance(_type)?|.*stamp|time_from_start"  # read only when named
-_CHANNELS = {  # of each encoding: how many, and which are red, green and blue
-    **dict.fromkeys(["mono8", "8UC1"], (1, [0, 0, 0])),
-    **dict.fromkeys(["bgr8", "8UC3"], (3, [2, 1, 0])),
-    "rgb8": (3, [0, 1, 2]),
-    "rgba8": (4, [0, 1, 2]),
-    "bgra8": (4, [2, 1, 0]),
-}
+_METADATA = r"header|layout|.*covariance(_type)?|.*stamp|time_from_start"  # read only when named
+
+
+class Reading(NamedTuple):
+    """The numbers in one message. Times are nanoseconds."""
+
+    points: list[tuple[int, dict[str, float]]]  # values by column, each with its delay after the start
+    stamp: int  # from the header; 0 if it has none
+    is_trajectory: bool
 
 
 class Fields:
@@ -38,27 +42,32 @@ class Fields:
         self._topic, self._joints = topic, joints
         self._path = [index or field for index, field in re.findall(r"\[([^]]*)\]|([^][./:]+)", path)]
         self._widths: dict[str, int] = {}
-        self._kind = ""
+        self._joint_prefix: str | None = None  # set where the path ends at a message of joints
         self.joints_seen: set[str] = set()
 
-    def read(self, message: Any) -> Iterator[tuple[int, dict[str, float]]]:
-        """A message's numbers, with the nanoseconds after it from which they hold.
-
-        A trajectory gives its points in turn: each is the target from when the one before it is due.
-        """
-        self._kind = message.__msgtype__
-        if self._kind != _TRAJECTORY or self._path[:1] == ["points"]:
-            yield 0, dict(self._numbers(message, self._path, self._topic, []))
-            return
-        delay = 0
+    def read(self, message: Any) -> Reading:
+        """A message's numbers. Each point of a trajectory is the target from when the one before is due."""
+        path, label, inner = self._path, self._topic, message
+        for depth, field in enumerate(self._path, 1):  # an action's goal holds its trajectory in a field
+            inner = getattr(inner, field, None)
+            if getattr(inner, "__msgtype__", None) in _TRAJECTORIES:
+                message, path, label = inner, self._path[depth:], ".".join([self._topic, *self._path[:depth]])
+        if message.__msgtype__ in _JOINTS and not path:
+            self._joint_prefix = label
+        stamp = _nanoseconds(getattr(getattr(message, "header", None), "stamp", None))
+        is_trajectory = message.__msgtype__ in _TRAJECTORIES
+        if not is_trajectory or path[:1] == ["points"]:
+            return Reading([(0, dict(self._numbers(message, path, label, [])))], stamp, is_trajectory)
+        points, delay = [], 0
         for point in message.points:
-            yield delay, dict(self._numbers(point, self._path, self._topic, message.joint_names))
-            delay = max(delay, point.time_from_start.sec * 10**9 + point.time_from_start.nanosec)
+            points.append((delay, dict(self._numbers(point, path, label, message.joint_names))))
+            delay = max(delay, _nanoseconds(point.time_from_start))
+        return Reading(points, stamp, True)
 
     def arrange(self, columns: Sequence[str]) -> list[str]:
         """The columns to keep, in an order that does not depend on that of the joints in any message."""
-        if self._kind in _JOINTS and not self._path:
-            kinds = ([c for c in columns if c.startswith(f"{self._topic}.{q}")] for q in _QUANTITIES)
+        if self._joint_prefix:
+            kinds = ([c for c in columns if c.startswith(f"{self._joint_prefix}.{q}")] for q in _QUANTITIES)
             columns = next(filter(None, kinds), [])
         if not columns:
             joints = f" (its joints are {listed(sorted(self.joints_seen))})" if self.joints_seen else ""
@@ -68,9 +77,8 @@ class Fields:
         def place(column: str) -> tuple[int, list[Any]]:
             keys = re.findall(r"\[([^]]*)\]", column)
             ranks = [self._joints.index(key) if key in self._joints else -1 for key in keys]
-            return stems.index(column.partition("[")[0]), list(
-                zip(ranks, map(natural_key, keys), strict=True)
-            )
+            joint_order = list(zip(ranks, map(natural_key, keys), strict=True))
+            return stems.index(column.partition("[")[0]), joint_order
 
         return sorted(columns, key=place)
 
@@ -139,20 +147,10 @@ class Fields:
 def _layout(kind: Any) -> tuple[str, list[str], list[str], list[str]]:
     """A type's name and fields: all, those read by default, and those that may name an array's elements."""
     every = [f.name for f in dataclasses.fields(kind) if f.default is dataclasses.MISSING]  # not constants
-    usual = [name for name in every if not re.fullmatch(_CLERICAL, name)]
+    usual = [name for name in every if not re.fullmatch(_METADATA, name)]
     return kind.__msgtype__, every, usual, [name for name in every if re.fullmatch(r"(.*_)?names?", name)]
 
 
-def pixels(message: Any, where: str) -> bytes | np.ndarray:
-    """The file inside a ``CompressedImage``, or an ``Image`` as an RGB array."""
-    if not hasattr(message, "encoding"):
-        return message.data.tobytes()
-    if message.encoding not in _CHANNELS:
-        raise ValueError(f"{where} is encoded as {message.encoding!r}; name a camera in {listed(_CHANNELS)}")
-    (channels, colours), height, width = _CHANNELS[message.encoding], message.height, message.width
-    if not 0 < height * width * channels <= height * message.step == len(message.data):
-        raise ValueError(
-            f"{where} has {len(message.data):,} bytes for {height}×{width} pixels; record it again"
-        )
-    rows = message.data.reshape(height, -1)[:, : width * channels]
-    return rows.reshape(height, width, channels)[..., colours]
+def _nanoseconds(time: Any) -> int:
+    """A `Time` or a `Duration`; 0 for anything else."""
+    return getattr(time, "sec", 0) * 10**9 + getattr(time, "nanosec", 0)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pidm_agents.base.messages import MAX_SHOWN, counted
+from pidm_agents.data.formats.rosbag_types import MessageTypes
 from pidm_envs.extras import require
 
 
@@ -15,10 +16,14 @@ class Bag:
 
     def __init__(self, path: Path, definitions: Path | None) -> None:
         self.path = path
-        highlevel = require("rosbags.highlevel", "ros", "reading ROS bags")
-        types = _standard_types(definitions)
-        with self._reading():
-            self._reader = highlevel.AnyReader([path], default_typestore=types)
+        self._is_ros1 = path.suffix == ".bag" and path.is_file()
+        self._types = MessageTypes(self._is_ros1, definitions)
+        self._stores: dict[str, Any] = {}  # by topic
+        library = require(
+            "rosbags.rosbag1" if self._is_ros1 else "rosbags.rosbag2", "ros", "reading ROS bags"
+        )
+        with _hiding_empty_definitions(), self._reading():
+            self._reader = library.Reader(path)
             self._reader.open()
             self.topics = self._reader.topics
 
@@ -49,11 +54,8 @@ class Bag:
         if not self.topics[topic].msgcount or kind is None:
             fault = "no messages" if kind else "messages of several types"
             raise ValueError(f"{self.path} has {fault} on {topic!r}; it holds {self.contents()}")
-        if kind not in self._reader.typestore.fielddefs:
-            raise ValueError(
-                f"{self.path} does not define {kind}, the type of {topic}; give the folder of its "
-                "package, which holds msg/*.msg, as definitions="
-            )
+        if topic not in self._stores:
+            self._stores[topic] = self._types.store_for(self.topics[topic].connections[0], self.path)
         return topic, bare[len(topic.lstrip("/")) :]
 
     def messages(self, topics: Collection[str]) -> Generator[tuple[str, int, bytes], None, None]:
@@ -72,9 +74,11 @@ class Bag:
                 )
 
     def decode(self, topic: str, raw: bytes) -> Any:
-        """A message as an object with its fields."""
+        """A message of a topic that `find` has returned, as an object with its fields."""
+        store = self._stores[topic]
         with self._reading():
-            return self._reader.deserialize(raw, self.topics[topic].msgtype)
+            deserialize = store.deserialize_ros1 if self._is_ros1 else store.deserialize_cdr
+            return deserialize(raw, self.topics[topic].msgtype)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -89,20 +93,22 @@ class Bag:
             ) from error
 
 
-def _standard_types(definitions: Path | None) -> Any:
-    """The types of a bag that stores none. ROS 2 Humble was the last release to write such bags."""
-    typesys = require("rosbags.typesys", "ros", "reading ROS bags")
-    store = typesys.get_typestore(typesys.Stores.ROS2_HUMBLE)
-    if definitions is None:
-        return store
-    if not (files := sorted(definitions.resolve().rglob("*.msg"))):
-        raise ValueError(f"{definitions} holds no .msg files; give the folder of a package or a workspace")
-    for file in files:
-        if (name := f"{file.parent.parent.name}/msg/{file.stem}") not in store.fielddefs:
-            try:
-                store.register(typesys.get_types_from_msg(file.read_text("utf-8-sig"), name))
-            except (typesys.TypesysError, UnicodeDecodeError) as error:
-                raise ValueError(
-                    f"{file} is not a message definition in UTF-8; correct or remove it"
-                ) from error
-    return store
+@contextmanager
+def _hiding_empty_definitions() -> Iterator[None]:
+    """Let `rosbags` open a SQLite bag in which the recorder left a definition empty.
+
+    It fails on such a row, so its connection gets a temporary view without them. The file is not changed.
+    """
+
+    def hide(connection: Any) -> None:
+        connection.execute(
+            "CREATE TEMP VIEW message_definitions AS SELECT * FROM main.message_definitions "
+            "WHERE encoding IN ('ros2msg', 'ros2idl')"
+        )
+
+    hooks = require("apsw", "ros", "reading ROS bags").connection_hooks
+    hooks.append(hide)
+    try:
+        yield
+    finally:
+        hooks.remove(hide)

@@ -2,6 +2,7 @@
 
 import io
 import sqlite3
+import struct
 from contextlib import closing
 
 import numpy as np
@@ -21,6 +22,7 @@ GRIP = "uint8 OPEN=1\nstring[] joint_names\nfloat32[] gaps\nbool closed\ngeometr
 STORES = {"ros1": get_typestore(Stores.ROS1_NOETIC), "ros2": get_typestore(Stores.ROS2_HUMBLE)}
 for each in STORES.values():
     each.register(get_types_from_msg(GRIP, "hand_msgs/msg/Grip"))
+    each.register(get_types_from_msg("trajectory_msgs/JointTrajectory trajectory", "hand_msgs/msg/Goal"))
 EPOCH = 1_700_000_000 * 10**9
 STATE, NUMBER = "sensor_msgs/msg/JointState", "std_msgs/msg/Float64"
 ARRAY, TRAJECTORY = "std_msgs/msg/Float64MultiArray", "trajectory_msgs/msg/JointTrajectory"
@@ -91,6 +93,7 @@ def test_rows_take_the_latest_message_and_joints_go_by_name(tmp_path, kind):
         assert demos.observations[0].tolist() == [[i, 100 + i] for i in (0, 2, 4, 6, 8)]
         assert demos.actions[0].tolist() == [[i, -i] for i in range(5)]
         assert demos.observation_names == ("/state.position[elbow]", "/state.position[wrist]")
+        assert demos.action_names == ("/command.position[elbow]", "/command.position[wrist]")
 
 
 def test_fields_and_joints_can_be_picked(tmp_path):
@@ -130,6 +133,47 @@ def test_a_trajectory_gives_its_points_in_turn_until_the_next_replaces_it(tmp_pa
     assert goals.actions[0][:, 0].tolist() == [3] * 4 + [-6] * 4
 
 
+def stamped(seconds, clock=EPOCH):
+    sec, nanosec = divmod(clock + round(seconds * 1e9), 10**9)
+    return {"header": {"stamp": {"sec": sec, "nanosec": nanosec}}}
+
+
+def plan(*targets):
+    """A trajectory of one joint, with a point due every 0.2 s."""
+    due = [{"time_from_start": {"nanosec": (i + 1) * 2 * 10**8}} for i in range(len(targets))]
+    return {
+        "joint_names": ["a"],
+        "points": [p | {"positions": [x]} for p, x in zip(due, targets, strict=True)],
+    }
+
+
+@pytest.mark.parametrize("clock", [EPOCH, EPOCH + 2 * 10**9, 50 * 10**9])  # the recorder's, fast, simulated
+@pytest.mark.parametrize(
+    ("start", "expected"),
+    [
+        (0.6, [1, 1, 2, 2, 3, 3, 7, 7, 8, 8, 9]),  # the old one goes on until then
+        (0.3, [1, 1, 2, 7, 7, 8, 8, 9, 9, 9, 9]),
+        (0.05, [1, 1, 2, 8, 8, 9, 9, 9, 9, 9, 9]),  # its first point was due before it came
+    ],
+)
+def test_a_trajectory_starts_at_its_stamp(tmp_path, clock, start, expected):
+    messages = [(i / 10, "/state", STATE, joints(a=i) | stamped(i / 10, clock)) for i in range(11)]
+    for time, trajectory in [(0, plan(1, 2, 3, 4)), (0.3, plan(7, 8, 9) | stamped(start, clock))]:
+        messages.append((time, "/command", TRAJECTORY, trajectory))
+        messages.append((time, "/goal", "hand_msgs/msg/Goal", {"trajectory": trajectory}))
+    bag, options = write(tmp_path / "a", messages), ARM | {"max_silence": 2}
+    for name in ("/command", "/goal.trajectory"):
+        assert load_demos(bag, **options | {"actions": name}).actions[0].ravel().tolist() == expected
+    goals = load_demos(bag, **options | {"actions": "/command.points[-1].positions"}).actions[0]
+    assert goals.ravel().tolist() == [4 if target < 7 else 9 for target in expected]
+
+
+def test_a_trajectory_on_an_unknown_clock_is_refused(tmp_path):
+    command = (0, "/command", TRAJECTORY, plan(1, 2) | stamped(50, clock=0))
+    with pytest.raises(ValueError, match=r"/command: a trajectory's header\.stamp is .* on another clock"):
+        load_demos(write(tmp_path / "a", [command, *ticking(0.4, "/state")]), **ARM)
+
+
 POSE = {"position": {"x": 1, "y": 2, "z": 3}, "orientation": {"w": 4}}
 TWIST = {"linear": {"x": 5}, "angular": {"z": 6}}
 HAND = {"joint_names": ["b", "a"], "gaps": [1, 2], "closed": True, "tip": {"y": 3}, "note": "x"}
@@ -163,17 +207,55 @@ def test_the_usual_types_and_a_custom_one(tmp_path, kind):
     assert demos.observation_names[0] == "/t0.linear.x" and demos.observation_names[-6].endswith(".gaps[a]")
 
 
-def test_an_old_bag_without_definitions(tmp_path):
+@pytest.mark.parametrize(
+    "change",
+    [
+        "DROP TABLE message_definitions; UPDATE schema SET schema_version = 3",
+        "DELETE FROM message_definitions",
+        "DELETE FROM message_definitions WHERE topic_type LIKE 'hand%'",
+        "UPDATE message_definitions SET encoding = '', encoded_message_definition = ''",
+        "UPDATE message_definitions SET encoding = 'unknown' WHERE topic_type LIKE 'hand%'",
+        "UPDATE message_definitions SET encoded_message_definition = '' WHERE topic_type LIKE 'hand%'",
+        "UPDATE message_definitions SET encoded_message_definition = '?!' WHERE topic_type LIKE 'hand%'",
+    ],
+)
+def test_a_bag_that_lacks_definitions(tmp_path, change):
     bag = write(tmp_path / "a", [*arm(), (0.03, "/hand", "hand_msgs/msg/Grip", HAND)], "sqlite")
     with closing(sqlite3.connect(bag / "a.db3")) as database:
-        database.executescript("DROP TABLE message_definitions; UPDATE schema SET schema_version = 3")
+        database.executescript(change)
+    stored = (bag / "a.db3").read_bytes()
+    assert load_demos(bag, **ARM).digest() == load_demos(bag / "a.db3", **ARM).digest()
     options = ARM | {"actions": "/hand.gaps"}
     with pytest.raises(ValueError, match=r"does not define hand_msgs/msg/Grip.*definitions="):
         load_demos(bag, **options)
     (folder := tmp_path / "src/hand_msgs/msg").mkdir(parents=True)
     (folder / "Grip.msg").write_bytes(GRIP.replace("\n", "\r\n").encode("utf-8-sig"))
+    (folder / "Unused.msg").write_text("?!")
     (episode,) = load_demos(bag, **options, definitions=tmp_path / "src")
     assert (episode.observations[1].tolist(), episode.actions[1].tolist()) == ([2, 102], [2, 1])
+    assert (bag / "a.db3").read_bytes() == stored
+
+
+def test_a_definition_of_another_version_is_refused(tmp_path):
+    bag = write(tmp_path / "a", [*arm(), (0.03, "/hand", "hand_msgs/msg/Grip", HAND)], "sqlite")
+    with closing(sqlite3.connect(bag / "a.db3")) as database:
+        database.executescript("DELETE FROM message_definitions")
+    (folder := tmp_path / "hand_msgs/msg").mkdir(parents=True)
+    (folder / "Grip.msg").write_text(GRIP.replace("float32", "int32"))
+    with pytest.raises(ValueError, match="recorded with another version of hand_msgs/msg/Grip"):
+        load_demos(bag, **ARM | {"actions": "/hand.gaps"}, definitions=folder)
+
+
+def test_a_definition_in_idl(tmp_path):
+    bag = write(tmp_path / "a", [*arm(), (0, "/count", NUMBER, {"data": 3})], "sqlite")
+    idl = "module std_msgs { module msg { struct Float64 { double level; }; }; };"
+    with closing(sqlite3.connect(bag / "a.db3")) as database, database:
+        database.execute(
+            "UPDATE message_definitions SET encoding = 'ros2idl', encoded_message_definition = ? "
+            "WHERE topic_type = ?",
+            (f"{'=' * 80}\nIDL: {NUMBER}\n{idl}", NUMBER),
+        )
+    assert load_demos(bag, **ARM | {"actions": "/count.level"}).actions[0][0] == 3
 
 
 def test_cameras(tmp_path):
@@ -192,7 +274,7 @@ def test_cameras(tmp_path):
 
     messages = [(i / 4, "/raw", "sensor_msgs/msg/Image", raw(i)) for i in range(3)]
     messages += [(i / 20, "/png", "sensor_msgs/msg/CompressedImage", packed(i)) for i in range(11)]
-    messages += [(0, "/depth", "sensor_msgs/msg/Image", raw(0) | {"encoding": "16UC1"})]
+    messages += [(0, "/mosaic", "sensor_msgs/msg/Image", raw(0) | {"encoding": "bayer_rggb8"})]
     bag = write(tmp_path / "a", arm() + messages)
     seen = load_demos(bag, **ARM | {"observations": "/state,/raw,/png"}).observations[0]
     assert seen["/raw"][:, 3, 5].tolist() == [[9, 0, level] for level in (0, 0, 0, 1, 1)]
@@ -204,10 +286,73 @@ def test_cameras(tmp_path):
         3,
         3,
     )
-    with pytest.raises(ValueError, match="/depth is encoded as '16UC1'"):
-        load_demos(bag, **ARM | {"observations": "/depth"})
+    with pytest.raises(ValueError, match="/mosaic is encoded as 'bayer_rggb8'"):
+        load_demos(bag, **ARM | {"observations": "/mosaic"})
     with pytest.raises(ValueError, match="/raw is a camera"):
         load_demos(bag, **ARM | {"actions": "/raw"})
+
+
+def png(pixels):
+    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def first_frame(folder, kind, fields):
+    camera = (0, "/camera", f"sensor_msgs/msg/{kind}", fields | {"data": list(fields["data"])})
+    bag = write(folder / "a", [camera, *ticking(0.2, "/command")])
+    return load_demos(bag, **ARM | {"observations": "/camera"}).observations[0][0]
+
+
+@pytest.mark.parametrize(
+    ("form", "expected"),
+    [
+        ("png", [200, 0, 9]),
+        ("", [200, 0, 9]),
+        ("rgb8; png compressed bgr8", [200, 0, 9]),
+        ("bayer_rggb8; png compressed bgr8", [200, 0, 9]),
+        ("rgb8; png compressed rgb8", [9, 0, 200]),
+        ("bgr8; png compressed rgb8", [9, 0, 200]),
+        ("rgb8; png compressed ", [9, 0, 200]),
+    ],
+)
+def test_a_compressed_image_follows_its_format(tmp_path, form, expected):
+    fields = {"format": form, "data": png(np.uint8([[[200, 0, 9]]]))}
+    assert first_frame(tmp_path, "CompressedImage", fields).ravel().tolist() == expected
+
+
+@pytest.mark.parametrize("form", ["h264", "16UC1; compressedDepth rvl", "bayer_rggb8; png compressed mono8"])
+def test_an_unreadable_format_is_named(tmp_path, form):
+    with pytest.raises(ValueError, match=f"has the format '{form}'"):
+        first_frame(tmp_path, "CompressedImage", {"format": form, "data": png(np.uint8([[7]]))})
+
+
+MILLIMETRES, ROW = np.uint16([[0, 500, 1250]]), {"height": 1, "width": 3}
+INVERSE_DEPTH = struct.pack("<iff", 0, 1000, -100) + png(np.uint16([[0, 1900, 700]]))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        ROW | {"encoding": "16UC1", "step": 8, "data": MILLIMETRES.tobytes() + bytes(2)},
+        ROW
+        | {"encoding": "mono16", "step": 6, "is_bigendian": 1, "data": MILLIMETRES.astype(">u2").tobytes()},
+        ROW | {"encoding": "32FC1", "step": 12, "data": np.float32([np.nan, 0.5, 1.25]).tobytes()},
+        {"format": "16UC1; png compressed ", "data": png(MILLIMETRES)},
+        {"format": "16UC1; compressedDepth", "data": bytes(12) + png(MILLIMETRES)},
+        {"format": "32FC1; compressedDepth png", "data": INVERSE_DEPTH},
+    ],
+)
+def test_depth_is_read_in_metres(tmp_path, fields):
+    frame = first_frame(tmp_path, "Image" if "encoding" in fields else "CompressedImage", fields)
+    assert frame.dtype == np.float32 and frame.tolist() == [[[0], [0.5], [1.25]]]
+
+
+def test_bags_whose_fields_fill_in_another_order_are_lined_up(tmp_path):
+    for name, early in [("a", {"axes": [0.5]}), ("b", {"buttons": [1]})]:
+        sticks = [early, {"axes": [0.5], "buttons": [1]}]
+        messages = [(i / 10, "/command", "sensor_msgs/msg/Joy", fields) for i, fields in enumerate(sticks)]
+        write(tmp_path / name, messages + ticking(0.3, "/state"))
+    assert [actions[0].tolist() for actions in load_demos(tmp_path, **ARM).actions] == [[0.5, 1]] * 2
 
 
 @pytest.mark.parametrize("kind", ["ros1", "mcap"])
@@ -221,7 +366,7 @@ def test_a_folder_has_an_episode_a_bag(tmp_path, kind):
         ]
     renamed = [(t, topic, STATE, fields | {"name": ["a", "b"]}) for t, topic, _, fields in arm()]
     other = write(tmp_path / "take11", renamed, kind)
-    with pytest.raises(ValueError, match=r"take11.*take9.*differ in the columns '/command\.position\[a\]'"):
+    with pytest.raises(ValueError, match=r"take11.* lack '/state\.position\[elbow\]'"):
         load_demos(tmp_path, **ARM)
     if kind == "mcap":
         (other / "metadata.yaml").unlink()
@@ -245,11 +390,21 @@ def test_a_silent_topic_is_warned_of(tmp_path, kept, warning):
     assert load_demos(bag, **ARM, max_silence=5).digest() == warned.digest()
 
 
-def test_a_slow_topic_is_not_silent_but_a_lost_joint_is(tmp_path):
+def test_a_lost_sensor_is_refused_but_a_slow_topic_is_not(tmp_path):
     states = [(i / 10, "/state", STATE, joints(a=i, b=i) if i < 10 else joints(a=i)) for i in range(41)]
-    with pytest.warns(UserWarning) as caught:
-        load_demos(write(tmp_path / "a", states + ticking(4, "/command")[::10]), **ARM)
-    assert len(caught) == 1 and "/state.position[b] is silent for 3.1 s" in str(caught[0].message)
+    bag = write(tmp_path / "a", states + ticking(4, "/command")[::10])
+    with pytest.raises(ValueError, match=r"/state\.position\[b\] is silent for 3\.1 s.*stale.*max_silence=4"):
+        load_demos(bag, **ARM)
+    assert load_demos(bag, **ARM, max_silence=4).steps == 41
+    assert load_demos(bag, **ARM | {"observations": "/state.position[a]"}).steps == 41
+
+
+def test_a_late_topic_may_not_cut_off_actions(tmp_path):
+    bag = write(tmp_path / "a", ticking(4, "/state") + ticking(4, "/command") + ticking(4, "/grip")[30:])
+    options = ARM | {"actions": "/command,/grip"}
+    with pytest.raises(ValueError, match=r"/grip is silent for the first 3 s.*would be lost.*max_silence=3"):
+        load_demos(bag, **options)
+    assert load_demos(bag, **options, max_silence=3).steps == 11
 
 
 @pytest.fixture(scope="module")
