@@ -8,7 +8,7 @@ import typer
 
 from pidm_agents.base.messages import counted
 from pidm_agents.cli.options import EnvArgs, JsonFlag, emit, parse_pairs
-from pidm_agents.cli.reading import ReadOptions, published_for, read_demos
+from pidm_agents.cli.reading import ReadOptions, read_demos, source_paths
 
 if TYPE_CHECKING:
     from pidm_agents.data.demonstrations import Demonstrations
@@ -33,7 +33,9 @@ def convert(
         str | None, typer.Option("--env", help="Check the data against this environment, and record its id.")
     ] = None,
     env_args: EnvArgs = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace DST if it exists.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace DST if it is a file of the same format.")
+    ] = False,
     allow_loss: Annotated[
         bool, typer.Option("--allow-loss", help="Drop values that DST cannot hold.")
     ] = False,
@@ -64,9 +66,7 @@ def convert(
 ) -> None:
     """Convert, merge, drop or split episodes, and say what the new format changes or cannot hold."""
     from pidm_agents.data.fitting import check_fits
-    from pidm_agents.data.load import locate
-    from pidm_agents.data.published import find_published
-    from pidm_agents.data.save import destination, save_demos
+    from pidm_agents.data.save import check_destination, destination, save_demos
     from pidm_agents.data.selection import merge
     from pidm_agents.data.tasks import check_same_task, make_env, task_of
 
@@ -75,21 +75,13 @@ def convert(
     path, format = destination(target, to)
     with ExitStack() as stack:
         env = None if env_id is None else stack.enter_context(make_env(env_id, **parse_pairs(env_args)))
-        task, sets = None if env is None else task_of(env) or env_id, []
-        for source in sources:
-            sets.append(read_demos(source, read, task))
-            name = published_for(source, task)
-            origin = (find_published(name) if name else locate(source)).resolve()
-            if (
-                path.is_relative_to(origin)
-                or origin.is_relative_to(path)
-                or (path.exists() and path.samefile(origin))
-            ):
-                raise ValueError(
-                    f"{target} would replace or become part of its source; write it somewhere else"
-                )
+        task = None if env is None else task_of(env) or env_id
+        sets = [read_demos(source, read, task) for source in sources]
+        read_from = [file for source in sources for file in source_paths(source, read, task)]
+        check_destination(path, format, overwrite, read_from)
         demos, done = _edit(merge(sets), keep, drop, split or [], split_at_resets, downsample or [])
         if env is not None:
+            demos = demos.aligned_to(env.observation_space)
             check_same_task(env, demos)
             check_fits(env, demos)
             demos = replace(demos, env_id=env_id, task=task_of(env) or demos.task)

@@ -1,5 +1,6 @@
 """How commands name and read demonstrations."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,6 +31,20 @@ def published_for(spec: str, task: str | None = None) -> str | None:
     if spec in ("human", "astar"):
         return published_name(task, spec)
     return spec if spec in PUBLISHED else None
+
+
+def source_paths(spec: str, read: list[str] | None = None, task: str | None = None) -> list[Path]:
+    """What `read_demos` reads: a file or folder, the links in it, and the files that the options name."""
+    from pidm_agents.data.load import locate
+    from pidm_agents.data.published import find_published
+
+    name = published_for(spec, task)
+    path = find_published(name) if name else locate(spec)
+    folder = path if path.is_dir() else path.parent
+    named = [Path(value).expanduser() for value in parse_pairs(read).values() if isinstance(value, str)]
+    # Unlike Path.is_file, this is false for a list of columns that is too long to be a file's name.
+    files = [file for value in named for file in (value, folder / value) if os.path.isfile(file)]  # noqa: PTH113
+    return [path, *files, *(filter(Path.is_symlink, path.iterdir()) if path.is_dir() else ())]
 
 
 def read_demos(spec: str, read: list[str] | None = None, task: str | None = None) -> "Demonstrations":

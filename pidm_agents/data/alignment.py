@@ -31,7 +31,8 @@ def column_order(given: Iterable[object], wanted: Iterable[object], what: str) -
     if missing := [name for name, found in zip(need, places, strict=True) if not found]:
         raise ValueError(
             f"{what} lack {listed(missing)}: their columns are {listed(have)}, but {listed(need)} are "
-            "expected; give the same columns the same names"
+            "expected; give the same columns the same names, in the file or by reading it with "
+            "observation_names= or action_names="
         )
     raise ValueError(
         f"{what} cannot be matched by name: their columns are {listed(have)}, and {listed(need)} are "

@@ -15,7 +15,7 @@ from pidm_agents.data.formats.absent import blaming_pointers, check_shards, is_p
 from pidm_agents.data.formats.archive import PICKLE_ADVICE
 from pidm_agents.data.formats.limits import MAX_GIGABYTES, Budget
 from pidm_agents.data.formats.minari import minari_root
-from pidm_agents.data.formats.names import KeyOrderWarning, in_one_order, listed, natural_key
+from pidm_agents.data.formats.names import Names, listed, natural_key, split_names
 from pidm_agents.data.formats.navigation import without_companions
 from pidm_agents.data.formats.registry import (
     BUILT_IN,
@@ -41,6 +41,8 @@ def load_demos(
     end_at: Sequence[float] | None = None,
     flatten: bool = False,
     env_id: str | None = None,
+    observation_names: Names = (),
+    action_names: Names = (),
     max_gigabytes: float = MAX_GIGABYTES,
     **options: Any,
 ) -> Demonstrations:
@@ -52,6 +54,7 @@ def load_demos(
 
     `flatten`, `shift_actions`, `end_at` (a column and a value) and `trim_idle`
     apply the functions in `repair`, in that order. `env_id` says where the episodes were recorded.
+    `observation_names` and `action_names` give the columns new names, by which sets are then joined.
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(
@@ -60,12 +63,10 @@ def load_demos(
     for option, flag in {"trim_idle": trim_idle, "flatten": flatten}.items():
         if flag not in (True, False):
             raise ValueError(f"{option} is true or false, not {flag!r}")
-    with warnings.catch_warnings():
-        if not flatten:
-            warnings.simplefilter("ignore", KeyOrderWarning)
-        demos = _read(locate(path), format, Budget(max_gigabytes), options)
+    demos = _read(locate(path), format, Budget(max_gigabytes), options)
     if flatten:
         demos = repair.flatten(demos)
+    demos = demos.named(split_names(observation_names), split_names(action_names))
     if shift_actions:
         demos = repair.shift_actions(demos, shift_actions)
     if end_at is not None:
@@ -105,7 +106,7 @@ def _read(path: Path, format: str | None, budget: Budget, options: dict[str, Any
             with blaming_pointers(path, form.markers):
                 return form.read(name, path, budget, options)
     pairs = paired.recordings(path) if tables else []
-    with warnings.catch_warnings(), in_one_order():
+    with warnings.catch_warnings():
         if len(pairs) != 1:  # a file an episode is what a folder means
             warnings.simplefilter("ignore", OneEpisodeWarning)
         if pairs:

@@ -11,12 +11,12 @@ from pidm_agents.data.alignment import numbered
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.images import in_grey, is_image, space_of
 
-_HELD = 0.05  # of an action column's range
-_STILL = 0.15  # of a brisk step
-_JITTER = 0.8  # the same, while a stick is centred
-_FLICKER = 0.03  # of an episode's range of brightness: a camera's noise
-_MAX_NAMED = 4096  # a wider row is of pixels, which need no names
-_SIDE = 32  # pixels, that frames are shrunk to
+_ACTION_TOLERANCE = 0.05  # share of an action column's range within which it counts as unchanged
+_STILL_SPEED = 0.15  # share of the episode's fast steps below which the observation stands still
+_STILL_SPEED_AT_ZERO_ACTION = 0.8  # the same while the action is zero, when any motion is jitter
+_CAMERA_NOISE = 0.03  # share of an episode's range of brightness
+_MAX_NAMED = 4096  # columns: a wider row is of pixels, which need no names
+_GREY_SIDE = 32  # pixels that frames are shrunk to
 
 
 def shift_actions(demos: Demonstrations, by: int = 1) -> Demonstrations:
@@ -77,14 +77,14 @@ def flatten(demos: Demonstrations) -> Demonstrations:
 
 
 def _rows(tree: trees.Tree) -> np.ndarray:
-    return np.hstack([leaf.reshape(len(leaf), -1) for _, leaf in trees.leaves(tree)], dtype=np.float32)
+    return np.hstack([leaf.reshape(len(leaf), -1) for _, leaf in trees.leaves(tree)], dtype=float)
 
 
 def idle_steps(episode: Episode) -> int:
     """How many steps pass before anything happens: the action is held and the observation stands still.
 
-    Stillness is measured against the episode's own brisk steps, and allows more jitter while a stick
-    is centred. A slow but steady start is not idle, nor is an episode in which nothing ever happens.
+    Stillness is measured against the episode's own fast steps, and allows more jitter while the
+    action is zero. A slow but steady start is not idle, nor is an episode in which nothing ever happens.
     """
     images, others = list[np.ndarray](), list[np.ndarray]()
     for _, leaf in trees.leaves(episode.observations):
@@ -93,13 +93,13 @@ def idle_steps(episode: Episode) -> int:
     speed = np.linalg.norm(moves, axis=1)
     if not speed.any():
         return 0
-    brisk = np.quantile(speed[speed > 0], 0.9)
-    busy = speed > _STILL * brisk
+    fast = np.quantile(speed[speed > 0], 0.9)
+    busy = speed > _STILL_SPEED * fast
     if episode.actions is not None:
         actions = _rows(episode.actions)[: len(moves)]
-        slack = _HELD * np.ptp(actions, axis=0)
+        slack = _ACTION_TOLERANCE * np.ptp(actions, axis=0)
         if (actions < 0).any() and (np.abs(actions[0]) <= slack).all():
-            busy = speed > _JITTER * brisk
+            busy = speed > _STILL_SPEED_AT_ZERO_ACTION * fast
         busy |= (np.abs(actions - actions[0]) > slack).any(axis=1)
     idle = int(busy.argmax())
     steady = (moves[:-1] * moves[1:]).sum(axis=1) > 0.9 * speed[:-1] * speed[1:]
@@ -117,15 +117,15 @@ def _moves(rows: np.ndarray) -> np.ndarray:
     clock = (moves > 0).all(axis=0) & (np.ptp(moves, axis=0) < 0.5 * usual)
     noise = usual > 0.6 * rows.std(axis=0)  # about 0.95 for white noise
     changes = np.where(clock | noise, 0, np.count_nonzero(moves, axis=0))
-    telling = changes > 0.1 * changes.max()
-    return moves[:, telling] / np.ptp(rows[:, telling], axis=0)
+    informative = changes > 0.1 * changes.max()
+    return moves[:, informative] / np.ptp(rows[:, informative], axis=0)
 
 
 def _image_moves(recorded: np.ndarray) -> np.ndarray:
-    """Each step's change of each pixel, beyond flicker, as a share of how far frames lie from the first."""
-    rows = in_grey(recorded, _SIDE).reshape(len(recorded), -1)
+    """Each step's change of each pixel, beyond noise, as a share of how far frames lie from the first."""
+    rows = in_grey(recorded, _GREY_SIDE).reshape(len(recorded), -1)
     moves = np.diff(rows, axis=0)
-    moves[np.abs(moves) < _FLICKER * np.ptp(rows)] = 0
+    moves[np.abs(moves) < _CAMERA_NOISE * np.ptp(rows)] = 0
     return moves / max(np.linalg.norm(rows - rows[0], axis=1).max(), 1e-9)
 
 
@@ -151,8 +151,9 @@ def end_at(demos: Demonstrations, column: int, value: float) -> Demonstrations:
     episodes = []
     for episode in demos:
         _, leaf = list(trees.leaves(episode.observations))[part]
-        values = leaf.reshape(len(leaf), -1)[:, column - sum(sizes[:part])].astype(np.float32)
-        side = np.sign(values - np.float32(value))
+        values = leaf.reshape(len(leaf), -1)[:, column - sum(sizes[:part])]
+        values = values if values.dtype.kind == "f" else values.astype(float)
+        side = np.sign(values - values.dtype.type(value))  # rounded as the recorded values were
         steps = int((side != side[0]).argmax()) if side[0] else 0
         episodes.append(replace(_part(episode, steps), terminated=True) if steps else episode)
     return replace(demos, episodes=episodes)

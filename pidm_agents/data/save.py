@@ -1,22 +1,23 @@
 """`save_demos`: writing demonstrations for other programs."""
 
+from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
 
 import gymnasium as gym
 
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.data.files import StrPath, atomic_write
+from pidm_agents.data.files import FileKind, StrPath, atomic_write, check_not_source, check_target
 from pidm_agents.data.formats.minari import DATASET_ID, minari_root
 from pidm_agents.data.formats.registry import (
-    BUILT_IN,
     formats_by_suffix,
     get_format,
     list_formats,
+    suffixes_of,
     unavailable,
 )
 
-WRITABLE = tuple(name for name, form in BUILT_IN.items() if form.writer)
+_SAMPLE = 2**16  # bytes that show what a file is
 
 
 def destination(path: StrPath, format: str | None = None) -> tuple[Path, str]:
@@ -35,6 +36,27 @@ def destination(path: StrPath, format: str | None = None) -> tuple[Path, str]:
     return target.resolve(), format
 
 
+def check_destination(target: Path, format: str, overwrite: bool, sources: Iterable[StrPath] = ()) -> None:
+    """Replace nothing without `overwrite`, and never a source or a file of another format."""
+    check_not_source(target, sources)
+    if target.exists() and not overwrite:
+        raise FileExistsError(f"{target} exists; choose another name, or replace it with --overwrite")
+    if not get_format(format).markers:  # a writer of folders knows its own
+        check_target(target, FileKind(f"a file of the format {format}", lambda path: _is_of(path, format)))
+
+
+def _is_of(file: Path, format: str) -> bool:
+    """Whether a file is of `format`: by its first bytes or, where they cannot tell, by its name."""
+    with file.open("rb") as opened:
+        start = opened.read(_SAMPLE)
+    if format == "npz":
+        return start.startswith(b"PK") and b".npy" in start[:256]
+    if format == "hdf5":
+        return start.startswith(b"\x89HDF")
+    named = file.name.lower().endswith(tuple(suffixes_of(format)))
+    return (named or start.startswith(b"episode,step,")) and b"\0" not in start if format == "csv" else named
+
+
 def save_demos(
     demos: Demonstrations,
     path: StrPath,
@@ -50,8 +72,9 @@ def save_demos(
     was at `path` whole.
     """
     target, format = destination(path, format)
-    if target.exists() and not overwrite:
-        raise FileExistsError(f"{target} exists; choose another name, or replace it with --overwrite")
+    check_destination(target, format, overwrite)
+    if env is not None:
+        demos = demos.aligned_to(env.observation_space)
     form = get_format(format)
     with nullcontext(target) if form.markers else atomic_write(target) as place:
         return form.write(demos, place, env=env, allow_loss=allow_loss)

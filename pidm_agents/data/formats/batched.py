@@ -2,19 +2,17 @@
 
 import re
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from pidm_agents.data import trees
-from pidm_agents.data.demonstrations import Demonstrations, Episode
-from pidm_agents.data.formats import splitting
+from pidm_agents.data.demonstrations import Episode
+from pidm_agents.data.formats import padding, splitting
 from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.names import LENGTHS, PADDING, TERMINATED, choose, listed, plain
+from pidm_agents.data.formats.names import TERMINATED, listed, plain
 from pidm_agents.data.trees import Tree
-
-_VALID = r"masks?|(is_)?valids?|(valid|attention)_masks?"
 
 
 def has_episode_axis(
@@ -52,7 +50,7 @@ def has_episode_axis(
             stacklevel=2,
         )
         return False
-    if vectors and rewards is not None and rewards.size == count:
+    if (vectors and rewards is not None and rewards.size == count) or _are_stacked_frames(states):
         return False
     if vectors and not by_row:
         warnings.warn(
@@ -63,25 +61,48 @@ def has_episode_axis(
     return True
 
 
-def recorded_steps(
-    keys: Sequence[str], read: Callable[[str], np.ndarray], shape: tuple[int, ...], path: Path
+def _are_stacked_frames(states: Tree) -> bool:
+    """Whether most rows repeat the row before, moved on by one frame."""
+    _, leaf = next(trees.leaves(states))
+    before, after = leaf[:100][:-1], leaf[:100][1:]
+    moved_on = [
+        np.array_equal(a[1:], b[:-1]) and not np.array_equal(a, b) for a, b in zip(before, after, strict=True)
+    ]
+    return 2 * sum(moved_on) > len(moved_on)
+
+
+def _padded(
+    states: Tree,
+    actions: np.ndarray,
+    lengths: Mapping[str, np.ndarray],
+    marks: Mapping[str, np.ndarray],
+    path: Path,
 ) -> np.ndarray:
-    """Each episode's steps before its padding, from the file's lengths, padding flags or mask."""
-    count, steps = shape[:2]
-    for key in choose(keys, None, f"{LENGTHS}|((actions?|obs)_)?({PADDING})|{_VALID}", "", path):
-        values = read(key)
-        if values.dtype.kind not in "biuf":
-            continue
-        if re.fullmatch(LENGTHS, plain(key)) and values.size == count:
-            lengths = values.ravel()
-            if not np.isin(lengths, np.arange(1, steps + 2)).all():
+    """Returns (episodes, steps) whether each step is padding, by the file's lengths, flags and masks."""
+    count, steps = shape = actions.shape[:2]
+    for key, values in lengths.items():
+        if values.dtype.kind in "biuf" and values.size == count:
+            if not np.isin(values, np.arange(1, steps + 2)).all():
                 raise ValueError(f"{path}, key {key!r}, needs lengths from 1 to {steps:,}; save it again")
-            return np.minimum(lengths.astype(int), steps)
-        if values.shape[:2] == (count, steps) and values.size == count * steps:
-            real = (values.reshape(count, steps) == 0) == bool(re.search(PADDING, plain(key)))
-            if real[:, 0].all() and (real[:, 1:] <= real[:, :-1]).all():
-                return real.sum(axis=1)
-    return np.full(count, steps)
+            return np.arange(steps) >= values.reshape(count, 1)
+    by_step = {
+        key: v.reshape(shape) for key, v in marks.items() if v.shape[:2] == shape and v.size == count * steps
+    }
+    for key, mask in by_step.items():  # ones and then zeros in every row are a mask, whatever the filler is
+        real = mask != 0
+        if (
+            re.fullmatch(padding.MASKS, plain(key))
+            and real[:, 0].all()
+            and (real[:, 1:] <= real[:, :-1]).all()
+        ):
+            return ~real
+    flat = {key: mask.ravel() for key, mask in by_step.items()}
+    recorded = (
+        [leaf[:, :steps].reshape(count * steps, -1) for _, leaf in trees.leaves((states, actions))]
+        if flat
+        else []
+    )
+    return padding.padded_rows(flat, recorded or [np.arange(count * steps)], path).reshape(shape)
 
 
 def from_episode_axis(
@@ -89,10 +110,11 @@ def from_episode_axis(
     actions: np.ndarray,
     rewards: np.ndarray | None,
     flags: Mapping[str, np.ndarray],
-    lengths: np.ndarray,
+    lengths: Mapping[str, np.ndarray],
+    pads: Mapping[str, np.ndarray],
     path: Path,
     budget: Budget,
-) -> Demonstrations:
+) -> list[Episode]:
     """A row holds several episodes where its flags say so, as a vector environment records them."""
     count, steps = actions.shape[:2]
     if rewards is not None and len(rewards) != count:
@@ -104,30 +126,26 @@ def from_episode_axis(
             terminal |= (flag.reshape(count, -1) != 0) & bool(re.fullmatch(TERMINATED, plain(key)))
         if flag.size == count * steps:
             last |= flag.reshape(count, steps) != 0
+    padded = _padded(states, actions, lengths, pads, path)
+    last &= ~padded
     episodes: list[Episode] = []
-    for row, length in enumerate(lengths.tolist()):
+    for row in range(count):
         seen, taken = trees.take(states, row), actions[row]
-        for end in np.flatnonzero(last[row, : length - 1]) + 1:
+        for end in np.flatnonzero(last[row, :-1]) + 1:
             blank = not any(leaf[end + 1 :].any() for _, leaf in trees.leaves(seen))
-            if blank and not taken[end:].any():  # zeros after a flag are padding
-                length = end
+            if blank and not taken[end:].any():  # zeros after an end flag are padding
+                padded[row, end:], last[row, end:] = True, False
                 break
-        ends = splitting.ends_from_flags(last[row, :length] & ~np.append(last[row, 1:length], False))
+        ends = splitting.ends_from_flags(last[row] & ~np.append(last[row, 1:], False))
         budget.take_episodes(len(ends) - 1, path)
-        for span in splitting.spans(ends):
-            final = trees.length(seen) > steps and span.stop == length
-            whole = span.stop - span.start == steps
-            episodes.append(
-                Episode(
-                    trees.take(seen, slice(span.start, span.stop + final)),
-                    taken[span],
-                    None
-                    if rewards is None
-                    else rewards[row]
-                    if whole or rewards.ndim < 2
-                    else rewards[row, span],
-                    terminal[row, span.stop - 1],
-                    f"{path}, episode {len(episodes)}",
-                )
-            )
-    return Demonstrations(episodes)
+        for span in (
+            real for whole in splitting.spans(ends) for real in padding.real_spans(whole, padded[row])
+        ):
+            has_final = trees.length(seen) > steps and padded[row, span.stop :].all()
+            paid = None if rewards is None else rewards[row]
+            if np.ndim(paid) and span.stop - span.start < steps:
+                paid = trees.take(paid, span)
+            observations = trees.take(seen, slice(span.start, span.stop + has_final))
+            name = f"{path}, episode {len(episodes)}"
+            episodes.append(Episode(observations, taken[span], paid, terminal[row, span.stop - 1], name))
+    return episodes

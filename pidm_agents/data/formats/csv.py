@@ -1,4 +1,4 @@
-"""CSV and TSV files, as programs and spreadsheets save them."""
+"""Reading CSV and TSV files, as programs and spreadsheets save them."""
 
 import csv
 import io
@@ -18,12 +18,8 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
-from pidm_agents.data import trees
-from pidm_agents.data.demonstrations import Demonstrations, Episode
-from pidm_agents.data.files import atomic_write
-from pidm_agents.data.formats import names
+from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats.header import (
-    MAX_COLUMNS,
     NUMBER,
     TITLE_LINES,
     Header,
@@ -71,8 +67,8 @@ def read_table(
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
     header: bool | None = None,
-) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """A file of numbers alone: its columns' names, its rows, and the line of each."""
+) -> tuple[Header, np.ndarray, np.ndarray]:
+    """A file of numbers alone: its header, its rows, and the line of each."""
     delimiter = _checked(delimiter, decimal, header)
     with _opened(path, encoding, budget) as (file, lines):
         found = find_rows(lines, delimiter, header, path)
@@ -87,7 +83,7 @@ def read_table(
         raise ValueError(
             f"{path}, {sheet.at(row)}: a blank, NaN or infinity in column {found.cells[column]!r}; correct it"
         )
-    return found.cells, table, sheet.row_numbers
+    return found, table, sheet.row_numbers
 
 
 def _checked(delimiter: str | None, decimal: str | None, header: bool | None) -> str | None:
@@ -154,7 +150,9 @@ def _decimal_mark(lines: list[str], header: Header, columns: Columns, path: Path
 def _parse(file: TextIO, header: Header, columns: Columns, decimal: str, path: Path, budget: Budget) -> Sheet:
     width = len(header.cells)
     position = {name: i for i, name in enumerate(header.cells)}
-    parts: dict[str, list[np.ndarray]] = {name: [np.empty(0)] for name in [*columns.numeric, *columns.ids]}
+    parts: dict[str, list[np.ndarray]] = {
+        name: [np.empty(0)] for name in [*columns.numeric, *columns.optional, *columns.ids]
+    }
     row_numbers = [np.empty(0, int)]
     ends_blank = False
     file.seek(0)
@@ -181,6 +179,11 @@ def _parse(file: TextIO, header: Header, columns: Columns, decimal: str, path: P
                     raise _too_long(path, line, width)
                 for name in columns.numeric:
                     parts[name].append(_numbers(rows[position[name]], name, decimal, path))
+                for name in columns.optional:
+                    try:
+                        parts[name].append(_numbers(rows[position[name]], name, decimal, path))
+                    except ValueError:  # such as dates in a column called time
+                        parts[name].append(np.full(len(rows), np.nan))
                 for name in set(columns.ids) - set(columns.numeric):
                     parts[name].append(rows[position[name]].str.strip().str.normalize("NFC").to_numpy(object))
                 row_numbers.append(rows.index.to_numpy())
@@ -264,43 +267,3 @@ def _check_spelling(sheet: Sheet, ids: np.ndarray) -> None:
                 f"{sheet.path}, {sheet.at((ids == label).argmax())}: episode {label!r} is nearly the earlier "
                 f"{other!r}; spell them alike if they are one episode, or rename one"
             )
-
-
-def write_csv(demos: Demonstrations, path: Path) -> list[str]:
-    """Write one row an observation. Returns notes on what a table cannot hold."""
-    if len({episode.actions is None for episode in demos}) > 1:
-        raise ValueError("a CSV file cannot mix episodes with and without actions; write npz instead")
-    first = demos[0].observations
-    width = sum(leaf[0].size for _, leaf in trees.leaves(first))
-    if width >= MAX_COLUMNS:
-        raise ValueError(f"observations of {width:,} numbers are too wide for a CSV file; write npz instead")
-    rewarded = any(episode.rewards is not None for episode in demos)
-    delimiter = "\t" if path.suffix.lower() == ".tsv" else ","
-    with atomic_write(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        for number, episode in enumerate(demos):
-            frame = _frame(episode, number, rewarded)
-            frame.to_csv(file, sep=delimiter, index=False, header=number == 0, lineterminator="\n")
-    notes = []
-    if not (isinstance(first, np.ndarray) and first.ndim <= 2):
-        parts = ", ".join(f"{key}{leaf.shape[1:]}" for key, leaf in trees.leaves(first))
-        notes.append(f"observations of the form {parts} became the columns obs_0 to obs_{width - 1}")
-    elif demos.observation_names not in ((), tuple(f"obs_{i}" for i in range(width))):
-        notes.append(f"the columns {names.listed(demos.observation_names)} became obs_0 to obs_{width - 1}")
-    if origin := [part for part in (demos.env_id, demos.task, demos.source) if part]:
-        notes.append(f"a table does not record where it came from ({', '.join(origin)})")
-    return notes
-
-
-def _frame(episode: Episode, number: int, rewarded: bool) -> pd.DataFrame:
-    count = trees.length(episode.observations)
-    columns: dict[str, Any] = {"episode": number, "step": np.arange(count)}
-    seen = [column for _, leaf in trees.leaves(episode.observations) for column in leaf.reshape(count, -1).T]
-    columns |= {f"obs_{i}": column for i, column in enumerate(seen)}
-    if episode.actions is not None:
-        for i, column in enumerate(episode.actions.reshape(len(episode), -1).T):
-            # As text, or a blank in the last row would turn whole numbers into floats.
-            columns["action" if episode.actions.ndim == 1 else f"action_{i}"] = pd.Series(column.astype(str))
-    if rewarded:
-        columns["reward"] = pd.Series([] if episode.rewards is None else episode.rewards.ravel(), dtype=float)
-    columns["terminated"] = (np.arange(count) == count - 1) * int(episode.terminated)
-    return pd.DataFrame(columns, index=range(count))

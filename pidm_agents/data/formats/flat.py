@@ -2,23 +2,27 @@
 
 Episodes are marked by ``episode_ends`` (Diffusion Policy), ``episode_starts`` (Stable Baselines),
 ``indices`` (imitation), an ``episode`` id, end flags such as ``terminals`` and ``timeouts`` (D4RL),
-``is_first`` (RLDS) or ``episode_lengths``.
+``is_first`` (RLDS), ``episode_lengths``, or a step count or clock that starts again.
 """
 
 import functools
-import warnings
+import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from pidm_agents.data import trees
+from pidm_agents.data.alignment import numbered
 from pidm_agents.data.demonstrations import Demonstrations, Episode
-from pidm_agents.data.formats import batched, splitting, terminals
+from pidm_agents.data.formats import batched, padding, splitting, terminals
+from pidm_agents.data.formats.encoded import Decoder
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.formats.names import (
     END_FLAGS,
     EPISODE,
+    FIRST,
     LENGTHS,
     REWARD,
     TERMINATED,
@@ -27,12 +31,12 @@ from pidm_agents.data.formats.names import (
     choose_one,
     listed,
 )
+from pidm_agents.data.formats.video import ImageSize
 from pidm_agents.data.trees import Tree
 
 OBSERVATIONS = r"obs|observations?|states?"
 ACTIONS = r"acts?|actions?"
 _MARKS = r"episode_ends|episode_starts|indices"
-_FIRST = r"is_first|episode_start"
 
 
 class LazyArrays(Mapping[str, np.ndarray]):
@@ -65,8 +69,14 @@ def read_flat(
     episode: Choice = None,
     done: Choice = None,
     episode_length: int | None = None,
+    sparse: bool = False,
+    image_size: ImageSize = None,
+    bgr: bool = False,
 ) -> Demonstrations:
-    """Several keys in `observations` give a dict of arrays; several in `actions` are joined."""
+    """Several keys in `observations` give a dict of arrays; several in `actions` are joined.
+
+    `sparse` keeps rows of zeros at an episode's end. `image_size` and `bgr` are those of `Decoder`.
+    """
     keys = list(arrays)
     if observations is None:
         observations = choose_one(keys, None, OBSERVATIONS, "observations", path) or False
@@ -76,7 +86,12 @@ def read_flat(
     if actions is None:
         actions = choose_one(keys, None, ACTIONS, "actions", path)
     action_keys = choose(keys, actions, ACTIONS, "actions", path)
-    read = functools.cache(arrays.__getitem__)
+    decode = Decoder(budget, image_size, bgr)
+
+    @functools.cache
+    def read(key: str) -> np.ndarray:
+        return decode(arrays[key], f"{path}, key {key!r},") if key in seen_keys else arrays[key]
+
     # A file of one episode may hold its number, return or outcome, which say nothing of its rows.
     defaults = [
         usual for usual, given in [(REWARD, rewards), (END_FLAGS, done), (EPISODE, episode)] if given is None
@@ -87,8 +102,11 @@ def read_flat(
     flag_keys = choose(keys, done, END_FLAGS, "done", path)
     id_key = choose_one(keys, episode, EPISODE, "episode", path)
     mark_keys = choose(keys, None, _MARKS, "episode", path)
-    other_marks = choose(keys, None, f"{_FIRST}|{LENGTHS}", "episode", path)
-    used = {*seen_keys, *flag_keys, *mark_keys, *other_marks, reward_key, id_key}
+    other_marks = choose(keys, None, f"{FIRST}|{LENGTHS}", "episode", path)
+    pad_keys = [
+        key for key in choose(keys, None, padding.MARKS, "", path) if key not in seen_keys + action_keys
+    ]
+    used = {*seen_keys, *flag_keys, *mark_keys, *other_marks, *pad_keys, reward_key, id_key}
     if actions is None and (unused := set(keys) - used):
         raise ValueError(
             f"{path} has no usual key for actions, but has {listed(sorted(unused))}; "
@@ -108,51 +126,56 @@ def read_flat(
     taken = join_columns({key: rows(key) for key in action_keys}, path)
     paid = None if reward_key is None else rows(reward_key)
     flags = {key: rows(key) for key in flag_keys}
+    ids = None if id_key is None else rows(id_key)
     steps = trees.length(states) if taken is None else len(taken)
-    unmarked = episode is None and done is None
+    pads = _readable(pad_keys, read)
 
+    ends = None
     if episode_length is not None:
         ends = splitting.ends_from_length(steps, episode_length, path)
-    elif mark_keys and unmarked:
-        ends = _marked_ends(mark_keys[0], arrays[mark_keys[0]], steps, path)
-    elif (
-        unmarked
-        and not id_key
-        and (stated := _stated_ends({k: read(k) for k in other_marks}, steps)) is not None
-    ):
-        ends = stated
-    elif taken is not None and batched.has_episode_axis(
-        states, taken, paid, None if id_key is None else rows(id_key), flags, done is not None, path
-    ):
-        lengths = batched.recorded_steps(keys, read, taken.shape, path)
-        return batched.from_episode_axis(states, taken, paid, flags, lengths, path, budget)
-    elif id_key is not None:
-        ends = splitting.ends_from_flags(splitting.changes(_one_a_step(rows(id_key), id_key, steps, path)))
-    elif flags:
-        marks = {key: _one_a_step(flag, key, steps, path).astype(bool) for key, flag in flags.items()}
-        last = terminals.last_rows(marks, states, path) if done is None else np.any([*marks.values()], axis=0)
-        ends = splitting.ends_from_flags(last)
-    elif episode is False:
-        ends = np.array([steps])
-    else:
-        ends = splitting.one_episode(
-            steps, path, "name a key with episode= or done=, or give episode_length="
-        )
-    budget.take_episodes(len(ends), path)
-    warn_of_blank_rows(states, taken, path)
+    elif episode is None and done is None and mark_keys:
+        ends = _marked_ends(mark_keys[0], read(mark_keys[0]), steps, path)
+    elif episode is None and done is None and ids is None:
+        ends = _stated_ends({key: read(key) for key in other_marks}, steps)
 
-    terminated = np.zeros(len(ends), bool)
-    for key in choose(flag_keys, None, TERMINATED, "done", path):
-        if flags[key].size in (steps, len(ends)):  # a flag a step, or one an episode
-            terminated |= flags[key].ravel()[ends - 1 if flags[key].size == steps else slice(None)] != 0
-    parts = zip(
-        _cut(states, ends, "observations", path),
-        _cut(taken, ends, "actions", path),
-        _cut(None if paid is None else paid.ravel(), ends, "rewards", path),
-        terminated,
-        strict=True,
+    if (
+        ends is None
+        and taken is not None
+        and batched.has_episode_axis(states, taken, paid, ids, flags, done is not None, path)
+    ):
+        lengths = {key: read(key) for key in choose(keys, None, LENGTHS, "", path)}
+        episodes = batched.from_episode_axis(states, taken, paid, flags, lengths, pads, path, budget)
+    else:
+        by_step = [
+            leaf for _, leaf in trees.leaves((states, () if taken is None else taken)) if len(leaf) == steps
+        ]
+        padded = padding.padded_rows(pads, by_step or [np.arange(steps)], path)
+        if ends is None and ids is not None:
+            ends = splitting.ends_from_flags(splitting.changes(_one_a_step(ids, str(id_key), steps, path)))
+        elif ends is None:
+            start_keys = [] if episode is False else choose(keys, None, splitting.STARTS, "", path)
+            starts = _readable([key for key in start_keys if key not in action_keys], read)
+            last = _last_rows(states, flags, done is not None, starts, padded, path)
+            if not (flags or episode is False or last.any() or padded.any()):
+                splitting.one_episode(
+                    steps, path, "name a key with episode= or done=, or give episode_length="
+                )
+            ends = splitting.ends_from_flags(last)
+        budget.take_episodes(len(ends), path)
+        episodes = _cut(states, taken, paid, flags, ends, padded, path)
+    return Demonstrations(
+        episodes if sparse else padding.without_unwritten_rows(episodes),
+        action_names=joined_names({key: rows(key).shape for key in action_keys}),
     )
-    return Demonstrations([Episode(*part, name=f"{path}, episode {i}") for i, part in enumerate(parts)])
+
+
+def _readable(keys: list[str], read: Callable[[str], np.ndarray]) -> dict[str, np.ndarray]:
+    """Those of `keys` that can be read. Nobody asked for them, so one that is pickled is no error."""
+    found = {}
+    for key in keys:
+        with suppress(ValueError):
+            found[key] = read(key)
+    return found
 
 
 def join_columns(parts: Mapping[str, np.ndarray], where: object) -> np.ndarray | None:
@@ -164,18 +187,31 @@ def join_columns(parts: Mapping[str, np.ndarray], where: object) -> np.ndarray |
     return np.hstack([part.reshape(len(part), -1) for part in parts.values()])
 
 
-def warn_of_blank_rows(states: Tree, actions: np.ndarray | None, where: object) -> None:
-    """A recorder that stops early leaves zeros in the rows that it had allocated."""
-    arrays = [leaf for _, leaf in trees.leaves((states, () if actions is None else actions))]
-    if not all(a.dtype.kind in "biuf" and not a[-2:].any() for a in arrays):
-        return
-    filled = [np.flatnonzero(a.any(axis=tuple(range(1, a.ndim)))) for a in arrays]
-    if any(a.dtype.kind == "f" for a in arrays) and (lasts := [rows[-1] for rows in filled if len(rows)]):
-        warnings.warn(
-            f"{where} holds only zeros from row {max(lasts) + 1:,} on, as if those rows were never written; "
-            "cut them off if the recording stopped there",
-            stacklevel=2,
-        )
+def joined_names(shapes: Mapping[str, tuple[int, ...]]) -> list[str]:
+    """The names of the columns that `join_columns` makes of several arrays. A single array has none."""
+    names = [name for key, shape in shapes.items() for name in numbered(key, math.prod(shape[1:]))]
+    return names if len(shapes) > 1 else []
+
+
+def _last_rows(
+    states: Tree,
+    flags: Mapping[str, np.ndarray],
+    named: bool,
+    starts: Mapping[str, np.ndarray],
+    padded: np.ndarray,
+    path: Path,
+) -> np.ndarray:
+    """Returns (steps,) whether each row is an episode's last. `named`: the user chose the end flags."""
+    steps, real = len(padded), np.flatnonzero(~padded)
+    last = np.zeros(steps, bool)
+    counters = {key: values.ravel()[real] for key, values in starts.items() if values.size == steps}
+    last[real] = splitting.before_starts(counters, len(real), lambda row: f"{path}, row {real[row]}")
+    if flags:
+        marks = {
+            key: _one_a_step(flag, key, steps, path).astype(bool) & ~padded for key, flag in flags.items()
+        }
+        last |= np.any([*marks.values()], axis=0) if named else terminals.last_rows(marks, states, path)
+    return last
 
 
 def _stated_ends(marks: Mapping[str, np.ndarray], steps: int) -> np.ndarray | None:
@@ -183,7 +219,7 @@ def _stated_ends(marks: Mapping[str, np.ndarray], steps: int) -> np.ndarray | No
     for key, values in marks.items():
         if values.dtype.kind not in "biuf":
             continue
-        if choose([key], None, _FIRST, "", key):
+        if choose([key], None, FIRST, "", key):
             if values.size == steps:
                 return splitting.ends_from_flags(np.roll(values.ravel() != 0, -1))
         elif values.sum() == steps and (values > 0).all() and (values % 1 == 0).all():
@@ -215,16 +251,45 @@ def _marked_ends(key: str, marks: np.ndarray, steps: int, path: Path) -> np.ndar
     return ends.astype(np.int64)
 
 
-def _cut(values: Tree, ends: np.ndarray, what: str, path: Path) -> list[Tree]:
-    """One piece an episode. Observations may have one more row in each."""
-    if values is None:
-        return [None] * len(ends)
-    counts = {len(leaf) for _, leaf in trees.leaves(values)}
-    if what == "observations" and counts == {ends[-1] + len(ends)}:
-        ends = ends + np.arange(1, len(ends) + 1)
-    elif counts != {ends[-1]}:
-        raise ValueError(
-            f"{path} has {' and '.join(map(str, sorted(counts)))} {what} for {ends[-1]} steps in "
-            f"{len(ends)} episodes; give one a step, and optionally each episode's final observation"
-        )
-    return [trees.take(values, span) for span in splitting.spans(ends)]
+def _cut(
+    states: Tree,
+    actions: np.ndarray | None,
+    rewards: np.ndarray | None,
+    flags: Mapping[str, np.ndarray],
+    ends: np.ndarray,
+    padded: np.ndarray,
+    path: Path,
+) -> list[Episode]:
+    """The episodes that stop at `ends`, less their padding. Observations may have one more row in each."""
+    steps, rewards = int(ends[-1]), None if rewards is None else rewards.ravel()
+    counts = {len(leaf) for _, leaf in trees.leaves(states)}
+    has_final = counts == {steps + len(ends)}
+    for what, own in {
+        "observations": counts,
+        "rewards": {steps if rewards is None else len(rewards)},
+    }.items():
+        if own != {steps} and not (what == "observations" and has_final):
+            raise ValueError(
+                f"{path} has {' and '.join(map(str, sorted(own)))} {what} for {steps} steps in "
+                f"{len(ends)} episodes; give one a step, and optionally each episode's final observation"
+            )
+    terminal = np.zeros(steps, bool)
+    for key in choose(list(flags), None, TERMINATED, "done", path):
+        if flags[key].size == steps:
+            terminal |= flags[key].ravel() != 0
+        elif flags[key].size == len(ends):  # one flag an episode
+            terminal |= np.repeat(flags[key].ravel() != 0, np.diff(ends, prepend=0))
+    episodes: list[Episode] = []
+    for number, whole in enumerate(splitting.spans(ends)):
+        for span in padding.real_spans(whole, padded):
+            offset, final = number * has_final, has_final and span.stop == whole.stop
+            episodes.append(
+                Episode(
+                    trees.take(states, slice(span.start + offset, span.stop + offset + final)),
+                    None if actions is None else actions[span],
+                    None if rewards is None else rewards[span],
+                    terminal[span.stop - 1],
+                    f"{path}, episode {len(episodes)}",
+                )
+            )
+    return episodes

@@ -12,7 +12,16 @@ from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats.limits import Budget
 
-_COMMON = ("format", "shift_actions", "trim_idle", "end_at", "flatten", "env_id", "max_gigabytes")
+_COMMON: tuple[str, ...] = (
+    "format",
+    "shift_actions",
+    "trim_idle",
+    "end_at",
+    "flatten",
+    "env_id",
+    "max_gigabytes",
+)
+_COMMON += ("observation_names", "action_names")
 
 
 @dataclass(frozen=True)

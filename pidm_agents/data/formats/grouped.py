@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
-from pidm_agents.data.formats import h5, names, origin
-from pidm_agents.data.formats.flat import ACTIONS, OBSERVATIONS, join_columns, warn_of_blank_rows
+from pidm_agents.data.formats import h5, names, origin, padding
+from pidm_agents.data.formats.encoded import Decoder
+from pidm_agents.data.formats.flat import ACTIONS, OBSERVATIONS, join_columns, joined_names
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.formats.names import Choice, choose, choose_one, listed
 from pidm_agents.data.trees import Tree
@@ -29,6 +31,7 @@ class _Plan:
     taken: list[str]
     reward: str | None
     flags: list[str]
+    pads: list[str]
     steps: int | None
 
 
@@ -64,9 +67,10 @@ def read_groups(
     groups: list[str],
     path: Path,
     budget: Budget,
-    mask: str | None,
-    sparse: bool,
+    decode: Decoder,
     *,
+    mask: str | None = None,
+    sparse: bool = False,
     observations: Choice = None,
     actions: Choice = None,
     rewards: Choice = None,
@@ -91,15 +95,9 @@ def read_groups(
     for member in sorted(members, key=names.natural_key):  # every size is counted before anything is read
         where, group = f"{path}, {member}", parent[member]
         found = h5.datasets(group)
-        keys = h5.by_name(found)
+        keys = list(found)
         seen = _observation_keys(keys, observations, robomimic, where)
         taken = _action_keys(keys, actions, where)
-        if not plans:
-            stored = list(found)
-            h5.warn_of_order(
-                stored, lambda k: [*_observation_keys(k, observations, robomimic, path)], "observations", path
-            )
-            h5.warn_of_order(stored, lambda k: _action_keys(k, actions, path), "actions", path)
         by_step = [key for key in keys if found[key].ndim]
         reward = choose_one(
             by_step, rewards, "rewards" if "rewards" in keys else names.REWARD, "rewards", where
@@ -109,21 +107,33 @@ def read_groups(
             *seen.values(),
             reward,
             *flags,
-            *choose(keys, None, names.END_FLAGS, "", where),
+            *choose(keys, None, f"{names.END_FLAGS}|{padding.MARKS}", "", where),
         }
         if others and actions is None and not taken and not robomimic:
             raise ValueError(
                 f"{where} has no usual key for actions, but has {listed(sorted(others))}; "
                 "name it with actions=KEY, or pass actions=false to read observations alone"
             )
-        plan = _Plan(group, where, seen, taken, reward, flags, _steps(group, found, seen, taken, where))
+        pads = [
+            key
+            for key in choose([k for k in by_step if found[k].ndim <= 2], None, padding.MARKS, "", where)
+            if key not in [*seen.values(), *taken]
+        ]
+        plan = _Plan(group, where, seen, taken, reward, flags, pads, _steps(group, found, seen, taken, where))
         for key in filter(None, [*seen.values(), *taken, reward, *flags]):
             h5.claim(found[key], path, budget, rows=_rows(plan, key), sparse=sparse, flags=key in flags)
+        for key in pads:
+            h5.claim(found[key], path, budget, sparse=True)
         plans.append(plan)
-    demos = Demonstrations([_read_episode(plan, path, budget, sparse) for plan in plans])
+    episodes = [episode for plan in plans for episode in _read_episodes(plan, path, budget, decode, sparse)]
+    rows = sum(plan.steps or len(plan.group[[*plan.taken, *plan.seen.values()][0]]) for plan in plans)
+    note = parent.attrs.get(origin.KEY)
+    if not sparse and note is None:
+        episodes = padding.without_unwritten_rows(episodes)
+    action_names = joined_names({key: plans[0].group[key].shape for key in plans[0].taken})
     if mask is None:
-        _warn_of_missing(parent, members, demos, path)
-    return origin.restore(demos, parent.attrs.get(origin.KEY), path)
+        _warn_of_missing(parent, members, rows, path)
+    return origin.restore(Demonstrations(episodes, action_names=action_names), note, path)
 
 
 def _observation_keys(keys: list[str], wanted: Choice, robomimic: bool, where: object) -> dict[str, str]:
@@ -191,27 +201,31 @@ def _rows(plan: _Plan, key: str) -> int | None:
     return plan.steps + (len(plan.group[key]) > room)
 
 
-def _read_episode(plan: _Plan, path: Path, budget: Budget, sparse: bool) -> Episode:
-    """One observation key gives a plain array, and several a dict. ``next_obs`` gives the final one."""
+def _read_episodes(plan: _Plan, path: Path, budget: Budget, decode: Decoder, sparse: bool) -> list[Episode]:
+    """A group's episode, or its pieces if padding interrupts it.
+
+    One observation key gives a plain array, and several a dict. ``next_obs`` gives the final observation.
+    """
 
     def read(key: str) -> np.ndarray:
         rows = _rows(plan, key)
         return np.atleast_1d(h5.values(plan.group[key], path, () if rows is None else slice(rows)))
 
-    parts = {part: read(key) for part, key in plan.seen.items()}
+    parts = {part: decode(read(key), f"{plan.name}, key {key!r},") for part, key in plan.seen.items()}
     actions = join_columns({key: read(key) for key in plan.taken}, plan.name)
-    warn_of_blank_rows(parts, actions, plan.name)
     following = {part: plan.group.get(f"next_{key}") for part, key in plan.seen.items()}
     if all(
         len(parts[part]) == len(parts[part] if actions is None else actions) > 0
-        and getattr(following[part], "shape", None) == plan.group[key].shape != ()
+        and getattr(following[part], "shape", ())[:1] == plan.group[key].shape[:1] != ()
+        and following[part].shape[2:] == plan.group[key].shape[2:]
         for part, key in plan.seen.items()
     ):
         for part, after in following.items():
             rows = len(parts[part])
             h5.check_written(after, path, rows, sparse)
             budget.take_bytes(parts[part][0].nbytes, plan.name)
-            parts[part] = np.concatenate([parts[part], h5.values(after, path, slice(rows - 1, rows))])
+            final = decode(h5.values(after, path, slice(rows - 1, rows)), f"{path}, key {after.name!r},")
+            parts[part] = np.concatenate([parts[part], final.reshape(1, *parts[part].shape[1:])])
     observations: Tree = {}
     for part, values in parts.items():
         *parents, last = part.split("/")
@@ -221,17 +235,33 @@ def _read_episode(plan: _Plan, path: Path, budget: Budget, sparse: bool) -> Epis
         branch[last] = values
     if len(parts) == 1:
         (observations,) = parts.values()
-    terminated = any(read(key).ravel()[-1:].any() for key in plan.flags)
     rewards = None if plan.reward is None else read(plan.reward)
-    return Episode(observations, actions, rewards, terminated, plan.name)
+    recorded = [*parts.values(), *([] if actions is None else [actions])]
+    steps = min(map(len, recorded))
+    marks = {key: read(key) for key in plan.pads}
+    padded = padding.padded_rows(marks, [array[:steps] for array in recorded], plan.name) if marks else None
+    if padded is None or not padded.any():
+        terminated = any(read(key).ravel()[-1:].any() for key in plan.flags)
+        return [Episode(observations, actions, rewards, terminated, plan.name)]
+    return [
+        Episode(
+            *(
+                None if values is None else trees.take(values, span)
+                for values in (observations, actions, rewards)
+            ),
+            any(read(key).ravel()[: span.stop][-1:].any() for key in plan.flags),
+            plan.name,
+        )
+        for span in padding.real_spans(slice(0, steps), padded)
+    ]
 
 
-def _warn_of_missing(parent: Any, members: list[str], demos: Demonstrations, path: Path) -> None:
+def _warn_of_missing(parent: Any, members: list[str], rows: int, path: Path) -> None:
     """robomimic counts its steps in an attribute, and ManiSkill lists its episodes in a JSON file."""
     total, notes = parent.attrs.get("total"), path.with_suffix(".json")
-    if isinstance(total, np.integer) and total > demos.steps + len(demos):
+    if isinstance(total, np.integer) and total > rows + len(members):
         warnings.warn(
-            f"{path} says that it has {total:,} steps (total), but holds {demos.steps:,}; some are missing",
+            f"{path} says that it has {total:,} steps (total), but holds {rows:,}; some are missing",
             stacklevel=2,
         )
     absent: set[str] = set()

@@ -2,8 +2,7 @@
 
 import json
 import math
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.names import KeyOrderWarning
 from pidm_envs.extras import require
 
 
@@ -29,30 +27,14 @@ def open_hdf5(path: Path) -> Iterator[Any]:
 
 
 def datasets(group: Any, prefix: str = "") -> dict[str, Any]:
-    """Every dataset below `group`, by its path. Nothing is read."""
+    """Every dataset below `group`, by its path, in the order of their names. Nothing is read."""
     found: dict[str, Any] = {}
-    for key, node in group.items():
+    for key, node in sorted(group.items(), key=lambda item: item[0]):
         if isinstance(node, Mapping):
             found |= datasets(node, f"{prefix}{key}/")
         elif getattr(node, "shape", None) is not None:
             found[prefix + key] = node
     return found
-
-
-def by_name(keys: Iterable[str]) -> list[str]:
-    """Paths as HDF5 lists them, unless their writer asked it to keep the order of their creation."""
-    return sorted(keys, key=lambda key: key.split("/"))
-
-
-def warn_of_order(stored: list[str], pick: Callable[[list[str]], list[str]], option: str, path: Path) -> None:
-    """An agent may have learned from the keys that `pick` chooses, joined in the file's own order."""
-    if stored != by_name(stored) and (own := pick(stored)) != pick(by_name(stored)):
-        warnings.warn(
-            f"{path}: its {option} are joined in the order of their names; for the order in which they "
-            f"were written, which pidm 0.1 used, pass {option}={','.join(own)}",
-            KeyOrderWarning if option == "observations" else UserWarning,
-            stacklevel=2,
-        )
 
 
 def claim(

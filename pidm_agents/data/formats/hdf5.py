@@ -3,51 +3,62 @@
 import json
 import re
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.data.files import atomic_write
-from pidm_agents.data.formats import grouped, h5, origin
+from pidm_agents.data.formats import grouped, h5, origin, padding
+from pidm_agents.data.formats.encoded import Decoder
 from pidm_agents.data.formats.flat import OBSERVATIONS, LazyArrays, read_flat
 from pidm_agents.data.formats.h5 import claim, datasets, open_hdf5
 from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.names import END_FLAGS, choose, listed, matching, plain, select, split_names
+from pidm_agents.data.formats.names import END_FLAGS, choose, listed, matching, plain, split_names
+from pidm_agents.data.formats.video import ImageSize
 from pidm_agents.data.trees import Tree
 from pidm_envs.extras import require
 
 _GYM = 2  # among robomimic's types of environment
+_GYM_KEY = "flat"  # the one observation key that robomimic gives such an environment
 
 
 def read_hdf5(
-    path: Path, budget: Budget, *, mask: str | None = None, sparse: bool = False, **options: Any
+    path: Path,
+    budget: Budget,
+    *,
+    mask: str | None = None,
+    sparse: bool = False,
+    image_size: ImageSize = None,
+    bgr: bool | None = None,
+    **options: Any,
 ) -> Demonstrations:
-    """`mask` names one of robomimic's lists of demonstrations, such as ``train``."""
+    """`mask` names one of robomimic's lists of demonstrations, such as ``train``. See also `read_flat`."""
     named = {o: options[o] for o in ("observations", "actions") if options.get(o) not in (None, False)}
     with open_hdf5(path) as file:
+        if bgr is None:  # ALOHA's recorder hands its frames to OpenCV as they are, and leaves these marks
+            bgr = "compress_len" in file or bool(np.any(file.attrs.get("compress", False)))
         groups = grouped.robomimic_groups(file)
         if not groups and not _is_flat(file, named.get("observations")):
             groups = grouped.numbered_groups(
                 file, [n for value in named.values() for n in split_names(value)]
             )
         if groups:
-            return grouped.read_groups(file, groups, path, budget, mask, sparse, **options)
+            decode = Decoder(budget, image_size, bgr)
+            return grouped.read_groups(
+                file, groups, path, budget, decode, mask=mask, sparse=sparse, **options
+            )
         if mask is not None:
             raise ValueError(f"{path} has no data/demo_N groups, so mask= does not apply")
         found = datasets(file)
-        for option, wanted in named.items():
-            h5.warn_of_order(
-                list(found), partial(select, wanted=wanted, option=option, where=path), option, path
-            )
 
         def read(key: str) -> np.ndarray:
-            claim(found[key], path, budget, sparse=sparse, flags=bool(re.fullmatch(END_FLAGS, plain(key))))
+            is_flag = bool(re.fullmatch(f"{END_FLAGS}|{padding.MARKS}", plain(key)))
+            claim(found[key], path, budget, sparse=sparse, flags=is_flag)
             return h5.values(found[key], path)
 
-        return read_flat(LazyArrays(h5.by_name(found), read), path, budget, **options)
+        arrays = LazyArrays(list(found), read)
+        return read_flat(arrays, path, budget, sparse=sparse, image_size=image_size, bgr=bgr, **options)
 
 
 def _is_flat(file: Any, observations: Any) -> bool:
@@ -61,9 +72,11 @@ def _is_flat(file: Any, observations: Any) -> bool:
 def write_hdf5(demos: Demonstrations, path: Path) -> list[str]:
     """Write robomimic's layout. Returns notes on what changed form."""
     h5py = require("h5py", "hdf5", "writing HDF5 files")
-    with atomic_write(path) as temporary, h5py.File(temporary, "w") as file:
+    first = demos[0].observations
+    kind = _GYM if isinstance(first, np.ndarray) else None  # none of robomimic's would give these keys
+    with h5py.File(path, "w") as file:
         data = file.create_group("data")
-        env_args = json.dumps({"env_name": demos.env_id or "", "type": _GYM, "env_kwargs": {}})
+        env_args = json.dumps({"env_name": demos.env_id or "", "type": kind, "env_kwargs": {}})
         data.attrs.update({"total": demos.steps, "env_args": env_args, origin.KEY: origin.describe(demos)})
         for number, episode in enumerate(demos):
             group, steps = data.create_group(f"demo_{number}"), len(episode)
@@ -75,10 +88,9 @@ def write_hdf5(demos: Demonstrations, path: Path) -> list[str]:
                 if len(values) > steps:
                     group[f"next_obs/{key}"] = values[1:]
             if episode.actions is not None:
-                group["actions"] = episode.actions
+                group["actions"] = episode.actions.reshape(steps, -1)  # robomimic needs two axes
             group["rewards"] = np.zeros(steps) if episode.rewards is None else episode.rewards
             group["dones"] = (np.arange(steps) == steps - 1) * int(episode.terminated)
-    first = demos[0].observations
     notes = []
     if isinstance(first, np.ndarray) != (len(_keyed(first)) == 1) or _has_tuple(first):
         notes.append(f"the parts of an observation became the keys {listed(_keyed(first))}")
@@ -94,6 +106,6 @@ def _has_tuple(tree: Tree) -> bool:
 def _keyed(tree: Tree, prefix: str = "") -> dict[str, np.ndarray]:
     """The leaves by their HDF5 paths."""
     if isinstance(tree, np.ndarray):
-        return {prefix.rstrip("/") or "state": tree}
+        return {prefix.rstrip("/") or _GYM_KEY: tree}
     children = tree.items() if isinstance(tree, Mapping) else enumerate(tree)
     return {path: leaf for key, child in children for path, leaf in _keyed(child, f"{prefix}{key}/").items()}

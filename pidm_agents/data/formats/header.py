@@ -2,7 +2,6 @@
 
 import csv
 import re
-import warnings
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -114,13 +113,13 @@ def find_rows(lines: list[str], delimiter: str | None, header: bool | None, path
     if len(above) == width and header is not False:
         return Header(start, mark, above) if len(set(above)) == width else Header(start, mark, numbers, False)
     if header is None and cells in (numbers, ["", *numbers[:-1]]) and len(rows) > 1:
-        # So pandas names the columns of an array, whose floats it never writes as 0 or 1.
-        certain = not cells[0] or not any(cell.lstrip("-").isdigit() for row in rows[1:] for cell in row)
-        header = certain or width > 1
-        if header and not certain:
-            warnings.warn(
-                f"{path}, line {start + 1}, was read as a header; pass header=false if it is a step",
-                stacklevel=2,
+        # So pandas names the columns of an array. It writes no float as 0 or 1, and no index's name.
+        whole = [cell.lstrip("-").isdigit() for row in rows[1:] for cell in row]
+        header = not cells[0] or not any(whole) or (width > 2 and not all(whole))
+        if not header and width > 1:
+            raise ValueError(
+                f"{path}, line {start + 1}, may be a step or the header that pandas writes; "
+                "say which with header=false or header=true"
             )
     return Header(start + 1, mark, cells) if header else Header(start, mark, numbers, False)
 
@@ -156,13 +155,6 @@ def find_columns(
         rows = find_rows(lines, delimiter, header, path)
         if found is None or rows.named or not _are_names(wanted, found.cells):
             found = rows
-    ends = [split(line, found.delimiter)[-1] for line in lines[found.line :][:5] if line.strip()]
-    if not found.named and not any(ends) and any(name.startswith("-") for name in wanted):
-        warnings.warn(
-            f"{path}: its rows end in an empty cell, which was not counted as column -1; "
-            "count columns from 0 to be sure",
-            stacklevel=2,
-        )
     options = dict(options)
     for option in by_number:
         if not (found.named and set(names.split_names(options[option])) <= set(found.cells)):

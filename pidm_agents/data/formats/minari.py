@@ -14,14 +14,17 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 from pidm_agents.base.messages import counted
-from pidm_agents.data import frames, trees
+from pidm_agents.data import frames, repair, trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
+from pidm_agents.data.env_options import storable_options
+from pidm_agents.data.files import copy_permissions
 from pidm_agents.data.formats import origin
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.formats.minari_storage import arrow_episodes, hdf5_episodes
-from pidm_agents.data.formats.names import Choice, choose
+from pidm_agents.data.formats.names import Choice, choose, listed
 from pidm_agents.data.spaces import categories, check_ids, parts, row_width, to_rows
 from pidm_agents.data.trees import Tree
 from pidm_envs.extras import require
@@ -78,7 +81,7 @@ def read_minari(path: Path, budget: Budget, *, observations: Choice = None) -> D
             if keys is not None and len(keys) == 1:
                 seen = seen[keys[0]]
             if isinstance(actions, Mapping | tuple):
-                actions = to_rows(wanted["actions"], actions, f"{name}: its actions")
+                actions = repair.flatten(Demonstrations([Episode(actions, name=name)]))[0].observations
             terminated = bool(np.any(stored["terminations"][-1:]))
             episodes.append(Episode(seen, actions, stored["rewards"], terminated, name))
             if number == 0:  # only now are the stored types known, which may be narrower than the spaces'
@@ -183,7 +186,7 @@ def write_minari(demos: Demonstrations, folder: Path, dataset_id: str, env: gym.
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
         new = Path(scratch, "new")
         new.mkdir()
-        spec = None if env is None else env.spec
+        spec = None if env is None or env.spec is None else _shareable(env.spec, notes)
         storage = storages.MinariStorage.new(new / "data", seen_space, action_space, spec, **lossless)
         storage.update_metadata(
             {
@@ -194,9 +197,26 @@ def write_minari(demos: Demonstrations, folder: Path, dataset_id: str, env: gym.
         )
         storage.update_episodes(map(buffer, demos))
         if folder.exists():
+            copy_permissions(folder, new)
             folder.rename(Path(scratch, "old"))
         new.rename(folder)
     return notes
+
+
+def _shareable(spec: EnvSpec, notes: list[str]) -> EnvSpec:
+    """`spec` without the options of its environment and wrappers that may be paths or passwords."""
+    usual = gym.registry[spec.id].kwargs if spec.id in gym.registry else {}
+    given = {key: value for key, value in spec.kwargs.items() if repr(value) != repr(usual.get(key))}
+    private = given.keys() - storable_options(spec.id, given).keys()
+    kwargs = {key: value for key, value in spec.kwargs.items() if key not in private}
+    wrappers = []
+    for wrapper in spec.additional_wrappers:
+        kept = wrapper.kwargs and storable_options(None, wrapper.kwargs)
+        private |= {*(wrapper.kwargs or ())} - {*(kept or ())}
+        wrappers.append(replace(wrapper, kwargs=kept))
+    if private:
+        notes.append(f"the environment's options {listed(sorted(private))} may be private, and were left out")
+    return replace(spec, kwargs=kwargs, additional_wrappers=tuple(wrappers))
 
 
 def _is_image(space: Any) -> bool:

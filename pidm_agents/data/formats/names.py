@@ -1,9 +1,7 @@
 """Choosing a file's columns or keys by name."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -18,7 +16,9 @@ Choice = Names | bool | None
 
 # The usual names, as regexes of their plain forms.
 EPISODE = r"(episode|ep|trajectory|traj|demo)(_?(id|index|idx|number|num|no))?"
-STEP = r"(time_?)?step(_?(id|index))?|frame_index"
+STEP = r"(time_?)?step(_?(id|index|idx))?|frame_(index|idx)"
+TIME = r"(t|time|time_?stamp|elapsed(_time)?)(_?[(\[]?(s|sec|seconds|[mun]s)[)\]]?)?|frame|tick"
+FIRST = r"is_first|episode_start"
 REWARD = r"rews?|(next\.)?rewards?"
 TERMINATED = r"(next\.)?dones?|(is_)?terminals?|terminated|terminations"
 END_FLAGS = rf"{TERMINATED}|truncated|truncations|timeouts?|is_last"
@@ -26,25 +26,10 @@ LENGTHS = r"((episode|ep|trajectory|traj|path|seq)_)?len(gth)?s"
 PADDING = r"is_?pad(ded|ding)?|padded|padding"
 
 # Words that show a column to describe the observations or actions, and not to be one of them.
-_ABOUT = {
-    "observations": rf"{PADDING}|pad_masks?",
+_FLAG_WORDS = {
+    "observations": rf"{PADDING}|pad(ding)?_masks?",
     "actions": rf"{PADDING}|mask(s|ed)?|valid|log_?p(robs?)?|dist_inputs",
 }
-_orders: ContextVar[dict[tuple[str, ...], list[str]]] = ContextVar("orders")
-
-
-class KeyOrderWarning(UserWarning):
-    """The keys of an observation come in another order than they were stored in. It matters to `flatten`."""
-
-
-@contextmanager
-def in_one_order() -> Iterator[None]:
-    """While this lasts, `choose` gives a set of names in the order that it first gave them in."""
-    token = _orders.set({})
-    try:
-        yield
-    finally:
-        _orders.reset(token)
 
 
 def natural_key(name: object) -> tuple[list[str | int], str]:
@@ -95,9 +80,9 @@ def select(available: Sequence[str], wanted: Names, option: str, where: object) 
 
 
 def _without_flags(names: list[str], option: str) -> list[str]:
-    if option not in _ABOUT:
+    if option not in _FLAG_WORDS:
         return names
-    about = re.compile(rf"(?<![a-z])({_ABOUT[option]})(?![a-z])")
+    about = re.compile(rf"(?<![a-z])({_FLAG_WORDS[option]})(?![a-z])")
     return [name for name in names if not about.search(plain(name))]
 
 
@@ -109,13 +94,8 @@ def choose(available: Sequence[str], wanted: Choice, usual: str, option: str, wh
     if wanted is False:
         return []
     if wanted is None:
-        found = _without_flags(in_order([n for n in available if re.fullmatch(usual, plain(n))]), option)
-    else:
-        found = select(available, wanted, option, where)
-    spelled = {plain(name): name for name in found}
-    if len(spelled) < len(found):
-        return found
-    return [spelled[name] for name in _orders.get({}).setdefault((option, *sorted(spelled)), list(spelled))]
+        return _without_flags(in_order([n for n in available if re.fullmatch(usual, plain(n))]), option)
+    return select(available, wanted, option, where)
 
 
 def choose_one(

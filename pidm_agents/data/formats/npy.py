@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from pidm_agents.data.demonstrations import Demonstrations, Episode
-from pidm_agents.data.formats import splitting
+from pidm_agents.data.formats import padding, splitting
 from pidm_agents.data.formats.archive import read_array
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.formats.names import Choice, indices
@@ -21,6 +21,7 @@ def read_npy(
     episode: Choice = None,
     done: Choice = None,
     episode_length: int | None = None,
+    sparse: bool = False,
 ) -> Demonstrations:
     """Columns are indices or ranges, as in ``-1`` or ``"0:4"``. Those left over are the observations."""
     with path.open("rb") as file:
@@ -58,15 +59,14 @@ def read_npy(
         fix = "name a column with episode= or done=, or give episode_length="
         ends = splitting.one_episode(len(rows), path, fix)
     budget.take_episodes(len(ends), path)
-    return Demonstrations(
-        [
-            Episode(
-                rows[span, seen],
-                rows[span, taken] if taken else None,
-                rows[span, paid[0]] if paid else None,
-                bool(rows[span.stop - 1, flags].any()),
-                f"{path}, episode {i}",
-            )
-            for i, span in enumerate(splitting.spans(ends))
-        ]
-    )
+    episodes = [
+        Episode(
+            rows[span, seen],
+            rows[span, taken] if taken else None,
+            rows[span, paid[0]] if paid else None,
+            bool(rows[span.stop - 1, flags].any()),
+            f"{path}, episode {i}",
+        )
+        for i, span in enumerate(splitting.spans(ends))
+    ]
+    return Demonstrations(episodes if sparse else padding.without_unwritten_rows(episodes))

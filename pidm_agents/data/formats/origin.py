@@ -1,6 +1,7 @@
 """The note of environment, task, source and column names that we leave in other projects' formats."""
 
 import json
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -12,9 +13,10 @@ VERSION = 1
 
 
 def describe(demos: Demonstrations) -> str:
-    """The note, as JSON. Those formats need rewards, so it also lists the episodes whose zeros are filler."""
+    """The note, as JSON. It also lists the episodes whose zero rewards are filler, and an action's shape."""
     unrewarded = [i for i, episode in enumerate(demos) if episode.rewards is None]
-    return json.dumps({"version": VERSION, **demos.metadata, "unrewarded": unrewarded})
+    shape = next((actions.shape[1:] for actions in demos.actions if actions is not None), None)
+    return json.dumps({"version": VERSION, **demos.metadata, "unrewarded": unrewarded, "action_shape": shape})
 
 
 def restore(demos: Demonstrations, note: Any, where: object) -> Demonstrations:
@@ -24,9 +26,12 @@ def restore(demos: Demonstrations, note: Any, where: object) -> Demonstrations:
     data = json.loads(note)
     if data["version"] > VERSION:
         raise ValueError(f"{where} was written by a newer pidm, in version {data['version']}; upgrade pidm")
-    unrewarded = set(data["unrewarded"])
-    episodes = [
-        replace(e, rewards=None) if i in unrewarded and e.rewards is not None and not e.rewards.any() else e
-        for i, e in enumerate(demos)
-    ]
+    unrewarded, shape = set(data["unrewarded"]), data.get("action_shape")
+    episodes = []
+    for number, episode in enumerate(demos):
+        if number in unrewarded and episode.rewards is not None and not episode.rewards.any():
+            episode = replace(episode, rewards=None)
+        if shape is not None and episode.actions is not None and episode.actions[0].size == math.prod(shape):
+            episode = replace(episode, actions=episode.actions.reshape(-1, *shape))
+        episodes.append(episode)
     return Demonstrations(episodes, **{field: data[field] for field in native.METADATA if field in data})

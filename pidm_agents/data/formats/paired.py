@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from pidm_agents.base.messages import unknown
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.data.formats import names
+from pidm_agents.data.formats import names, padding
 from pidm_agents.data.formats.absent import is_pointer, pointer_error
 from pidm_agents.data.formats.archive import read_array
 from pidm_agents.data.formats.flat import ACTIONS, OBSERVATIONS, read_flat
@@ -19,6 +20,7 @@ from pidm_agents.data.formats.limits import Budget
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".npy")
 _OPTIONS = ("observations", "actions", "rewards", "episode", "done")
 _DIALECT = ("delimiter", "decimal", "encoding", "header")
+_OTHERS = ("episode_length", "sparse")
 _PART = re.compile(
     rf"(?<![a-z])(?:(?P<observations>{OBSERVATIONS})|(?P<actions>{ACTIONS})|(?P<rewards>{names.REWARD})"
     rf"|{names.END_FLAGS}|episode_(ends|starts|lengths|ids?)|^episodes?$)(?![a-z])"
@@ -79,15 +81,13 @@ def read_paired(files: Mapping[str, Path], budget: Budget, options: Mapping[str,
     """`files` has a table for each key. Options that name no file pick columns of the observations' file."""
     from pidm_agents.data.formats.csv import read_table
 
-    for option in options.keys() - {*_OPTIONS, *_DIALECT, "episode_length"}:
-        raise ValueError(
-            unknown("option for a pair of files", option, [*_OPTIONS, *_DIALECT, "episode_length"])
-        )
+    for option in options.keys() - {*_OPTIONS, *_DIALECT, *_OTHERS}:
+        raise ValueError(unknown("option for a pair of files", option, [*_OPTIONS, *_DIALECT, *_OTHERS]))
     if "observations" not in files:
         raise ValueError(
             f"name the file of observations beside {min(files.values())}, as in observations=obs.txt"
         )
-    arrays, gaps, main = {}, [], files["observations"]
+    arrays, headings, gaps, main = {}, {}, [], files["observations"]
     chosen: dict[str, Any] = {
         option: value for option, value in options.items() if option in _OPTIONS and value is False
     }
@@ -104,9 +104,10 @@ def read_paired(files: Mapping[str, Path], budget: Budget, options: Mapping[str,
             continue
         header, table, lines = read_table(file, budget, **{o: options[o] for o in _DIALECT if o in options})
         gaps += [f"{file}, line {lines[row] + 1}" for row in np.flatnonzero(np.diff(lines) > 1)[:1]]
-        for option, columns in _columns(header, key, picks, file).items():
+        for option, columns in _columns(header.cells, key, picks, file).items():
             if option in (key, *picks) or option not in files:
                 arrays[option] = table[:, columns]
+                headings[option] = [header.cells[column] for column in columns] if header.named else []
     seen, taken = (
         np.atleast_1d(arrays.get(key, arrays["observations"])) for key in ("observations", "actions")
     )
@@ -117,7 +118,10 @@ def read_paired(files: Mapping[str, Path], budget: Budget, options: Mapping[str,
     chosen |= {option: option for option in ("episode", "done") if option in arrays and option not in chosen}
     if "done" in chosen and options.get("done") is None:
         del chosen["done"]  # it has a usual name
-    return read_flat(arrays, main, budget, episode_length=options.get("episode_length"), **chosen)
+    others = {option: options[option] for option in _OTHERS if option in options}
+    demos = read_flat(arrays, main, budget, **others, **chosen)
+    seen_names, action_names = (headings.get(key, ()) for key in ("observations", "actions"))
+    return replace(demos, observation_names=seen_names, action_names=action_names)
 
 
 def _columns(header: list[str], key: str, picks: Mapping[str, Any], file: Path) -> dict[str, list[int]]:
@@ -131,14 +135,14 @@ def _columns(header: list[str], key: str, picks: Mapping[str, Any], file: Path) 
         else [place[name] for name in names.select(header, wanted, option, file)]
         for option, wanted in picks.items()
     }
-    for option, usual in {"episode": names.EPISODE, "rewards": names.REWARD, "done": names.END_FLAGS}.items():
-        if key in ("observations", "actions") and (named := names.choose(header, None, usual, option, file)):
-            used = [place[name] for name in named]
-            found |= {option: found.get(option, used)} if option != "done" else {n: [place[n]] for n in named}
+    if key in ("observations", "actions"):
+        for option, usual in {"episode": names.EPISODE, "rewards": names.REWARD}.items():
+            if named := names.choose(header, None, usual, option, file):
+                found.setdefault(option, [place[name] for name in named])
+        marks = names.choose(header, None, f"{names.END_FLAGS}|{padding.FLAGS}|{names.STEP}", "", file)
+        found |= {name: [place[name]] for name in marks}  # `read_flat` knows them by these names
     others = {column for columns in found.values() for column in columns}
     usual = {"observations": sheet.OBSERVATIONS, "actions": sheet.ACTIONS}.get(key, re.escape(key))
-    own = names.choose(header, None, usual, key, file) or names.choose(
-        header, None, rf"(?!({names.STEP})$).+", key, file
-    )
+    own = names.choose(header, None, usual, key, file) or names.choose(header, None, ".+", key, file)
     found.setdefault(key, [place[name] for name in own if place[name] not in others])
     return found

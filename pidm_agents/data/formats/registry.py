@@ -15,30 +15,31 @@ from pidm_agents.base.plugins import PluginError, Registry
 from pidm_agents.data.formats.format import Format
 
 _KEYS = ("observations", "actions", "rewards", "episode", "done", "episode_length")
+_ARRAYS = (*_KEYS, "sparse", "image_size", "bgr")
 NPZ = Format(
     f"{__package__}.npz:read_npz",
     suffixes=[".npz"],
-    options=_KEYS,
+    options=_ARRAYS,
     writer=f"{__package__}.npz:write_npz",
 )
-NPY = Format(f"{__package__}.npy:read_npy", suffixes=[".npy"], options=_KEYS)
+NPY = Format(f"{__package__}.npy:read_npy", suffixes=[".npy"], options=(*_KEYS, "sparse"))
 CSV = Format(
     f"{__package__}.csv:read_csv",
     suffixes=[".csv", ".tsv", ".txt"],
     options=(*_KEYS, "step", "delimiter", "decimal", "encoding", "header"),
-    writer=f"{__package__}.csv:write_csv",
+    writer=f"{__package__}.csv_writer:write_csv",
 )
 HDF5 = Format(
     f"{__package__}.hdf5:read_hdf5",
     suffixes=[".hdf5", ".h5"],
-    options=(*_KEYS, "mask", "sparse"),
+    options=(*_ARRAYS, "mask"),
     writer=f"{__package__}.hdf5:write_hdf5",
 )
 ZARR = Format(
     f"{__package__}.zarr:read_zarr",
     suffixes=[".zarr"],
     markers=(".zgroup", "zarr.json", "meta/episode_ends"),
-    options=(*_KEYS, "sparse"),
+    options=_ARRAYS,
 )
 MINARI = Format(
     f"{__package__}.minari:read_minari",

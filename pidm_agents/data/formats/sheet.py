@@ -1,9 +1,8 @@
 """Tables with named columns and one row a step: what the CSV and parquet readers share."""
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import pandas as pd
 
 from pidm_agents.data.alignment import numbered
 from pidm_agents.data.demonstrations import Demonstrations, Episode
-from pidm_agents.data.formats import names, splitting, terminals
+from pidm_agents.data.formats import names, padding, splitting, terminals
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.formats.names import STEP, Choice, listed
 
@@ -33,13 +32,19 @@ class Columns:
     episode_length: int | None
     single: bool  # the user said that it is one episode
     named_flags: bool = True  # the user chose the end flags, so each ends an episode
-    pads: Sequence[str] = ()  # flags on rows whose actions are padding
+    pads: Sequence[str] = ()  # flags and masks that may mark padding
+    starts: Sequence[str] = ()  # counts, clocks and flags that may show where episodes start
 
     @property
     def numeric(self) -> list[str]:
         """Those that hold numbers, each once."""
-        parts = (self.observations, self.actions, self.rewards, self.flags, self.steps, self.pads)
+        parts = (self.observations, self.actions, self.rewards, self.flags, self.steps)
         return list(dict.fromkeys(name for part in parts for name in part))
+
+    @property
+    def optional(self) -> list[str]:
+        """Those that are used if they hold numbers, and are otherwise ignored."""
+        return [name for name in (*self.pads, *self.starts) if name not in (*self.numeric, *self.ids)]
 
 
 def assign_columns(
@@ -76,7 +81,14 @@ def assign_columns(
     steps = one(step, STEP, "step") if ids or step is not None else []
     paid = one(rewards, names.REWARD, "rewards")
     used = {*seen, *taken, *paid, *flags, *steps, *ids}
-    if actions is None and not taken and (unused := [name for name in header if name and name not in used]):
+    pads = [name for name in names.choose(header, None, padding.MARKS, "", path) if name not in used]
+    starts = []
+    if not ids and episode is None and step is not False:
+        starts = [
+            name for name in names.choose(header, None, splitting.STARTS, "", path) if name not in taken
+        ]
+    unused = [name for name in header if name and name not in used and name not in pads]
+    if actions is None and not taken and unused:
         raise ValueError(
             f"{path} has no action_* columns, but {listed(unused)}; name them as in actions={unused[0]}, "
             "or pass actions=false to read observations alone"
@@ -87,11 +99,8 @@ def assign_columns(
         n for n in sorted(used) if counts[names.plain(n)] > 1 and (not named or header.count(n) > 1)
     ]:
         raise ValueError(f"{path} has more than one column named {repeated[0]!r}; rename or remove one")
-    pads = names.choose(header, None, rf"actions?[_.]({names.PADDING})", "", path) if taken else []
-    pads = [name for name in pads if name not in used]
-    return Columns(
-        seen, taken, paid, flags, steps, ids, episode_length, episode is False, done is not None, pads
-    )
+    single, named_flags = episode is False, done is not None
+    return Columns(seen, taken, paid, flags, steps, ids, episode_length, single, named_flags, pads, starts)
 
 
 @dataclass(frozen=True)
@@ -107,6 +116,10 @@ class Sheet:
         """A row's place, for a message."""
         return f"{self.unit} {self.row_numbers[row]}"
 
+    def present(self, columns: Sequence[str]) -> dict[str, np.ndarray]:
+        """Those of `columns` that were read."""
+        return {name: self.values[name] for name in columns if name in self.values}
+
     def block(self, columns: Sequence[str], rows: Any) -> np.ndarray:
         """Some rows of some columns, side by side."""
         parts = [self.values[name][rows] for name in columns]
@@ -115,21 +128,11 @@ class Sheet:
 
 def to_demonstrations(sheet: Sheet, columns: Columns, budget: Budget) -> Demonstrations:
     """Cut a table into episodes. An episode's last row may have no action: its final observation."""
-    if not len(sheet.row_numbers):
-        raise ValueError(f"{sheet.path} has a header but no rows; record or copy it again")
-    order, ends = _order_and_ends(sheet, columns)
-    budget.take_episodes(len(ends), sheet.path)
-    for name in filter(sheet.values.__contains__, columns.pads):
-        if len(padded := np.flatnonzero(np.nan_to_num(sheet.block([name], slice(None))[:, 0]))):
-            warnings.warn(
-                f"{sheet.path}: {name!r} marks {len(padded):,} of its rows as padding, first "
-                f"{sheet.at(padded[0])}; they were read as steps, so remove them if they are none",
-                stacklevel=2,
-            )
+    pieces = episode_rows(sheet, columns)
+    budget.take_episodes(len(pieces), sheet.path)
     episodes = []
-    for number, span in enumerate(splitting.spans(ends)):
-        rows = span if order is None else order[span]
-        label = sheet.values[columns.ids[0]][rows][0] if columns.ids else number
+    for number, rows in enumerate(pieces):
+        label = sheet.values[columns.ids[0]][rows[0]] if columns.ids else number
         episodes.append(_episode(sheet, columns, rows, f"{sheet.path}, episode {label}"))
     seen, taken = (
         [each for name in chosen for each in numbered(name, sheet.values[name][0].size)]
@@ -138,32 +141,67 @@ def to_demonstrations(sheet: Sheet, columns: Columns, budget: Budget) -> Demonst
     return Demonstrations(episodes, observation_names=seen, action_names=taken)
 
 
-def _order_and_ends(sheet: Sheet, columns: Columns) -> tuple[np.ndarray | None, np.ndarray]:
-    """The rows in the order of play, or `None` where they already are, and each episode's end in it."""
+def episode_rows(sheet: Sheet, columns: Columns) -> list[np.ndarray]:
+    """The indices of each episode's rows, in the order of play. Padding is left out, and ends an episode."""
     count = len(sheet.row_numbers)
+    if not count:
+        raise ValueError(f"{sheet.path} has a header but no rows; record or copy it again")
+    recorded = list(sheet.present([*columns.observations, *columns.actions]).values())
+    padded = padding.padded_rows(sheet.present(columns.pads), recorded or [sheet.row_numbers], sheet.path)
     if columns.episode_length is not None:
-        return None, splitting.ends_from_length(count, columns.episode_length, sheet.path)
+        spans = splitting.spans(splitting.ends_from_length(count, columns.episode_length, sheet.path))
+        return [
+            np.arange(real.start, real.stop) for span in spans for real in padding.real_spans(span, padded)
+        ]
+
+    real = np.flatnonzero(~padded)
+    if padded.any():
+        values = {name: column[real] for name, column in sheet.values.items()}
+        sheet = replace(sheet, values=values, row_numbers=sheet.row_numbers[real])
+    order, last = _order_and_last_rows(sheet, columns)
+    rows = real[order]
+    gaps = np.diff(np.cumsum(padded)[rows]) != 0
+    if columns.steps and gaps.any():  # the padding between two rows may be of an interleaved episode
+        strides = np.diff(sheet.values[columns.steps[0]][order])
+        gaps &= strides > strides[strides > 0].min(initial=np.inf)
+    last[:-1] |= gaps
+    if not (last[:-1].any() or columns.ids or columns.flags or columns.steps or columns.single):
+        fix = "add an episode column, name one with episode= or end flags with done=, or give episode_length="
+        splitting.one_episode(len(rows), sheet.path, fix)
+    return np.split(rows, splitting.ends_from_flags(last)[:-1])
+
+
+def _order_and_last_rows(sheet: Sheet, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in the order of play, and in that order, a flag on each episode's last row."""
+    count = len(sheet.row_numbers)
     if columns.ids:
         return _by_id(sheet, columns, sheet.values[columns.ids[0]])
-    if columns.flags:
-        flags = {n: np.nan_to_num(sheet.block([n], slice(None))).any(axis=1) for n in columns.flags}
-        last, final = np.any(list(flags.values()), axis=0), np.zeros(count, bool)
-        if columns.actions:  # a final observation may follow the flagged row
-            final = np.isnan(sheet.block(columns.actions, slice(None))).all(axis=1)
-            final &= last | np.append(False, last[:-1])
-            last = final | (last & ~np.append(final[1:], False))
-        if not (columns.named_flags or final.any()):
-            last = terminals.last_rows(flags, {n: sheet.values[n] for n in columns.observations}, sheet.path)
-        return None, splitting.ends_from_flags(last)
-    if columns.steps:
+    if (
+        columns.steps
+        and not columns.flags
+        and (columns.single or pd.Index(sheet.values[columns.steps[0]]).is_unique)
+    ):
         return _by_id(sheet, columns, np.zeros(count, int))
-    if columns.single:
-        return None, np.array([count])
-    fix = "add an episode column, name one with episode= or end flags with done=, or give episode_length="
-    return None, splitting.one_episode(count, sheet.path, fix)
+    # A column that the user named with step= is a step count, whatever it is called.
+    starts = {"step": sheet.values[columns.steps[0]]} if columns.steps else sheet.present(columns.starts)
+    last = splitting.before_starts(starts, count, lambda row: f"{sheet.path}, {sheet.at(row)}")
+    return np.arange(count), last | _flagged(sheet, columns) if columns.flags else last
 
 
-def _by_id(sheet: Sheet, columns: Columns, ids: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
+def _flagged(sheet: Sheet, columns: Columns) -> np.ndarray:
+    """Returns (rows,) whether the end flags make each row an episode's last."""
+    flags = {name: np.nan_to_num(sheet.block([name], slice(None))).any(axis=1) for name in columns.flags}
+    last, final = np.any(list(flags.values()), axis=0), np.zeros(len(sheet.row_numbers), bool)
+    if columns.actions:  # a final observation may follow the flagged row
+        final = np.isnan(sheet.block(columns.actions, slice(None))).all(axis=1)
+        final &= last | np.append(False, last[:-1])
+        last = final | (last & ~np.append(final[1:], False))
+    if columns.named_flags or final.any():
+        return last
+    return terminals.last_rows(flags, sheet.present(columns.observations), sheet.path)
+
+
+def _by_id(sheet: Sheet, columns: Columns, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     codes, labels = pd.factorize(ids)
     if (codes < 0).any():
         raise ValueError(f"{sheet.path}, {sheet.at(codes.argmin())}, has no episode; give every row one")
@@ -176,7 +214,7 @@ def _by_id(sheet: Sheet, columns: Columns, ids: np.ndarray) -> tuple[np.ndarray 
                 f"{sheet.path}, {sheet.at(row)}: episode {ids[row]} comes again after another; give each "
                 "episode its own id and keep its rows together, or name their order with step=COLUMN"
             )
-        return None, splitting.ends_from_flags(last)
+        return np.arange(len(ids)), last
     steps = sheet.values[columns.steps[0]]
     if np.isnan(steps).any():
         raise ValueError(
@@ -184,7 +222,7 @@ def _by_id(sheet: Sheet, columns: Columns, ids: np.ndarray) -> tuple[np.ndarray 
             "fill it in, or pass step=false to keep the order of the rows"
         )
     if together and ((steps[1:] > steps[:-1]) | last[:-1]).all():
-        return None, splitting.ends_from_flags(last)
+        return np.arange(len(ids)), last
     ranks = np.argsort(sorted(range(len(labels)), key=lambda code: names.natural_key(labels[code])))
     order = np.lexsort((steps, ranks[codes]))
     last = splitting.changes(codes[order])
@@ -194,10 +232,10 @@ def _by_id(sheet: Sheet, columns: Columns, ids: np.ndarray) -> tuple[np.ndarray 
             f"{sheet.path}, {sheet.at(one)} and {sheet.at(other)}, are both {columns.steps[0]} "
             f"{steps[one]:g} of episode {ids[one]}; give each episode its own id, or pass step=false"
         )
-    return order, splitting.ends_from_flags(last)
+    return order, last
 
 
-def _episode(sheet: Sheet, columns: Columns, rows: Any, name: str) -> Episode:
+def _episode(sheet: Sheet, columns: Columns, rows: np.ndarray, name: str) -> Episode:
     def finite(wanted: list[str], values: np.ndarray, first: int = 0) -> np.ndarray:
         if not np.isfinite(values).all():
             step, index = np.argwhere(~np.isfinite(values))[0]
@@ -205,7 +243,7 @@ def _episode(sheet: Sheet, columns: Columns, rows: Any, name: str) -> Episode:
             fault = "a blank or NaN" if np.isnan(values[step, index]) else "infinity"
             raise ValueError(
                 f"{name}: {fault} in column {str(column)!r} at step {first + step} "
-                f"({sheet.unit} {sheet.row_numbers[rows][first + step]}); correct it or leave the episode out"
+                f"({sheet.at(rows[first + step])}); correct it or leave the episode out"
             )
         return values
 

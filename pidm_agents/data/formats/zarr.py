@@ -13,10 +13,11 @@ from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats.archive import PICKLE_ADVICE
 from pidm_agents.data.formats.flat import LazyArrays, read_flat
 from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.names import END_FLAGS, EPISODE, REWARD
+from pidm_agents.data.formats.names import END_FLAGS, EPISODE, FIRST, REWARD
+from pidm_agents.data.formats.padding import MARKS
 from pidm_envs.extras import require
 
-_OFTEN_ZERO = re.compile(f"{REWARD}|{END_FLAGS}|{EPISODE}|episode_starts")
+_OFTEN_ZERO = re.compile(f"{REWARD}|{END_FLAGS}|{EPISODE}|{FIRST}|episode_starts|{MARKS}")
 
 
 def read_zarr(path: Path, budget: Budget, *, sparse: bool = False, **options: Any) -> Demonstrations:
@@ -61,7 +62,7 @@ def read_zarr(path: Path, budget: Budget, *, sparse: bool = False, **options: An
         except Exception as error:
             raise damaged from error
 
-    return read_flat(LazyArrays(list(found), read), path, budget, **options)
+    return read_flat(LazyArrays(list(found), read), path, budget, sparse=sparse, **options)
 
 
 def _is_codec(name: str, metadata: dict[str, Any]) -> bool:

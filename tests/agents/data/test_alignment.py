@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 from gymnasium import spaces
@@ -67,6 +68,23 @@ def test_sets_with_other_columns_are_not_joined():
         take() + take(taken="push x")
     with pytest.raises(ValueError, match="observations of shape"):
         take("x y") + take("z y x")
+
+
+def test_reading_with_new_names_lets_such_sets_be_joined(tmp_path):
+    take(taken="push x").save(tmp_path / "a.npz")
+    assert (take() + load_demos(tmp_path / "a.npz", action_names="turn,push"))[1].actions[0].tolist() == [
+        1,
+        4,
+    ]
+
+
+def test_arrays_that_are_joined_into_actions_keep_their_keys_as_names(tmp_path):
+    arrays = {"obs": np.ones((2, 1)), "u_arm": [[1, 2]] * 2, "u_grip": [3, 3]}
+    np.savez(tmp_path / "1.npz", **arrays)
+    np.savez(tmp_path / "2.npz", **dict(reversed(arrays.items())))
+    demos = load_demos(tmp_path, actions="u_*")
+    assert demos.action_names == ("u_arm[0]", "u_arm[1]", "u_grip")
+    assert demos[1].actions[0].tolist() == [1, 2, 3]
 
 
 def test_data_frames_are_matched_by_their_headers():

@@ -34,13 +34,17 @@ def test_names_are_kept_and_are_no_part_of_the_digest(log):
 @pytest.mark.parametrize(("name", "needs"), [("a.npz", "numpy"), ("a.hdf5", "h5py")])
 def test_our_files_hold_the_names(log, tmp_path, name, needs):
     pytest.importorskip(needs)
-    save_demos(log, tmp_path / name)
-    assert load_demos(tmp_path / name).observation_names == tuple(NAMES)
+    save_demos(log.named(action_names=list("xyzg")), tmp_path / name)
+    back = load_demos(tmp_path / name, shift_actions=1)[:1]
+    assert (back.observation_names, back.action_names) == (tuple(NAMES), tuple("xyzg"))
 
 
-def test_a_written_table_says_that_it_renamed_the_columns(log, tmp_path):
-    assert "became obs_0 to obs_9" in save_demos(log, tmp_path / "a.csv")[0]
-    assert save_demos(load_demos(tmp_path / "a.csv"), tmp_path / "b.csv") == []
+def test_a_written_table_keeps_the_names_that_it_can_read_back(log, tmp_path):
+    assert save_demos(log, tmp_path / "a.csv") == []
+    assert load_demos(tmp_path / "a.csv").observation_names == tuple(f"obs_{name}" for name in NAMES)
+    descending = log.named([f"joint{9 - i}" for i in range(10)])
+    assert "became obs_0 to obs_9" in save_demos(descending, tmp_path / "b.csv")[0]
+    assert np.allclose(load_demos(tmp_path / "b.csv")[0].observations, log[0].observations)
 
 
 def test_names_follow_changed_columns_or_are_dropped(log):

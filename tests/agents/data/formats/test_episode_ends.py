@@ -41,6 +41,44 @@ def test_stacked_frames_keep_their_marks(read, marks, frames):
     assert lengths(demos) == [30, 30] and demos[0].observations.shape == (30, frames, 5)
 
 
+def test_rows_that_overlap_are_stacked_frames(read):
+    stacked = np.lib.stride_tricks.sliding_window_view(np.arange(62.0), 3)[..., None]
+    assert lengths(read({"obs": stacked, "actions": np.ones((60, 3))}, episode=False)) == [60]
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [
+        {"step": ROW % 25},
+        {"timestep": ROW % 25 + 1, "terminals": ROW == 24},
+        {"frame_index": ROW % 25 + np.repeat([7, 2, 5], [25, 25, 10])},
+        {"time": ROW % 25 * 0.02},
+        {"Time (s)": ROW % 25 // 2 * 0.1},
+        {"is_first": ROW % 25 == 0},
+    ],
+    ids=lambda marks: next(iter(marks)),
+)
+def test_a_count_or_a_clock_that_starts_again_starts_an_episode(read, tmp_path, marks):
+    arrays = {"obs": ROW + 1.0, "action": ROW / 2, **marks}
+    pd.DataFrame(arrays).to_csv(tmp_path / "a.csv")
+    assert lengths(read(arrays)) == lengths(load_demos(tmp_path / "a.csv")) == [25, 25, 10]
+
+
+def test_counts_and_clocks_that_mark_no_episodes(tmp_path):
+    def load(marks, **options):
+        pd.DataFrame({"obs": ROW[:6], "action": 1, **marks}).to_csv(tmp_path / "a.csv")
+        return load_demos(tmp_path / "a.csv", **options)
+
+    with pytest.warns(UserWarning, match="read as one episode"):
+        assert len(load({"time": "noon", "t": [20.5, 21, 20.9, 22, 20, 21], "timestep": 0.02})) == 1
+    assert lengths(load({"k": [0, 1, 2, 3, 0, 1]}, step="k")) == [4, 2]
+    assert lengths(load({"step": [0, 1, 2, 3, 0, 1]}, episode=False)) == [6]
+    shuffled = {"step": [0, 1, 2, 5, 4, 3]}
+    with pytest.raises(ValueError, match="line 6: 'step' neither counts up nor starts again"):
+        load(shuffled)
+    assert load(shuffled, step="step")[0].observations.ravel().tolist() == [0, 1, 2, 5, 4, 3]
+
+
 def test_what_only_the_shapes_decide_is_said(read):
     with pytest.warns(UserWarning, match="60 episodes of 3 steps, from its shapes alone"):
         read({"obs": np.ones((60, 3, 5)), "actions": np.ones((60, 3))})
@@ -131,6 +169,3 @@ def test_flags_and_masks_are_no_actions(read, tmp_path):
     ):
         assert demos[0].actions.tolist() == [[2, 3]] * 3 and demos[0].observations.size == 3
     assert load_demos(tmp_path / "a.csv", actions="action_mask_*")[0].actions[0].tolist() == [1, 0]
-    table.assign(**{"Action Is Pad": [0, 0, 1]}).to_csv(tmp_path / "a.csv")
-    with pytest.warns(UserWarning, match="marks 1 of its rows as padding, first line 4"):
-        load_demos(tmp_path / "a.csv")

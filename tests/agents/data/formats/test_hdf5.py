@@ -81,13 +81,7 @@ def test_the_order_in_which_keys_were_written_changes_nothing(path, prefix):
     write("ab")
     plain = load_demos(path, **options)
     write("ba")
-    with pytest.warns(UserWarning) as caught:
-        assert load_demos(path, **options).digest() == plain.digest()
-    advice = dict(str(warning.message).rpartition("pass ")[2].split("=") for warning in caught)
-    (released,) = load_demos(path, **options | advice)
-    assert released.observations[0].tolist() == released.actions[0].tolist() == [98, 97]
-    unjoined = load_demos(path, **options | {"flatten": False, "actions": "u_a"})
-    assert len(unjoined[0].observations) == 2
+    assert load_demos(path, **options).digest() == plain.digest()
 
 
 def allocate(path, prefix, written, chunks):
@@ -105,10 +99,12 @@ def test_rows_that_were_allocated_and_never_written(path, prefix):
         allocate(path, prefix, written, chunks)
         with pytest.raises(ValueError, match=message):
             load_demos(path, **options)
-    for chunks, sparse in [(None, False), ((40, 2), False), ((10, 2), True)]:
+    for chunks in (None, (40, 2)):
         allocate(path, prefix, 15, chunks)
         with pytest.warns(UserWarning, match="only zeros from row 15 on"):
-            assert load_demos(path, sparse=sparse, **options).steps == 40
+            assert load_demos(path, **options).steps == 15
+    allocate(path, prefix, 15, (10, 2))
+    assert load_demos(path, sparse=True, **options).steps == 40
 
 
 def test_robomimics_counts_are_believed(path):
@@ -165,3 +161,27 @@ def test_env_args_are_written_for_robomimic_and_not_needed(path):
         }
         file["data"].attrs.clear()
     assert np.array_equal(load_demos(path)[0].observations, SEEN)
+
+
+@pytest.mark.parametrize("actions", [TAKEN[:, 0], np.arange(5), np.ones((5, 2, 2))])
+def test_robomimic_gets_its_key_and_a_table_of_actions(path, actions):
+    save_demos(Demonstrations([Episode(SEEN, actions)], "Pendulum-v1"), path)
+    with h5py.File(path) as file:
+        episode = file["data/demo_0"]
+        assert [*episode["obs"], *episode["next_obs"]] == ["flat", "flat"]
+        assert episode["actions"].shape == (5, actions[0].size)
+    assert np.array_equal(load_demos(path)[0].actions, actions)
+
+
+def test_keyed_observations_do_not_claim_to_be_of_robomimics_gym_type(path):
+    save_demos(Demonstrations([Episode({"a": SEEN, "b": SEEN}, TAKEN)], "Reach-v0"), path)
+    with h5py.File(path) as file:
+        assert json.loads(file["data"].attrs["env_args"])["type"] is None
+
+
+def test_padding_in_a_group_is_left_out(path):
+    with h5py.File(path, "w") as file:
+        marks = {"is_pad": [0, 0, 0, 1, 1], "dones": [0, 0, 1, 0, 0]}
+        file.create_group("data/demo_0").update({"obs/x": SEEN[:5], "actions": TAKEN, **marks})
+    (episode,) = load_demos(path)
+    assert np.array_equal(episode.observations, SEEN[:3]) and len(episode) == 3 and episode.terminated

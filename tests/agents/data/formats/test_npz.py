@@ -186,3 +186,15 @@ def test_npy_tables(tmp_path):
     assert np.array_equal(demos[1].observations, OBS[2:]) and demos[1].actions.tolist() == [[3], [0], [2]]
     np.save(path, np.stack([table, table + 1, table + 2]))
     assert [e.actions[0, 0] for e in load_demos(path, actions=-1)] == [0, 1, 2]
+
+
+def test_save_replaces_only_a_file_of_its_own_kind(tmp_path):
+    demos = Demonstrations([Episode(OBS, ACTS)])
+    np.savez(tmp_path / "raw.npz", obs=OBS, actions=ACTS, notes="kept")
+    with pytest.raises(FileExistsError, match="is not an npz file of pidm's"):
+        demos.save(tmp_path / "raw.npz")
+    with pytest.raises(ValueError, match=r"writes npz, but .* ends in \.csv"):
+        demos.save(tmp_path / "log.csv")
+    demos.save(tmp_path / "own.npz")
+    (demos + demos).save(tmp_path / "own.npz")
+    assert np.load(tmp_path / "raw.npz")["notes"] == "kept" and len(load_demos(tmp_path / "own.npz")) == 2

@@ -49,8 +49,11 @@ def test_columns_by_number(read, form):
 def test_a_first_row_is_never_taken_for_names_in_silence(read):
     options = {"observations": [1, 2], "actions": 0, "episode": False}
     assert read("2,1,0\n5,4,3\n", **options)[0].observations.tolist() == [[1, 0], [4, 3]]
-    with pytest.warns(UserWarning, match="line 1, was read as a header; pass header=false"):
-        assert read("0,1,2\n3,4,5\n", **options).steps == 1
+    with pytest.raises(ValueError, match="line 1, may be a step or the header that pandas writes"):
+        read("0,1,2\n3,4,5\n", **options)
+    assert (
+        read("0,1,2\n3,4,5\n", header=True, **options).steps == read("0,1,2\n3,0.5,5\n", **options).steps == 1
+    )
     assert read("0,1,2\n3,4,5\n", header=False, **options).steps == 2
     with pytest.raises(ValueError, match="line 1: '#DIV/0!' in column '0'"):
         read("#DIV/0!,1,2\n3,4,5\n", **options)
@@ -73,8 +76,7 @@ def test_a_long_row_separated_by_spaces(read):
 def test_an_empty_last_column_is_no_column(read):
     text = ROWS.replace("\n", ",\n")
     assert joined(read(text, episode=0, actions=3)) == (SEEN, TAKEN)
-    with pytest.warns(UserWarning, match="not counted as column -1"):
-        assert joined(read(text, episode=0, actions=-1)) == (SEEN, TAKEN)
+    assert joined(read(text, episode=0, actions=-1)) == (SEEN, TAKEN)
 
 
 @pytest.mark.parametrize("header", ["t,400,410,u", ",0,1,2", "t,1,2,3"])
@@ -153,3 +155,10 @@ def test_a_pair_an_episode_and_pairs_that_do_not_match(tmp_path):
         load_demos(tmp_path)
     with pytest.raises(FileNotFoundError, match=r"actions=actions_9\.txt names no file"):
         load_demos(tmp_path / "obs_9.txt", actions="actions_9.txt")
+
+
+def test_pairs_of_files_are_joined_by_their_headers(tmp_path):
+    for number, (seen, taken) in enumerate([("x,y\n1,2\n", "u,v\n3,4\n"), ("y,x\n2,1\n", "v,u\n4,3\n")]):
+        (tmp_path / f"obs_{number}.csv").write_text(seen)
+        (tmp_path / f"actions_{number}.csv").write_text(taken)
+    assert joined(load_demos(tmp_path)) == ([[1, 2]] * 2, [[3, 4]] * 2)
