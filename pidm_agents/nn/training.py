@@ -14,8 +14,6 @@ from pidm_agents.nn.settings import NetworkSettings
 from pidm_envs.extras import require
 
 LOG_EVERY = 50  # updates
-ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}  # torch's defaults
-ADAM |= {"amsgrad": False, "maximize": False}
 DIVERGED = "training diverged to numbers that are not finite; lower learning_rate"
 
 
@@ -36,39 +34,30 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 
 class Adam:
-    """Adam on the schedule of `settings`, for `updates` steps.
-
-    It runs the kernel of ``torch.optim.Adam(fused=True)`` and gives the same weights. That class takes
-    seconds to import, and its bookkeeping is a fifth of a small network's update.
-    """
+    """torch's fused Adam, with the gradient clipping and the linear schedule of `settings`."""
 
     def __init__(self, parameters: Iterable[nn.Parameter], settings: NetworkSettings, updates: int) -> None:
         self.parameters, self.settings, self.updates, self.taken = list(parameters), settings, updates, 0
-        self.moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in self.parameters]
+        self.optimizer = torch.optim.Adam(self.parameters, fused=True)
 
     def zero_grad(self) -> None:
         """Drop the gradients."""
-        for parameter in self.parameters:
-            parameter.grad = None
+        self.optimizer.zero_grad()
 
-    @torch.no_grad()
     def step(self) -> None:
-        """Clip the gradients, and take one step at the rate that is due."""
+        """Clip the gradients, and take one step at the scheduled rate."""
         settings = self.settings
         progress = min(self.taken / (self.updates * settings.decay_fraction), 1)
         rate = settings.learning_rate + progress * (settings.final_learning_rate - settings.learning_rate)
+        self.optimizer.param_groups[0]["lr"] = rate
         if settings.max_grad_norm:
             nn.utils.clip_grad_norm_(self.parameters, settings.max_grad_norm)
+        self.optimizer.step()
         self.taken += 1
-        taken = torch.scalar_tensor(self.taken, device=self.parameters[0].device)
-        pairs = zip(self.parameters, self.moments, strict=True)
-        used = [(p, p.grad, *moments, taken) for p, moments in pairs if p.grad is not None]
-        weights, gradients, means, squares, steps = zip(*used, strict=True)
-        torch._fused_adam_(weights, gradients, means, squares, (), steps, lr=rate, **ADAM)
 
 
 class Monitor:
-    """Told of every timestep of one `learn` call. Runs the callbacks, the progress bar and the logs.
+    """Runs the callbacks, the progress bar and the logs after each timestep of one `learn` call.
 
     A timestep is a gradient update or, for an interactive agent, a step of the environment. `updates`
     is their number, or 0 where that is not known beforehand.
