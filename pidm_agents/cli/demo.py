@@ -21,10 +21,10 @@ def demo(
     from pidm_agents import collect, evaluate
     from pidm_agents.core import registry
     from pidm_agents.data.tasks import make_env
+    from pidm_agents.reports.figure_files import check_figure_target
     from pidm_agents.reports.paths import save_paths
 
-    if out.suffix.lower() not in (".png", ".jpg", ".jpeg", ".svg", ".pdf"):
-        raise ValueError(f"--out must end in .png, .jpg, .svg or .pdf, and {out} does not")
+    check_figure_target(out)
     skipped = {name: reason for name in AGENTS if (reason := registry.unavailable(name))}
     with make_env(ENV) as env:
         demos = collect(env, "noisy", 1, seed)

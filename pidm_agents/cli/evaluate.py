@@ -1,6 +1,5 @@
 """``pidm eval``: score a checkpoint, an exported file or a built-in demonstrator, or judge from a log."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -51,7 +50,8 @@ def evaluate(
 ) -> None:
     """Play episodes, and print the mean score with its interval. With --demos, judge from a log instead."""
     import pidm_agents
-    from pidm_agents.data.tasks import learned_env, make_env
+    from pidm_agents.data.files import check_target
+    from pidm_agents.data.tasks import env_to_play, make_env
 
     checkpoint, *others = checkpoints = checkpoints or [DEFAULT_CHECKPOINT]
     if source is not None:
@@ -63,18 +63,13 @@ def evaluate(
     offline.refuse({"--read": read, "--plot": plot, "ranking several checkpoints": others}, "needs --demos")
     options = parse_pairs(env_args)
     policy: Any = None if expert else _load(checkpoint, device, encoder, trust)
-    task = getattr(policy, "task", None)
-    learned_on = getattr(task, "env_id", None)
-    if learned_on and (env_id or learned_on).split(":")[-1] == learned_on.split(":")[-1]:
-        env_id = env_id or learned_env(policy.task, ["pidm", "eval", str(checkpoint)])
-        options = {**getattr(task, "options", {}), **options}
-        for missing in getattr(task, "unrecorded", ()):
-            warnings.warn(f"it learned with {missing}, which a checkpoint cannot hold", stacklevel=1)
+    env_id, options = env_to_play(policy, env_id, options, ["pidm", "eval", str(checkpoint)])
     if env_id is None:
         raise ValueError("say where to play with --env, or judge it on a log with --demos")
-    if gif and gif.exists() and gif.suffix.lower() != ".gif":
-        raise FileExistsError(f"{gif} exists and is not a GIF; give another --gif")
     if gif:
+        from pidm_agents.reports.paths import GIF, save_gif
+
+        check_target(gif, GIF)
         with make_env(env_id, **options) as env:
             if "rgb_array" not in env.metadata.get("render_modes", ()):
                 raise ValueError(f"{env_id} draws no frames; leave out --gif")
@@ -96,8 +91,6 @@ def evaluate(
     )
     text = f"{expert or checkpoint} on {env_id}: {result}"
     if gif:
-        from pidm_agents.reports.paths import save_gif
-
         with make_env(env_id, **options | {"render_mode": "rgb_array"}) as env:
             save_gif(gif, policy, env, **played)
         text += f"\nAn episode from the first start is in {gif}"

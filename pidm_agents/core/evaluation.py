@@ -11,16 +11,17 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from pidm_agents.base.intervals import mean_interval
-from pidm_agents.base.messages import unknown
+from pidm_agents.base.messages import counted, unknown
 from pidm_agents.core.rollout import Rollout, no_success_reported, play, takes_batches
-from pidm_agents.data.tasks import Task, make_batch, make_env, normalisers, opened
+from pidm_agents.data.tasks import Task, make_batch, make_env, opened
+from pidm_agents.data.wrappers import normalisers
 
 MAX_BATCH = 1024  # slots of a natively batched environment
 MEASURES: dict[str, Callable[[Rollout], float]] = {
     "task": lambda rollout: sum(rollout.rewards) if rollout.score is None else rollout.score,
     "return": lambda rollout: sum(rollout.rewards),
-    "best_reward": lambda rollout: max(rollout.rewards),
-    "last_reward": lambda rollout: rollout.rewards[-1],
+    "best_reward": lambda rollout: max(rollout.rewards, default=0.0),
+    "last_reward": lambda rollout: rollout.rewards[-1] if rollout.rewards else 0.0,
     "success": lambda rollout: float(bool(rollout.success)),
 }
 
@@ -34,6 +35,7 @@ class Evaluation:
     lengths: np.ndarray
     mean_rewards: np.ndarray  # one entry a step; an episode that has ended counts as 0
     successes: np.ndarray | None = None  # where the environment reports success
+    stopped: tuple[int, ...] = ()  # the episodes that ended early, at a reading that the agent refused
 
     @property
     def mean(self) -> float:
@@ -60,14 +62,16 @@ class Evaluation:
         }
         if self.successes is not None:
             result |= {"success_rate": self.success_rate, "successes": self.successes.tolist()}
-        return result
+        return result | ({"stopped": list(self.stopped)} if self.stopped else {})
 
     def __repr__(self) -> str:
-        rate = "" if self.success_rate is None else f", success rate {self.success_rate:.3f}"
+        remarks = "" if self.success_rate is None else f", success rate {self.success_rate:.3f}"
+        if self.stopped:
+            remarks += f"; {counted(len(self.stopped), 'episode')} ended early at an impossible reading"
         if (count := len(self.scores)) == 1:
-            return f"score {self.mean:.3f} in 1 episode{rate}"
+            return f"score {self.mean:.3f} in 1 episode{remarks}"
         low, high = self.interval
-        return f"score {self.mean:.3f} (95% interval {low:.3f} to {high:.3f}, {count} episodes){rate}"
+        return f"score {self.mean:.3f} (95% interval {low:.3f} to {high:.3f}, {count} episodes){remarks}"
 
 
 def evaluate(
@@ -88,6 +92,7 @@ def evaluate(
     `measure` is ``"task"`` (``info["score"]``, else the return), ``"return"``, ``"best_reward"``,
     ``"last_reward"`` or ``"success"``: 1 if ``info["success"]`` or ``info["is_success"]`` holds after any
     step, else 0. Whatever the measure, the result has a `success_rate` where the environment reports either.
+    An episode that reaches a reading which the agent refuses as impossible ends there, and is scored so far.
     """
     if measure not in MEASURES:
         raise ValueError(unknown("measure", measure, MEASURES))
@@ -104,42 +109,36 @@ def evaluate(
             batch = make_batch(env, min(episodes, MAX_BATCH), **env_options or {})
             source = source if batch is None else stack.enter_context(closing(batch))
         played = play(policy, source, episodes, seed, "evaluate", deterministic=deterministic)
-        rows, flags, totals = [], [], np.zeros(0)
+        rows, flags, reasons, totals = [], [], [], np.zeros(0)
         for rollout in tqdm(played, total=episodes, unit="episode", disable=not progress_bar):
             length = len(rollout.rewards)
             rows.append((sum(rollout.rewards), MEASURES[measure](rollout), length))
             flags.append(rollout.success)
+            reasons.append(rollout.stop_reason)
             totals = np.pad(totals, (0, length - len(totals))) if length > len(totals) else totals
             totals[:length] += rollout.rewards
     returns, scores, lengths = map(np.array, zip(*rows, strict=True))
+    if stopped := tuple(i for i, reason in enumerate(reasons) if reason):
+        if not lengths.any():
+            raise ValueError(f"the agent refused the first observation of every episode: {reasons[0]}")
+        message = f"{len(stopped)} of {episodes} episodes ended early, and are scored up to there"
+        warnings.warn(f"{message}: {reasons[stopped[0]]}", stacklevel=2)
     successes = None if all(flag is None for flag in flags) else np.array(list(map(bool, flags)))
     if measure == "success" and successes is None:
         raise no_success_reported("the measure 'success'")
-    return Evaluation(returns, scores, lengths, totals / episodes, successes)
+    return Evaluation(returns, scores, lengths, totals / episodes, successes, stopped)
 
 
 def _check_fits(policy: Any, env: Any) -> None:
-    learned = getattr(policy, "task", None)
-    if isinstance(learned, Task) and (difference := Task.of(env).differs_from(learned.name, learned.env_id)):
-        raise ValueError(f"this agent learned {difference}; evaluate it there, or train one for this task")
-    scaling = normalisers(env)
-    for wrapper in scaling["rewards"]:
-        _warn(f"{type(wrapper).__name__} normalises the rewards, so the returns are not the task's own")
-    if not isinstance(learned, Task):
-        return  # it may well have learned on normalised observations
-    then = [name for name in learned.unrecorded if "Normalize" in name and "Reward" not in name]
-    for wrapper in scaling["observations"]:
-        name, own = type(wrapper).__name__, vars(wrapper)
-        if not then:
-            _warn(
-                f"{name} normalises the observations, and this agent did not learn with it, so it gets other "
-                "units than in its demonstrations; leave the wrapper out, as agents scale for themselves"
+    """Refuse another task than the policy's, and wrappers that would make the score meaningless."""
+    if isinstance(learned := getattr(policy, "task", None), Task):
+        if difference := Task.of(env).differs_from(learned.name, learned.env_id):
+            raise ValueError(
+                f"this agent learned {difference}; evaluate it there, or train one for this task"
             )
-        elif own.get("training", own.get("_update_running_mean", True)):
-            _warn(f"{name} goes on changing how it normalises the observations; freeze it, or leave it out")
-    if then and not scaling["observations"]:
-        _warn(f"this agent was built with {then[0]}, and these observations are not normalised")
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=4)
+        learned.check_scale(env)
+    if wrappers := normalisers(env)["rewards"]:
+        raise ValueError(
+            f"{type(wrappers[0]).__name__} normalises the rewards, so the returns would not be the task's; "
+            "evaluate without that wrapper"
+        )

@@ -8,6 +8,7 @@ import copy
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -16,6 +17,7 @@ import numpy as np
 from pidm_agents.base.seeding import derive
 from pidm_agents.data import trees
 from pidm_agents.data.tasks import is_vector, opened_copies
+from pidm_agents.io.ranges import ImpossibleReadingWarning as ImpossibleReading
 from pidm_envs.contracts import SCORE, SUCCESS_KEYS, Expert
 
 MAX_COPIES = 50  # of an environment, in lockstep
@@ -36,13 +38,18 @@ class Rollout:
     terminated: bool = False
     done: bool = False
     success: bool | None = None  # after any step, if the environment reports it
+    stop_reason: str | None = None  # if it ended early, as the policy refused an impossible reading
 
     def add(self, reward: Any, terminated: Any, truncated: Any, score: Any) -> None:
         """Note the outcome of a step."""
         self.rewards.append(float(reward))
-        self.score = None if score is None else float(score)
+        self.note_score(score)
         self.terminated, self.done = bool(terminated), bool(terminated or truncated)
         check_length(len(self.rewards))
+
+    def note_score(self, score: Any) -> None:
+        """Keep the environment's latest score, which may be `None`."""
+        self.score = None if score is None else float(score)
 
     def note_success(self, info: Mapping[str, Any]) -> None:
         """Read a step's ``info``. A success stands for the rest of the episode."""
@@ -119,7 +126,7 @@ def play(
     with opened_copies(env, min(episodes, MAX_COPIES) if batched else 1) as envs:
         for wave in waves(len(envs)):
             choose = _chooser(policy, wave, deterministic, single=envs[0] is env)
-            yield from _play_together(choose, envs[: len(wave)], wave, record, draw)
+            yield from _play_in_lockstep(choose, envs[: len(wave)], wave, record, draw)
 
 
 def _chooser(policy: Any, seeds: Sequence[int], deterministic: bool, single: bool) -> Callable[..., Any]:
@@ -150,7 +157,29 @@ def with_memory(policy: Any, count: int, deterministic: bool) -> Callable[[Any],
     return predict
 
 
-def _play_together(
+def _act(
+    choose: Callable[[Any], Any], observations: Any, rollouts: list[Rollout], running: np.ndarray
+) -> Any:
+    """The actions for a list or a batch of observations, or `None` once no episode is `running`.
+
+    An episode whose observation the policy refuses as impossible ends there, and `running` is updated. Its
+    row stays in the batch, with the observation of an episode that goes on.
+    """
+    try:
+        return choose(observations)
+    except ImpossibleReading as error:
+        if len(error.rows) != len(running):  # from an agent inside a policy that batches in its own way
+            raise
+        for i in np.flatnonzero(running & error.rows).tolist():
+            rollouts[i].stop_reason, rollouts[i].done, running[i] = str(error), True, False
+        rows = np.where(error.rows, running.argmax(), np.arange(len(running)))
+    if not running.any():
+        return None
+    is_list = isinstance(observations, list)
+    return choose([observations[i] for i in rows] if is_list else trees.take(observations, rows))
+
+
+def _play_in_lockstep(
     choose: Callable[..., Any],
     envs: Sequence[gym.Env],
     seeds: Sequence[int],
@@ -169,64 +198,79 @@ def _play_together(
         if draw:
             rollouts[i].frames.append(draw(envs[i]))
 
-    running = list(range(len(envs)))
-    for i in running:
+    running = np.ones(len(envs), dtype=bool)
+    for i in range(len(envs)):
         keep(i)
-    while running:
-        actions = choose(observations, infos)
+    choose = partial(choose, infos=infos)
+    while running.any() and (actions := _act(choose, observations, rollouts, running)) is not None:
         if len(actions) != len(envs):
             raise ValueError(f"predict() gave {len(actions)} actions for a batch of {len(envs)} observations")
-        for i in running:
+        for i in np.flatnonzero(running).tolist():
             action = for_env(envs[i], actions[i])
             if record:
                 rollouts[i].actions.append(np.array(action))
             observations[i], reward, terminated, truncated, infos[i] = envs[i].step(action)
             rollouts[i].add(reward, terminated, truncated, infos[i].get(SCORE))
             rollouts[i].note_success(infos[i])
+            running[i] = not rollouts[i].done
             keep(i)
-        running = [i for i in running if not rollouts[i].done]
     return rollouts
 
 
 def _play_vector(policy: Any, env: Any, seeds: Sequence[int], deterministic: bool) -> list[Rollout]:
     """The first episode in each slot, and only that, so that short episodes are not favoured."""
-    padded = [*seeds, *[seeds[-1]] * (env.num_envs - len(seeds))]
-    gymnasium = hasattr(env, "single_action_space")
-    if gymnasium:
-        observations, _ = env.reset(seed=padded)
-    else:
-        env.unwrapped._seeds = padded  # VecEnv.seed() can only give consecutive seeds
-        observations = env.reset()
-    rollouts, lengths = [Rollout() for _ in seeds], [0] * len(seeds)
-    predict = with_memory(policy, env.num_envs, deterministic)
-    running, earned = np.arange(env.num_envs) < len(seeds), []
-    restarts = getattr(getattr(env.unwrapped, "autoreset_mode", None), "name", None) != "DISABLED"
+    observations = _reset_vector(env, [*seeds, *[seeds[-1]] * (env.num_envs - len(seeds))])
+    rollouts, predict = [Rollout() for _ in seeds], with_memory(policy, env.num_envs, deterministic)
+    running, lengths = np.arange(env.num_envs) < len(seeds), np.zeros(env.num_envs, dtype=int)
+    earned: list[np.ndarray] = []  # each step's rewards, of shape (slots,)
+    infos: Any = {}
     while running.any():
-        if gymnasium:
-            observations, rewards, terminated, truncated, infos = env.step(predict(observations))
-        else:
-            observations, rewards, terminated, infos = env.step(predict(observations))
-            truncated = terminated
-            rewards = env.get_original_reward() if hasattr(env, "get_original_reward") else rewards
+        was_running = running.copy()
+        actions = _act(predict, observations, rollouts, running)
+        for i in np.flatnonzero(was_running & ~running).tolist():
+            rollouts[i].note_score(_slot_info(infos, i).get(SCORE))
+        if actions is None:
+            break
+        observations, rewards, terminated, over, infos = _step_vector(env, actions)
         earned.append(np.array(rewards, dtype=float))
         check_length(len(earned))
-        over = np.logical_or(terminated, truncated)
-        ended = running & over
+        lengths += running
         may_report = not isinstance(infos, Mapping) or any(key in infos for key in SUCCESS_KEYS)
-        for i in np.flatnonzero(running if may_report else ended).tolist():
-            info = _slot_info(infos, i)
-            rollouts[i].note_success(info)
-            if not ended[i]:
-                continue
-            score = info.get(SCORE)
-            rollouts[i].score = None if score is None else float(score)
-            rollouts[i].terminated, rollouts[i].done, running[i] = bool(terminated[i]), True, False
-            lengths[i] = len(earned)
-        if not restarts and over.any():  # such a slot may not be stepped; what it sees no longer counts
-            env.unwrapped.reset(options={"reset_mask": over})
-    for rollout, length, own in zip(rollouts, lengths, np.array(earned).T, strict=False):
-        rollout.rewards = own[:length].tolist()
+        for i in np.flatnonzero(running if may_report else running & over).tolist():
+            rollouts[i].note_success(info := _slot_info(infos, i))
+            if over[i]:
+                rollouts[i].note_score(info.get(SCORE))
+                rollouts[i].terminated, rollouts[i].done, running[i] = bool(terminated[i]), True, False
+    for rollout, length, rewards in zip(rollouts, lengths, np.array(earned).T, strict=False):
+        rollout.rewards = rewards[:length].tolist()
     return rollouts
+
+
+def _reset_vector(env: Any, seeds: list[int]) -> Any:
+    """Start slot i from seed i, or all slots from the first seed where they share one generator."""
+    base = env.unwrapped
+    if not hasattr(env, "single_action_space"):  # Stable-Baselines3
+        env.seed(seeds[0])
+        base._seeds = seeds  # `seed` can only give consecutive ones
+        return env.reset()
+    # Gymnasium's interface takes one seed. Its vectors of copies, and our own batches, also take a list.
+    takes_list = hasattr(base, "env_fns") or type(base).__module__.startswith("pidm_envs.")
+    return env.reset(seed=seeds if takes_list else seeds[0])[0]
+
+
+def _step_vector(env: Any, actions: Any) -> tuple[Any, Any, Any, np.ndarray, Any]:
+    """The observations, unscaled rewards, masks of the slots that terminated and that ended, and infos."""
+    if not hasattr(env, "single_action_space"):  # Stable-Baselines3
+        observations, rewards, over, infos = env.step(actions)
+        rewards = env.get_original_reward() if hasattr(env, "get_original_reward") else rewards
+        return observations, rewards, over, over, infos
+    observations, rewards, terminated, truncated, infos = env.step(actions)
+    base, over = env.unwrapped, np.logical_or(terminated, truncated)
+    if over.any():
+        mode = getattr(base, "autoreset_mode", None) or base.metadata.get("autoreset_mode")
+        if getattr(mode, "value", mode) == "Disabled":  # such a slot may not be stepped again without a reset
+            base.reset(options={"reset_mask": over})
+    return observations, rewards, terminated, over, infos
 
 
 def _slot_info(infos: Any, i: int) -> Mapping[str, Any]:

@@ -1,4 +1,4 @@
-import warnings
+from contextlib import closing
 from functools import partial
 
 import gymnasium as gym
@@ -69,28 +69,68 @@ def test_an_agent_is_built_and_scored_on_a_native_bandit_batch():
     np.testing.assert_array_equal(evaluate(agent, batch, 2).scores, expected.scores)
 
 
-def test_other_units_are_not_scored_in_silence(cursor_demos):
+def test_gymnasiums_own_native_batch_is_scored_repeatably():
+    with closing(gym.make_vec("CartPole-v1", 3)) as env:
+        first, again, other = (evaluate(PushRight(), env, 20, seed) for seed in (0, 0, 1))
+    assert (
+        first.returns.tolist() == first.lengths.tolist() == again.returns.tolist() != other.returns.tolist()
+    )
+    assert first.mean == pytest.approx(evaluate(PushRight(), "CartPole-v1", 20).mean, abs=1)
+    assert first.lengths[:9].tolist() != first.lengths[9:18].tolist()
+
+
+def test_returns_are_in_the_tasks_own_units_or_refused(cursor_demos):
     agent, make = NearestNeighbor("Cursor-v0", cursor_demos).learn(), partial(gym.make, "Cursor-v0")
-    wrappers = gym.wrappers
-
-    def scaled():
-        return wrappers.NormalizeObservation(make())
-
-    outer = getattr(wrappers, "vector", wrappers).NormalizeObservation(gym.vector.SyncVectorEnv([make]))
-    for env in (VecNormalize(DummyVecEnv([make])), scaled(), scaled, DummyVecEnv([scaled]), outer):
-        with pytest.warns(UserWarning, match="Normalize.* normalises the observations"):
-            evaluate(agent, env, 1)
-    with pytest.warns(UserWarning, match="normalises the rewards"):
-        evaluate(to_origin, wrappers.NormalizeReward(make()), 1)
-    frozen = VecNormalize(DummyVecEnv([make]), training=False)
-    used_to_it = NearestNeighbor(frozen, cursor_demos).learn()
-    with pytest.warns(UserWarning, match="these observations are not normalised"):
-        evaluate(used_to_it, make(), 1)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*normalis")
-        evaluate(used_to_it, frozen, 1)
-        rewards_only = evaluate(agent, VecNormalize(DummyVecEnv([make]), norm_obs=False), 2)
+    with pytest.raises(ValueError, match="NormalizeReward normalises the rewards"):
+        evaluate(to_origin, gym.wrappers.NormalizeReward(make()), 1)
+    with pytest.raises(ValueError, match="normalises the observations"):
+        evaluate(agent, gym.wrappers.NormalizeObservation(make()), 1)
+    rewards_only = evaluate(agent, VecNormalize(DummyVecEnv([make]), norm_obs=False), 2)
     np.testing.assert_allclose(rewards_only.returns, evaluate(agent, make(), 2).returns, rtol=1e-5)
+
+
+class Glitch(gym.Wrapper):
+    """Cursor, where episodes that start on the right read -9999 from step `at` on. The score counts steps."""
+
+    def __init__(self, at=5):
+        super().__init__(gym.make("Cursor-v0"))
+        self.at = at
+
+    def reset(self, **given):
+        observation, info = self.env.reset(**given)
+        self.steps, self.fails = 0, observation[0] > 0
+        return self.read(observation), info
+
+    def step(self, action):
+        observation, *outcome, _ = self.env.step(action)
+        self.steps += 1
+        return self.read(observation), *outcome, {"score": self.steps}
+
+    def read(self, observation):
+        return np.full_like(observation, -9999) if self.fails and self.steps >= self.at else observation
+
+
+@pytest.mark.parametrize("at", [0, 5])
+def test_an_impossible_reading_ends_only_its_own_episode(cursor_demos, at):
+    agent, make = NearestNeighbor("Cursor-v0", cursor_demos).learn(), partial(Glitch, at)
+    sound = evaluate(agent, "Cursor-v0", 8)
+    for env in (make(), make, gym.vector.SyncVectorEnv([make] * 3), DummyVecEnv([make] * 3)):
+        with pytest.warns(UserWarning, match="of 8 episodes ended early.*-9999"):
+            result = evaluate(agent, env, 8)
+        stopped = np.isin(range(8), result.stopped)
+        assert 0 < stopped.sum() < 8 and f"{stopped.sum()} episodes ended early" in str(result)
+        assert result.scores.tolist() == result.lengths.tolist() == np.where(stopped, at, 25).tolist()
+        np.testing.assert_allclose(result.returns[~stopped], sound.returns[~stopped], rtol=1e-5)
+
+
+def test_an_agent_that_refuses_every_start_gets_no_score(cursor_demos):
+    class Far(gym.ObservationWrapper):
+        def observation(self, observation):
+            return observation + 1e6
+
+    agent = NearestNeighbor("Cursor-v0", cursor_demos).learn()
+    with pytest.raises(ValueError, match="first observation of every episode"):
+        evaluate(agent, Far(gym.make("Cursor-v0")), 2)
 
 
 def test_demonstrations_and_test_episodes_start_apart():
