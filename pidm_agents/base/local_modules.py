@@ -1,21 +1,21 @@
 """Importing a user's own modules from a folder, without putting that folder on the import path.
 
 A folder may also hold files that came with a download, and libraries try many optional imports. So only
-the modules that the user names as ``module:Name`` are found there, and those that they import in turn.
+the modules that the user names as ``module:Name`` are found there, and those that their source imports.
 """
 
-import os
+import ast
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
 
-# These import what their caller names.
-RELAYS = ("importlib", "_frozen_importlib", "pkgutil", "pickle", "gymnasium.envs.registration")
+NAMED_PACKAGE = re.compile(r"(?<![\w./])([^\W\d]\w*)[\w.]*:[^\W\d]")  # the `a` of ``a.b:Name``
 
 
 @dataclass(eq=False)
@@ -26,27 +26,13 @@ class LocalModules:
     names: set[str]
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, self.folders) if path is None else None
-        if spec is None or not (name in self.names or self._asked_by_its_own()):
-            return None
-        self.names.add(name)
-        return spec
-
-    def _asked_by_its_own(self) -> bool:
-        frame: Any = sys._getframe(2)
-        while frame and (importer := str(frame.f_globals.get("__name__"))).startswith(RELAYS):
-            if frame.f_code.co_name == "load_env_creator":  # the entry point that a module has registered
-                return not self.names.isdisjoint(sys.modules)
-            frame = frame.f_back
-        file = frame and frame.f_globals.get("__file__")
-        top = importer.partition(".")[0]
-        return top in self.names and str(file).startswith(tuple(str(Path(f, top)) for f in self.folders))
+        return PathFinder.find_spec(name, self.folders) if name in self.names else None
 
     @contextmanager
     def importable(self) -> Iterator[None]:
         """A block in which these modules can be imported."""
         named = [f for f in self.folders if any(PathFinder.find_spec(name, [f]) for name in self.names)]
-        entries = list(map(_ForChildren, named))
+        entries = list(map(_ChildPathEntry, named))
         sys.meta_path.append(cast(Any, self))
         sys.path += entries
         try:
@@ -56,10 +42,10 @@ class LocalModules:
             sys.path[:] = [entry for entry in sys.path if not any(entry is own for own in entries)]
 
 
-class _ForChildren(str):
-    """An entry of `sys.path` that is no folder here, but is one in a process that the user's code spawns."""
+class _ChildPathEntry(str):
+    """An entry of `sys.path` that names its folder only once `multiprocessing` has sent it to a child."""
 
-    def __new__(cls, folder: str) -> "_ForChildren":
+    def __new__(cls, folder: str) -> "_ChildPathEntry":
         return super().__new__(cls, f"<{folder}>")
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -67,28 +53,72 @@ class _ForChildren(str):
 
 
 def named_in(words: Iterable[str], folder: Path) -> LocalModules:
-    """The modules that a user's `words` name. They are looked for in `folder` and those in use."""
-    names = re.findall(r"(?<![\w./])([^\W\d]\w*)[\w.]*:[^\W\d]", "\n".join(words))
+    """The modules that a user's `words` name, and their imports, from `folder` and the folders in use."""
     outer = in_use()
-    return LocalModules([*outer.folders, str(folder)], outer.names | set(names))
+    folders = [*outer.folders, str(folder)]
+
+    def local_files(package: str) -> Iterable[Path]:
+        if (local := PathFinder.find_spec(package, folders)) is None:
+            return []
+        # A file that an installed module shadows never runs, so what it imports must not become importable.
+        shadowed = locations(find_package(package) or local) != locations(local)
+        return [] if shadowed else source_files(local)
+
+    names = import_closure(NAMED_PACKAGE.findall("\n".join(words)), local_files)
+    return LocalModules(folders, outer.names | names)
 
 
 def in_use() -> LocalModules:
-    """What can be imported here at the moment, to be sent to a worker."""
+    """The local modules that can be imported at the moment."""
     own = [finder for finder in sys.meta_path if isinstance(finder, LocalModules)]
     folders = dict.fromkeys(folder for finder in own for folder in finder.folders)
     return LocalModules(list(folders), {name for finder in own for name in finder.names})
 
 
-@contextmanager
-def starting_python() -> Iterator[None]:
-    """A block whose new Python processes have neither the current folder nor ours on their path."""
-    path, safe = sys.path, os.environ.get("PYTHONSAFEPATH")
-    sys.path = [entry for entry in path if not isinstance(entry, _ForChildren)]
-    os.environ["PYTHONSAFEPATH"] = "1"
-    try:
-        yield
-    finally:
-        sys.path = path
-        if not safe:
-            del os.environ["PYTHONSAFEPATH"]
+def find_package(name: str) -> ModuleSpec | None:
+    """Where the top-level module `name` would be imported from. Nothing is imported."""
+    with suppress(ValueError):  # a module that was made in code
+        return find_spec(name)
+    return None
+
+
+def locations(spec: ModuleSpec) -> list[Path]:
+    """A package's folders, or a module's file."""
+    return [Path(place) for place in spec.submodule_search_locations or [spec.origin] if place]
+
+
+def source_files(spec: ModuleSpec, pattern: str = "*.py") -> dict[Path, str]:
+    """A module's file, or a package's visible files that match `pattern`, each with its relative name."""
+    named = {
+        path: path.relative_to(place.parent).as_posix()
+        for place in locations(spec)
+        for path in (place.rglob(pattern) if place.is_dir() else [place])
+    }
+    return {path: name for path, name in named.items() if path.is_file() and "/." not in name}
+
+
+def import_closure(packages: Iterable[str], files_of: Callable[[str], Iterable[Path]]) -> set[str]:
+    """`packages` and the top-level modules that they import, directly or not, as far as `files_of` leads."""
+    found, waiting = set[str](), set(packages)
+    while waiting:
+        found.add(package := waiting.pop())
+        imported = {name.partition(".")[0] for path in files_of(package) for name in _imports(path)}
+        waiting |= set(filter(str.isidentifier, imported)) - found
+    return found
+
+
+def _imports(path: Path) -> Iterator[str]:
+    """The modules that a file imports anywhere, or names as ``module:Name``."""
+    with suppress(SyntaxError, ValueError, OSError):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            match node:
+                case ast.Import(names=names):
+                    yield from (alias.name for alias in names)
+                case ast.ImportFrom(module=str(module), level=0):
+                    yield module
+                case ast.Constant(value=str(text)) if named := re.fullmatch(r"([\w.]+):[\w./-]*", text):
+                    yield named[1]
+                case ast.Call(func=ast.Attribute(attr=called) | ast.Name(id=called), args=[first, *_]):
+                    first = first.values[0] if isinstance(first, ast.JoinedStr) and first.values else first
+                    if called in ("import_module", "__import__") and isinstance(first, ast.Constant):
+                        yield str(first.value)

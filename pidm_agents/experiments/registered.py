@@ -4,8 +4,7 @@ Any agent may use any of them, so all go. One that cannot travel fails only the 
 """
 
 import pickle
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NoReturn
 
@@ -30,22 +29,13 @@ def pack() -> Packed:
     return packed
 
 
-@contextmanager
-def unpacked(packed: Packed) -> Iterator[None]:
-    """A block in which what was packed is registered. A Dask worker outlives the run, so it is undone."""
-    before = {kind: dict(registry.registered) for kind, registry in REGISTRIES.items()}
+def unpack(packed: Packed) -> None:
+    """Register in this process what was packed."""
     for (kind, name), content in packed.items():
         try:
             REGISTRIES[kind].registered[name] = pickle.loads(content)
         except Exception as error:  # such as a module that this machine lacks
             REGISTRIES[kind].registered[name] = partial(_refuse, kind, name, str(error))
-    try:
-        yield
-    finally:
-        for kind, name in packed:  # what an import has registered meanwhile stays
-            REGISTRIES[kind].registered.pop(name, None)
-        for kind, own in before.items():
-            REGISTRIES[kind].registered.update(own)
 
 
 def _refuse(kind: str, name: str, cause: str, /, *_: Any, **__: Any) -> NoReturn:

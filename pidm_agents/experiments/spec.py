@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -13,6 +13,7 @@ from pidm_agents.base.messages import unknown
 from pidm_agents.base.settings import Checked, positive
 from pidm_agents.core.evaluation import MEASURES
 from pidm_agents.data.files import StrPath
+from pidm_agents.experiments.privacy import WITHHELD, shareable
 from pidm_agents.experiments.probes import PROBES
 
 if sys.version_info >= (3, 11):
@@ -156,14 +157,14 @@ class Suite:
         entries = dict(self.envs)
         if envs is not None:
             entries = {name: entry for word in _listed(envs) for name, entry in self._find_envs(word).items()}
-        players = dict(self.agents)
+        agent_entries = dict(self.agents)
         if agents is not None:
-            players = {name: self.agents.get(name) or AgentEntry(name) for name in _listed(agents)}
-            new = tuple(players.keys() - self.agents.keys())
+            agent_entries = {name: self.agents.get(name) or AgentEntry(name) for name in _listed(agents)}
+            new = tuple(agent_entries.keys() - self.agents.keys())
             entries = {n: replace(e, agents=e.agents + new) if e.agents else e for n, e in entries.items()}
-        for name, entry in players.items():
+        for name, entry in agent_entries.items():
             own = {} if entry.agent in REFERENCES else dict(settings or {})
-            players[name] = replace(
+            agent_entries[name] = replace(
                 entry,
                 settings=entry.settings | own,
                 by_env={env: values | own for env, values in entry.by_env.items()},
@@ -171,7 +172,7 @@ class Suite:
                 seeds=entry.seeds if seeds is None else None,
             )
         entries = {name: replace(entry, **changes) for name, entry in entries.items()}
-        return replace(self, envs=entries, agents=players)
+        return replace(self, envs=entries, agents=agent_entries)
 
     def _find_envs(self, word: str) -> dict[str, EnvEntry]:
         if word in self.envs:
@@ -238,9 +239,7 @@ def _parse(top: dict[str, Any], path: Path) -> Suite:
     envs = {}
     for label, table in env_tables.items():
         entry = _entry(EnvEntry, {**top, "id": label, **table}, f"[envs.{label}]")
-        for values in itertools.product(*grids[label].values()):
-            options = dict(zip(grids[label], values, strict=True))
-            cell = " ".join([label, *(f"{key}={value}" for key, value in options.items())])
+        for cell, options in _cells(label, grids[label]):
             envs[cell] = replace(entry, options=top.get("options", {}) | entry.options | options)
     agents = {n: _entry(AgentEntry, {"agent": n, **t}, f"[agents.{n}]") for n, t in agent_tables.items()}
     for named, kind, known in (
@@ -266,6 +265,16 @@ def _grid(grid: Any, label: str) -> dict[str, list[Any]]:
     if not (isinstance(grid, dict) and all(isinstance(values, list) and values for values in grid.values())):
         raise ValueError(f"[envs.{label}]: grid holds a list of values for each option")
     return grid
+
+
+def _cells(label: str, grid: Mapping[str, list[Any]]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The name and the options of each combination. Names get shared, so a path goes by its number."""
+    for picks in itertools.product(*(enumerate(values, 1) for values in grid.values())):
+        name, options = label, {}
+        for key, (number, value) in zip(grid, picks, strict=True):
+            name += f" {key}={f'#{number}' if WITHHELD in str(shareable(value, key)) else value}"
+            options[key] = value
+        yield name, options
 
 
 def _entry(kind: type[T], table: Any, where: str) -> T:

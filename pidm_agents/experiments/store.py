@@ -1,6 +1,7 @@
 """The results folder: ``run.json`` lists the latest run's trials, and ``trials/`` has one file a result."""
 
 import json
+import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,9 +15,11 @@ from filelock import FileLock, Timeout
 from pidm_agents.data.files import StrPath, atomic_write
 
 VERSION = 1
+REPORT_FILES = ("run.json", "results.csv", "leaderboard.csv", "report.html", "summary.md", "figures")
 PENDING = {"status": "not run"}
 COLUMNS = ["env", "agent", "demos", "seed", "score", "status", "error", "return", "checkpoints"]
 COLUMNS += ["train_seconds", "seconds", "scores", "probes", "data_hash", "versions", "key", "step_seconds"]
+COLUMNS += ["stopped"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Store:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Have the folder alone. The system frees the lock of a process that is killed."""
+        """Keep other runs out of the folder. The system frees the lock of a process that is killed."""
         if self.folder.is_file():
             raise NotADirectoryError(f"{self.folder} is a file; give a folder for the results")
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -54,8 +57,8 @@ class Store:
             print(f"Waiting for another run in {self.folder} to end.", file=sys.stderr, flush=True)
             lock.acquire()
         try:
-            for stray in self.folder.glob("trials/.partial-*"):
-                stray.unlink()
+            for leftover in self.folder.glob("trials/.partial-*"):  # of a run that was killed
+                shutil.rmtree(leftover, ignore_errors=True)
             yield
         finally:
             lock.release()
@@ -67,7 +70,7 @@ class Store:
             _read(f, "pidm-trial") for f in self.folder.glob("trials/*.json")
         )
         if not ours:  # then these names are someone else's files
-            for name in ("results.csv", "report.html", "summary.md", "run.json"):
+            for name in REPORT_FILES:
                 if (self.folder / name).exists():
                     raise FileExistsError(
                         f"{self.folder / name} is not from `pidm bench`; use another folder"

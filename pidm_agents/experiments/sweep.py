@@ -9,14 +9,15 @@ from typing import Any
 from loky import cpu_count
 from tqdm.auto import tqdm
 
-from pidm_agents.experiments.plan import Plan
+from pidm_agents.experiments.plan import Plan, Trial
+from pidm_agents.experiments.privacy import shareable, shareable_env, shareable_outcome
 from pidm_agents.experiments.store import Store
 from pidm_agents.experiments.workers import run_locally, run_on_dask
 
 
 def sweep(plan: Plan, store: Store, workers: int | None, scheduler: str | None, progress_bar: bool) -> int:
     """Store the plan, run its unfinished and failed trials, and return how many those were."""
-    store.write_run(_describe(plan))
+    store.write_run(_describe_run(plan))
     trials = {trial.key: trial for trial in plan.trials}
     todo = [key for key in trials if store.read_trial(key)["status"] != "ok"]
     if not todo:
@@ -30,7 +31,7 @@ def sweep(plan: Plan, store: Store, workers: int | None, scheduler: str | None, 
         for key, outcome in outcomes:
             trial = trials[key]
             try:
-                store.write_trial(key, {"trial": trial.identity, **outcome})
+                store.write_trial(key, _describe_result(trial, outcome))
             except OSError as error:
                 raise OSError(
                     f"cannot write to {store.folder} ({error.strerror or error}); finished trials are kept, "
@@ -43,10 +44,15 @@ def sweep(plan: Plan, store: Store, workers: int | None, scheduler: str | None, 
     return len(todo)
 
 
-def _describe(plan: Plan) -> dict[str, Any]:
+def _describe_result(trial: Trial, outcome: dict[str, Any]) -> dict[str, Any]:
+    identity = shareable(trial.identity) | {"env": shareable_env(trial.identity["env"])}
+    return {"trial": identity, **shareable_outcome(outcome, vars(trial.entry))}
+
+
+def _describe_run(plan: Plan) -> dict[str, Any]:
     """What the report needs to know beside the trials' outcomes."""
     suite = plan.suite
-    envs = {name: asdict(entry) for name, entry in suite.envs.items()}
+    envs = {name: shareable_env(vars(entry)) for name, entry in suite.envs.items()}
     data: dict[tuple[str, str], dict[str, Any]] = {}
     for trial in plan.trials:
         if (pool := trial.pool) is not None and (trial.env, trial.agent) not in data:
@@ -57,7 +63,7 @@ def _describe(plan: Plan) -> dict[str, Any]:
         "suite": suite.name,
         "description": suite.description,
         "envs": envs,
-        "agents": {name: asdict(entry) for name, entry in suite.agents.items()},
+        "agents": {name: shareable(vars(entry)) for name, entry in suite.agents.items()},
         "skipped": plan.skipped,
         "data": [{"env": env, "agent": agent, **about} for (env, agent), about in data.items()],
         "sections": [asdict(section) for section in suite.sections],

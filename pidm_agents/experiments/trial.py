@@ -2,11 +2,9 @@
 
 import random
 import sys
-import threading
 import time
 import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.metadata import PackageNotFoundError, version
@@ -16,7 +14,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 
 from pidm_agents.base.seeding import derive
 from pidm_agents.core.agent import Agent
@@ -28,14 +25,14 @@ from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.tasks import make_env
 from pidm_agents.experiments.probes import PROBES, Subject
 from pidm_agents.experiments.references import reference_policy
-from pidm_agents.experiments.registered import Packed, unpacked
+from pidm_agents.experiments.registered import Packed, unpack
 from pidm_agents.experiments.spec import REFERENCES, EnvEntry
+from pidm_agents.io.ranges import ImpossibleReadingWarning as ImpossibleReading
 from pidm_agents.preprocess.preparation import load_preparation
 
 PACKAGES = ("pidm", "gymnasium", "numpy", "torch", "stable-baselines3", "imitation")
 TIMED_STEPS = 48
 MAX_ERROR = 4000  # characters that are kept
-_one_at_a_time = threading.Lock()  # trials seed global generators, so threads must not share a process
 
 
 @dataclass(frozen=True)
@@ -56,12 +53,13 @@ class Job:
 
 def run_trial(job: Job) -> dict[str, Any]:
     """The trial's outcome as plain values. A failure is an outcome too."""
-    with _one_at_a_time, _isolated(job.seed):
-        try:
-            with unpacked(job.registered):
-                outcome = {"status": "ok", **_train_and_score(job)}
-        except (Exception, SystemExit) as error:
-            outcome = failure(f"{type(error).__name__}: {error}") | {"traceback": traceback.format_exc(-8)}
+    _seed_globally(derive(job.seed, "global"))
+    torch.set_num_threads(1)  # an earlier trial's agent may have changed it
+    unpack(job.registered)
+    try:
+        outcome = {"status": "ok", **_train_and_score(job)}
+    except (Exception, SystemExit) as error:
+        outcome = failure(f"{type(error).__name__}: {error}") | {"traceback": traceback.format_exc(-8)}
     return outcome | {"versions": _versions()}
 
 
@@ -124,6 +122,7 @@ def _train_and_score(job: Job) -> dict[str, Any]:
         "return": float(final.returns.mean()),
         "checkpoints": [*earlier, final.mean],
         "scores": final.scores.tolist(),
+        "stopped": len(final.stopped),
         "probes": probes,
         "train_seconds": trained - began - scoring,
         "step_seconds": step_seconds,
@@ -139,29 +138,21 @@ def _step_seconds(policy: Any, env: gym.Env, seed: int) -> float | None:
     predict = with_memory(policy, 1, deterministic=True)
     while len(spent) < TIMED_STEPS and not ended:
         batch, began = trees.stack([observation]), time.process_time()
-        actions = predict(batch)
+        try:
+            actions = predict(batch)
+        except ImpossibleReading:
+            break
         spent.append(time.process_time() - began)
         observation, _, terminated, truncated, _ = env.step(for_env(env, actions[0]))
         ended = terminated or truncated
-    return float(np.mean(spent))
+    return float(np.mean(spent)) if spent else None
 
 
-@contextmanager
-def _isolated(seed: int) -> Iterator[None]:
-    """One thread, and global generators that depend on the trial alone, for agents that use those."""
-    own, threads = derive(seed, "global"), torch.get_num_threads()
-    random.seed(own)
-    np.random.seed(own)  # noqa: NPY002
-    torch.manual_seed(own)
-    torch.set_num_threads(1)
-    try:
-        with _thread_pools().limit(limits=1):
-            yield
-    finally:
-        torch.set_num_threads(threads)
-
-
-_thread_pools = cache(ThreadpoolController)
+def _seed_globally(seed: int) -> None:
+    """Make a trial repeatable even if its agent draws from the global generators."""
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    torch.manual_seed(seed)
 
 
 @cache

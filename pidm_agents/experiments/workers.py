@@ -4,104 +4,116 @@ import pickle
 import secrets
 import threading
 from collections.abc import Callable, Generator, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import closing, suppress
 from dataclasses import replace
-from queue import SimpleQueue
+from functools import partial
 from typing import Any
 
 from pidm_agents.experiments.trial import Job, failure
-from pidm_agents.experiments.worker import Parcel, Worker, not_run, unsendable
+from pidm_agents.experiments.worker import Request, Worker
 from pidm_envs.extras import require
 
 Jobs = Mapping[str, Callable[[], Job]]  # made when needed, since each holds demonstrations
 Outcomes = Generator[tuple[str, dict[str, Any]], None, None]
-# In a Dask worker, which outlives many runs:
-_latest: dict[int, tuple[str, Worker]] = {}  # each thread's run, and its process for that
-_ended: set[str] = set()
-_changing = threading.Lock()
+
+
+class WorkerPool:
+    """The worker processes of one run on one machine: one for each thread that calls `run` at a time."""
+
+    def __init__(self) -> None:
+        self._idle: list[Worker] = []
+        self._closed = threading.Event()
+
+    def run(self, request: Request) -> dict[str, Any]:
+        """The trial's outcome. A process that dies or passes a limit fails its trial, and is replaced."""
+        try:
+            worker = self._idle.pop()
+        except IndexError:
+            worker = Worker(self._closed)
+        outcome = worker.run(request)
+        if worker.alive:
+            self._idle.append(worker)
+        if self._closed.is_set():
+            self.kill_idle()
+        return outcome
+
+    def kill_idle(self) -> None:
+        """End the processes that have no trial."""
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().kill()
+
+    def close(self) -> None:
+        """End every process. The busy ones are killed by their own threads."""
+        self._closed.set()
+        self.kill_idle()
 
 
 def run_locally(jobs: Jobs, count: int) -> Outcomes:
-    """On `count` processes. One that dies or passes a limit fails its trial and is replaced."""
-    workers, idle = [Worker() for _ in range(min(count, len(jobs)))], SimpleQueue[Worker]()
-    for worker in workers:
-        idle.put(worker)
-
-    def run(key: str) -> dict[str, Any]:
-        parcel, worker = Parcel.of(jobs[key]()), idle.get()
-        try:
-            return worker.run(parcel)
-        finally:
-            idle.put(worker)
-
-    threads = ThreadPoolExecutor(len(workers))
-    try:
-        keys = {threads.submit(run, key): key for key in jobs}
-        yield from ((keys[future], future.result()) for future in as_completed(keys))
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
-        for worker in workers:  # first, so that all end even if a second Ctrl-C cuts this short
-            worker.closed = True
-        for worker in workers:
-            worker.close()
+    """On `count` processes."""
+    with ThreadPoolExecutor(count) as threads, closing(WorkerPool()) as pool:
+        yield from _run_all(jobs, partial(threads.submit, pool.run), lambda: count)
 
 
 def run_on_dask(jobs: Jobs, address: str) -> Outcomes:
     """On the cluster of the scheduler at `address`. Dask runs again what a lost worker was running.
 
-    Each Dask thread starts a process for this run, which so imports the code as it is now.
+    Each Dask thread starts a process for this run, which therefore imports the code as it is now.
     """
     distributed = require("distributed", "dask", "--scheduler")
     try:
         client = distributed.Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ConnectionError(f"no Dask scheduler answers at {address} ({error})") from error
-    run, waiting, arrivals = secrets.token_hex(8), iter(jobs), distributed.as_completed(loop=client.loop)
-    keys: dict[Any, str] = {}
+    run, executor = secrets.token_hex(8), client.get_executor(pure=False)
+
+    def submit(request: Request) -> Future[dict[str, Any]]:
+        return executor.submit(
+            _run_on_dask_worker, run, pickle.dumps(replace(request, pickles=[*request.pickles]))
+        )
+
     with client:
         try:
-            while True:
-                room = 2 * sum(client.nthreads().values()) + 2
-                while len(keys) < room and (key := next(waiting, None)) is not None:
-                    parcel = Parcel.of(jobs[key]())
-                    try:
-                        packed = pickle.dumps(replace(parcel, packets=list(parcel.packets)))
-                    except (TypeError, pickle.PicklingError) as error:
-                        yield key, unsendable(error)
-                        continue
-                    keys[future := client.submit(_run_for_dask, run, packed, pure=False)] = key
-                    arrivals.add(future)
-                if not keys:
-                    return
-                future = next(arrivals)
-                if future.cancelled():
-                    raise ConnectionError(f"lost the scheduler at {address}; run the command again to resume")
-                try:
-                    outcome = future.result()
-                except Exception as error:  # such as a Dask worker with another release of pidm
-                    outcome = not_run(error)
-                yield keys.pop(future), outcome
+            yield from _run_all(jobs, submit, lambda: 2 * sum(client.nthreads().values()) + 2)
+        except CancelledError as error:
+            raise ConnectionError(
+                f"lost the scheduler at {address}; run the command again to resume"
+            ) from error
         finally:
             with suppress(Exception):  # the cluster may be gone
-                client.sync(client.run, _end_for_dask, run, on_error="ignore", callback_timeout=20)
+                client.sync(client.run, _close_on_dask_worker, run, on_error="ignore", callback_timeout=20)
 
 
-def _run_for_dask(run: str, packed: bytes) -> dict[str, Any]:
-    with _changing:
-        if run in _ended:
-            return failure("the run has ended")
-        earlier, worker = _latest.get(thread := threading.get_ident(), (run, Worker()))
-        if earlier != run:
-            worker.close()
-            worker = Worker()
-        _latest[thread] = run, worker
-    return worker.run(pickle.loads(packed))
+def _run_all(jobs: Jobs, submit: Callable[[Request], Future[Any]], capacity: Callable[[], int]) -> Outcomes:
+    """Keep as many jobs under way as `capacity` says."""
+    waiting, running = iter(jobs), dict[Future[Any], str]()
+    while True:
+        room = capacity()
+        while len(running) < room and (key := next(waiting, None)) is not None:
+            try:
+                running[submit(Request.of(jobs[key]()))] = key
+            except (TypeError, pickle.PicklingError) as error:
+                yield (
+                    key,
+                    failure(f"the trial cannot be sent to a worker ({error}); define the agent in a module"),
+                )
+        if not running:
+            return
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            raised = future.exception()  # such as by a Dask worker with another release of pidm
+            outcome = failure(f"no worker could run the trial: {raised!r}") if raised else future.result()
+            yield running.pop(future), outcome
 
 
-def _end_for_dask(run: str) -> None:
-    with _changing:
-        _ended.add(run)
-        for its_run, worker in _latest.values():
-            if its_run == run:
-                worker.close()
+_pools: dict[str, WorkerPool] = {}  # in a Dask worker, by run
+
+
+def _run_on_dask_worker(run: str, request: bytes) -> dict[str, Any]:
+    for other in _pools.keys() - {run}:  # a run that was killed never closes its pool
+        _pools[other].kill_idle()
+    return _pools.setdefault(run, WorkerPool()).run(pickle.loads(request))
+
+
+def _close_on_dask_worker(run: str) -> None:
+    _pools.setdefault(run, WorkerPool()).close()

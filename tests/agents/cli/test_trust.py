@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import gymnasium as gym
@@ -11,6 +12,7 @@ import pytest
 import toys
 
 from pidm_agents import load_agent
+from pidm_agents.base.local_modules import named_in
 from pidm_agents.cli.main import main
 from pidm_agents.data.tasks import Task, learned_env, make_env
 
@@ -50,6 +52,7 @@ def forget():
 def test_a_run_imports_the_named_modules_and_theirs_and_no_other(folder, cursor_demos):
     for name in ("an_extra", "typer", "torch", "loky", "dill", "optree", "tensorboard"):
         Path(f"{name}.py").write_text(MARKS)
+    Path("toys.py").write_text(MARKS + "import an_extra")  # shadowed, so its imports do not count
     Path("my_agent.py").write_text(AGENT)
     Path("my_lazy.py").write_text("def double(x):\n    return 2 * x\n")
     (folder.parent / "site" / "tries_extras.py").write_text(TRIES_EXTRAS)
@@ -61,11 +64,27 @@ def test_a_run_imports_the_named_modules_and_theirs_and_no_other(folder, cursor_
     env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, filter(None, path)))}
     command = [sys.executable, "-m", "pidm_agents", "bench", "suite.toml", "--out", "out", "--workers", "1"]
     command += ["--demos", "1", "--seeds", "1"]
-    if sys.version_info < (3, 11):  # which has no PYTHONSAFEPATH for a worker's first imports
-        Path("loky.py").unlink()
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stderr
     assert not list(folder.glob("*.ran"))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from my_parts.arm import Arm",
+        "def later():\n    import my_parts",
+        "import importlib\ndef later(name):\n    importlib.import_module(f'my_parts.{name}')",
+        "ENTRY = 'my_parts.arm:Arm'",
+        "def later(name):\n    return f'my_parts:{name}-v0'",
+    ],
+)
+def test_a_named_module_makes_what_it_imports_importable(folder, source):
+    Path("my_agent.py").write_text(source)
+    Path("my_parts.py").write_text("import my_arm")
+    with named_in(["--agents", "my_agent:Mine"], folder).importable():
+        assert find_spec("my_parts") and find_spec("my_arm") and not find_spec("my_robot")
+    assert not find_spec("my_agent")
 
 
 def test_a_checkpoint_cannot_name_a_module_of_the_current_folder(folder, cursor_demos, capsys):

@@ -1,6 +1,7 @@
 """A stored score is reused only for the code that made it."""
 
 import os
+import subprocess
 import sys
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ from pidm_agents.experiments import sources
 from pidm_agents.experiments.fingerprint import fingerprint
 from pidm_agents.experiments.plan import make_plan
 from pidm_agents.experiments.spec import load_suite
+from pidm_agents.experiments.worker import START
 
 FILES = {
     "own_agent.py": "import toys\nclass Mine(toys.Drifter):\n  def learn(self):\n    import own_helper\n",
@@ -103,16 +105,48 @@ def test_a_network_goes_by_every_weight():
     assert fingerprint(partial(print, network)) != before
 
 
+def test_a_script_gets_the_same_fingerprint_in_every_run(tmp_path):
+    script = """
+import dataclasses, functools, torch
+from pidm_agents import NearestNeighbor
+from pidm_agents.experiments.fingerprint import fingerprint
+
+@dataclasses.dataclass
+class Gains:
+    names: set = dataclasses.field(default_factory=lambda: set("abcdef"))
+
+class Mine(NearestNeighbor):
+    weights, gains = torch.ones(3), Gains()
+    def learn(self):
+        return "a" in {"a", "b", "c"} and super().learn()
+
+print(fingerprint(functools.partial(Mine, seed=1)))
+"""
+    found = set()
+    for run in (1, 2):
+        (tmp_path / "script.py").write_text("\n" * run + script)
+        env = os.environ | {"PYTHONHASHSEED": str(run)}
+        found.add(subprocess.check_output([sys.executable, tmp_path / "script.py"], env=env))
+    assert len(found) == 1
+
+
+def test_code_from_a_notebook_names_the_users_modules_that_it_imports(folder):
+    text = "import own_arm\ndef act(x):\n    import json, own_helper\n    return own_arm.Arm"
+    exec(text, found := {"__name__": "__main__"})
+    fingerprint(found["act"], modules := set())
+    assert sources.hash_sources(modules).keys() >= {"own_arm", "own_helper"}
+
+
 def test_a_worker_goes_by_the_code_that_it_has_loaded(folder):
-    worker = sources.Sources()
-    expected = sources.Sources().of(["own_agent"])
+    sources._hash_as_loaded.cache_clear()
+    expected = sources.hash_sources(["own_agent"])
     __import__("own_agent")
-    assert "own_helper" in expected and worker.differing(expected) == []
+    assert "own_helper" in expected and sources.differing(expected) == []
     for name in ("own_agent.py", "own_helper.py"):
         (folder / name).write_text("edited = True")
-    assert worker.differing(expected) == []
+    assert sources.differing(expected) == []
     __import__("own_helper")
-    assert worker.differing(expected) == ["own_helper"]
+    assert sources.differing(expected) == ["own_helper"]
 
 
 def test_a_dask_worker_runs_the_runs_code_within_its_limits_or_fails(suite, tmp_path):
@@ -136,7 +170,7 @@ def test_a_dask_worker_runs_the_runs_code_within_its_limits_or_fails(suite, tmp_
         client.run(lambda: __import__("holder").__name__)  # so its process holds the oldest code for good
         assert "source of holder" in run(here=1, there=0).error.item() and not log.exists()
         (pid,) = client.run(os.getpid).values()
-        assert not [child for child in psutil.Process(pid).children() if "--process-name" in child.cmdline()]
+        assert not [child for child in psutil.Process(pid).children() if START in child.cmdline()]
         held, slow = run(1.0, 1.0, ["drifter", "slow"], trial_seconds=3).itertuples()
     assert "time limit of 3 seconds" in slow.error
     assert not any(is_running(int(pid)) for pid in log.read_text().split())

@@ -5,15 +5,18 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
+import gymnasium as gym
 import pandas as pd
 import plugins
 import processes
 import psutil
 import pytest
 import toys
+from gymnasium.envs.registration import EnvSpec
 
 from pidm_agents import Demonstrations, load_demos, run_suite
 from pidm_agents.algorithms.pidm.predictors import PREDICTORS, NearestPredictor
@@ -29,7 +32,8 @@ TESTS = Path(toys.__file__).parent
 
 @contextmanager
 def started(*words, path=()):
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [TESTS, *path]))}
+    path = filter(None, [TESTS, *path, os.environ.get("PYTHONPATH")])
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, path))}
     process = subprocess.Popen([sys.executable, "-m", *map(str, words)], env=env, stdout=subprocess.DEVNULL)
     try:
         yield process
@@ -134,12 +138,42 @@ def test_a_full_disk_and_a_damaged_result_cost_only_their_trials(suite, tmp_path
     assert len(in_process) == 4 and table(out) == table(tmp_path / "whole")
 
 
-def test_another_programs_results_are_not_overwritten(suite, tmp_path):
-    (tmp_path / "results.csv").write_text("mine")
+@pytest.mark.parametrize("name", ["results.csv", "leaderboard.csv", "run.json", "figures/scores.png"])
+def test_another_programs_results_are_not_overwritten(suite, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
     (tmp_path / "trials").mkdir()
     with pytest.raises(FileExistsError, match="another folder"):
         run_suite(suite(), tmp_path)
-    assert table(tmp_path) == "mine"
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_results_hold_no_path_or_password(suite, tmp_path, in_process, monkeypatch):
+    def make_arm(password, calibration, rig, reward_scale):
+        return toys.Cursor(reward_scale=reward_scale)
+
+    def learn(self):
+        if self.mischief:
+            raise ConnectionError("cannot log in with 'made-up-word' or read /srv/lab/cal.yaml")
+
+    monkeypatch.setitem(gym.registry, "Rig-v0", EnvSpec("Rig-v0", make_arm, max_episode_steps=3))
+    monkeypatch.setattr(toys.Drifter, "learn", learn)
+    env = """"Rig-v0"
+    options = { password = "made-up-word", calibration = "/srv/lab/cal.yaml", reward_scale = 2 }
+    grid.rig = ["/srv/lab/left", "/srv/lab/right"]"""
+    replaced = {'"toys:Cursor-v0"': env, '"cursor.npz"': f"'{tmp_path / 'cursor.npz'}'"}
+    replace(load_demos(suite().with_name("cursor.npz")), env_id=None).save(tmp_path / "unnamed.npz")
+    path = suite("settings = { mischief = 'raise', log = '/srv/lab/log' }", **replaced)
+    (tmp_path / "unnamed.npz").replace(tmp_path / "cursor.npz")
+    results = run_suite(path, out := tmp_path / "out", demos=[1], seeds=2)
+    assert results.scored.env.tolist() == ["cursor rig=#1", "cursor rig=#2"]
+    assert set(results.failed.error) == {
+        "ConnectionError: cannot log in with '(withheld)' or read (withheld)"
+    }
+    written = b"".join(file.read_bytes() for file in out.rglob("*") if file.is_file())
+    assert b"reward_scale=2" in written
+    for private in ("made-up-word", "/srv/lab", tmp_path, TESTS):
+        assert str(private).encode() not in written
 
 
 def test_dask_gives_the_same_table_though_a_worker_is_killed(suite, tmp_path, in_process):

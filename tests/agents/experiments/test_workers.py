@@ -45,6 +45,10 @@ def prints(self):
     os.system("echo from a shell")
 
 @agent
+def reads(self):
+    assert sys.stdin.read() == ""
+
+@agent
 def imports(self):
     import in_added, in_later
 
@@ -58,7 +62,7 @@ def spawns(self):
         assert pool.submit(abs, -2).result() == 2
     with subprocess.Popen(["sleep", "60"]) as child:
         child.send_signal(signal.SIGINT)
-        raise RuntimeError(multiprocessing.get_start_method(), child.wait())
+        raise RuntimeError(child.wait())
 
 @agent
 def unpicklable(self):
@@ -154,7 +158,7 @@ def script(tmp_path_factory):
 
 def test_the_script_runs_once_and_what_its_agents_print_goes_to_standard_error(script):
     out, err, errors = script
-    assert json.loads(out)["trials"] == 11 and not errors["prints"]
+    assert json.loads(out)["trials"] == 12 and not errors["prints"] and not errors["reads"]
     assert err.splitlines() == ["the script ran", "from Python", "from a shell"]  # and no warning of leaks
 
 
@@ -165,7 +169,7 @@ def test_a_worker_has_the_parents_path_and_one_thread(script):
 
 def test_an_agent_starts_and_stops_processes_as_it_would_elsewhere(script):
     *_, errors = script
-    assert errors["spawns"].endswith(f"{-signal.SIGINT})") and "loky" not in errors["spawns"]
+    assert errors["spawns"] == f"RuntimeError: {-signal.SIGINT}"
     assert not errors["loads"]
 
 
@@ -229,12 +233,11 @@ def test_ctrl_c_ends_a_busy_worker_and_keeps_finished_trials(suite, tmp_path):
     assert bench.returncode == 130 and "Traceback" not in err and "leaked" not in err
 
 
-def test_ctrl_c_does_not_reach_a_worker_that_is_still_starting(suite, tmp_path):
+def test_ctrl_c_quietly_ends_a_worker_that_is_still_starting(suite, tmp_path):
     log = tmp_path / "log"
     (tmp_path / "sitecustomize.py").write_text(
-        "import os, signal, sys, time\n"
-        "if '--process-name' in sys.orig_argv:\n"
-        "    os.kill(os.getpid(), signal.SIGINT)\n"
+        "import os, sys, time\n"
+        "if '-c' in sys.orig_argv:\n"
         f"    print(os.getpid(), file=open({str(log)!r}, 'a'), flush=True)\n"
         "    time.sleep(600)\n"
     )
