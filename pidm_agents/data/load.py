@@ -11,7 +11,7 @@ from pidm_agents.data import repair
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.formats import paired
-from pidm_agents.data.formats.absent import blaming_pointers, check_shards, is_pointer, pointer_error
+from pidm_agents.data.formats.absent import blaming_pointers, check_shards, refuse_pointer
 from pidm_agents.data.formats.archive import PICKLE_ADVICE
 from pidm_agents.data.formats.limits import MAX_GIGABYTES, Budget
 from pidm_agents.data.formats.minari import minari_root
@@ -121,8 +121,7 @@ def _read_file(path: Path, format: str | None, budget: Budget, options: dict[str
         start = file.read(128)
     if not start:
         raise ValueError(f"{path} is empty; record or copy it again")
-    if is_pointer(path):
-        raise pointer_error(path)
+    refuse_pointer(path)
     zipped = start.startswith(b"PK") and b".npy" in start
     saved = zipped and b"episodes.npy" in start  # by `Demonstrations.save`, which takes any name
     name, suffix = format or ("npz" if saved else format_of(path)), path.suffix.lower()
@@ -137,7 +136,7 @@ def _read_file(path: Path, format: str | None, budget: Budget, options: dict[str
     if name is None:
         raise ValueError(
             f"cannot tell the format of {path} from its name; give format= as one of "
-            f"{', '.join(list_formats())}{_broken()}"
+            f"{', '.join(list_formats())}{_failed_plugins()}"
         )
     return get_format(name).read(name, path, budget, options)
 
@@ -157,7 +156,7 @@ def _files(folder: Path, format: str | None) -> list[Path]:
     if not files:
         raise ValueError(
             f"{folder} holds no {format or 'demonstration'} files, but {listed(e.name for e in entries)}; "
-            f"give the folder that holds the recordings themselves{'' if format else _broken()}"
+            f"give the folder that holds the recordings themselves{'' if format else _failed_plugins()}"
         )
     if len(kinds := sorted({found[file] for file in files})) > 1:
         raise ValueError(
@@ -167,6 +166,6 @@ def _files(folder: Path, format: str | None) -> list[Path]:
     return files
 
 
-def _broken() -> str:
+def _failed_plugins() -> str:
     """For a path that no format claims, the plug-ins that could not be asked."""
     return "".join(f"; {reason}" for reason in map(unavailable, list_formats()) if reason)

@@ -10,10 +10,10 @@ from pathlib import Path
 
 
 def safe_to_import(module: str, env_id: str) -> str | None:
-    """What may be imported for `env_id` on a file's word alone, which is `module`, its package, or nothing.
+    """Returns what may be imported because a file says that `module` registers `env_id`, if anything.
 
-    Never anything from the current folder. Else a module whose own text registers that id, or the top of an
-    installed package that requires Gymnasium. Nothing is imported to find this out.
+    That is a module whose source registers the id, or the top of an installed package that requires
+    Gymnasium, and never anything from the current folder. Nothing is imported to find this out.
     """
     top, *rest = parts = module.split(".")
     if (

@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 
 from pidm_agents.data import frames
-from pidm_agents.data.formats.flat import LazyArrays
+from pidm_agents.data.formats.arrays import LazyArrays
 from pidm_agents.data.formats.limits import Budget
 
 PICKLE_ADVICE = (

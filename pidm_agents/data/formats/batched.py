@@ -2,36 +2,28 @@
 
 import re
 import warnings
-from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Episode
 from pidm_agents.data.formats import padding, splitting
+from pidm_agents.data.formats.arrays import Recorded
 from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.names import TERMINATED, listed, plain
+from pidm_agents.data.formats.names import LENGTHS, TERMINATED, choose, listed, plain
 from pidm_agents.data.trees import Tree
 
 
-def has_episode_axis(
-    states: Tree,
-    actions: np.ndarray | None,
-    rewards: np.ndarray | None,
-    ids: np.ndarray | None,
-    flags: Mapping[str, np.ndarray],
-    named: bool,
-    path: Path,
-) -> bool:
-    """Whether a row is an episode, and not a step with stacked frames. `named`: the user chose the flags.
+def has_episode_axis(recorded: Recorded) -> bool:
+    """Whether a row is an episode, and not a step with stacked frames.
 
     The shapes are only a guess, so ids and end flags that the file gives for each row come first.
     """
+    actions, rewards, ids, flags = recorded.actions, recorded.rewards, recorded.ids, recorded.flags
     if actions is None or actions.ndim < 2 or actions.shape[1] < 2:
         return False
     count, steps = actions.shape[:2]
-    shapes = [leaf.shape for _, leaf in trees.leaves(states)]
+    shapes = [leaf.shape for _, leaf in trees.leaves(recorded.observations)]
     if not all(len(s) >= 3 and s[0] == count and s[1] - steps in (0, 1) for s in shapes):
         return False
     if any(a is not None and a.size == count * steps for a in (rewards, ids, *flags.values())):
@@ -41,29 +33,31 @@ def has_episode_axis(
     vectors = actions.ndim == 2 and actions.dtype.kind == "f"  # else whole episodes, or chunks of actions
     by_row = {key: flag.ravel() != 0 for key, flag in flags.items() if flag.size == count}
     flagged = int(np.any(list(by_row.values()), axis=0).sum())
-    if by_row and (named or (vectors and flagged < count)):
+    if by_row and (recorded.named_flags or (vectors and flagged < count)):
         return False
     if 0 < flagged < count / 2:  # most episodes would have their outcome flagged
         warnings.warn(
-            f"{path}: each row was read as a step, as {listed(by_row)} marks some of them as ends; "
+            f"{recorded.path}: each row was read as a step, as {listed(by_row)} marks some of them as ends; "
             "pass done=false if each row is a whole episode",
             stacklevel=2,
         )
         return False
-    if (vectors and rewards is not None and rewards.size == count) or _are_stacked_frames(states):
+    if (vectors and rewards is not None and rewards.size == count) or _are_stacked_frames(
+        recorded.observations
+    ):
         return False
     if vectors and not by_row:
         warnings.warn(
-            f"{path} was read as {count:,} episodes of {steps:,} steps, from its shapes alone; if each row "
-            "is a step with stacked frames, mark the episodes or give episode_length=",
+            f"{recorded.path} was read as {count:,} episodes of {steps:,} steps, from its shapes alone; "
+            "if each row is a step with stacked frames, mark the episodes or give episode_length=",
             stacklevel=2,
         )
     return True
 
 
-def _are_stacked_frames(states: Tree) -> bool:
+def _are_stacked_frames(observations: Tree) -> bool:
     """Whether most rows repeat the row before, moved on by one frame."""
-    _, leaf = next(trees.leaves(states))
+    _, leaf = next(trees.leaves(observations))
     before, after = leaf[:100][:-1], leaf[:100][1:]
     moved_on = [
         np.array_equal(a[1:], b[:-1]) and not np.array_equal(a, b) for a, b in zip(before, after, strict=True)
@@ -71,66 +65,47 @@ def _are_stacked_frames(states: Tree) -> bool:
     return 2 * sum(moved_on) > len(moved_on)
 
 
-def _padded(
-    states: Tree,
-    actions: np.ndarray,
-    lengths: Mapping[str, np.ndarray],
-    marks: Mapping[str, np.ndarray],
-    path: Path,
-) -> np.ndarray:
+def _padded(recorded: Recorded, actions: np.ndarray) -> np.ndarray:
     """Returns (episodes, steps) whether each step is padding, by the file's lengths, flags and masks."""
     count, steps = shape = actions.shape[:2]
-    for key, values in lengths.items():
+    path = recorded.path
+    for key, values in recorded.find(LENGTHS).items():
         if values.dtype.kind in "biuf" and values.size == count:
             if not np.isin(values, np.arange(1, steps + 2)).all():
                 raise ValueError(f"{path}, key {key!r}, needs lengths from 1 to {steps:,}; save it again")
             return np.arange(steps) >= values.reshape(count, 1)
-    by_step = {
-        key: v.reshape(shape) for key, v in marks.items() if v.shape[:2] == shape and v.size == count * steps
-    }
-    for key, mask in by_step.items():  # ones and then zeros in every row are a mask, whatever the filler is
-        real = mask != 0
-        if (
-            re.fullmatch(padding.MASKS, plain(key))
-            and real[:, 0].all()
-            and (real[:, 1:] <= real[:, :-1]).all()
-        ):
-            return ~real
-    flat = {key: mask.ravel() for key, mask in by_step.items()}
-    recorded = (
-        [leaf[:, :steps].reshape(count * steps, -1) for _, leaf in trees.leaves((states, actions))]
-        if flat
-        else []
-    )
-    return padding.padded_rows(flat, recorded or [np.arange(count * steps)], path).reshape(shape)
+    found = recorded.find_readable(padding.MARKS)
+    marks = {key: v.ravel() for key, v in found.items() if v.shape[:2] == shape and v.size == count * steps}
+    if not marks:
+        return np.zeros(shape, bool)
+    for key in choose(list(marks), None, padding.MASKS, "", path):
+        real = marks[key].reshape(shape) != 0
+        if real[:, 0].all() and (real[:, 1:] <= real[:, :-1]).all():
+            return ~real  # ones and then zeros in every row are a mask, whatever the filler is
+    leaves = trees.leaves((recorded.observations, actions))
+    by_step = [leaf[:, :steps].reshape(count * steps, -1) for _, leaf in leaves]
+    return padding.padded_rows(marks, by_step, path).reshape(shape)
 
 
-def from_episode_axis(
-    states: Tree,
-    actions: np.ndarray,
-    rewards: np.ndarray | None,
-    flags: Mapping[str, np.ndarray],
-    lengths: Mapping[str, np.ndarray],
-    pads: Mapping[str, np.ndarray],
-    path: Path,
-    budget: Budget,
-) -> list[Episode]:
+def from_episode_axis(recorded: Recorded, budget: Budget) -> list[Episode]:
     """A row holds several episodes where its flags say so, as a vector environment records them."""
+    path, actions, rewards = recorded.path, recorded.actions, recorded.rewards
+    assert actions is not None
     count, steps = actions.shape[:2]
     if rewards is not None and len(rewards) != count:
         raise ValueError(f"{path} has rewards for {len(rewards)} of its {count} episodes")
     budget.take_episodes(count, path)
     last, terminal = np.zeros((2, count, steps), bool)
-    for key, flag in flags.items():
+    for key, flag in recorded.flags.items():
         if flag.size in (count, count * steps):
             terminal |= (flag.reshape(count, -1) != 0) & bool(re.fullmatch(TERMINATED, plain(key)))
         if flag.size == count * steps:
             last |= flag.reshape(count, steps) != 0
-    padded = _padded(states, actions, lengths, pads, path)
+    padded = _padded(recorded, actions)
     last &= ~padded
     episodes: list[Episode] = []
     for row in range(count):
-        seen, taken = trees.take(states, row), actions[row]
+        seen, taken = trees.take(recorded.observations, row), actions[row]
         for end in np.flatnonzero(last[row, :-1]) + 1:
             blank = not any(leaf[end + 1 :].any() for _, leaf in trees.leaves(seen))
             if blank and not taken[end:].any():  # zeros after an end flag are padding
@@ -142,10 +117,12 @@ def from_episode_axis(
             real for whole in splitting.spans(ends) for real in padding.real_spans(whole, padded[row])
         ):
             has_final = trees.length(seen) > steps and padded[row, span.stop :].all()
-            paid = None if rewards is None else rewards[row]
-            if np.ndim(paid) and span.stop - span.start < steps:
-                paid = trees.take(paid, span)
+            own_rewards = None if rewards is None else rewards[row]
+            if np.ndim(own_rewards) and span.stop - span.start < steps:
+                own_rewards = trees.take(own_rewards, span)
             observations = trees.take(seen, slice(span.start, span.stop + has_final))
             name = f"{path}, episode {len(episodes)}"
-            episodes.append(Episode(observations, taken[span], paid, terminal[row, span.stop - 1], name))
+            episodes.append(
+                Episode(observations, taken[span], own_rewards, terminal[row, span.stop - 1], name)
+            )
     return episodes

@@ -180,10 +180,7 @@ def _parse(file: TextIO, header: Header, columns: Columns, decimal: str, path: P
                 for name in columns.numeric:
                     parts[name].append(_numbers(rows[position[name]], name, decimal, path))
                 for name in columns.optional:
-                    try:
-                        parts[name].append(_numbers(rows[position[name]], name, decimal, path))
-                    except ValueError:  # such as dates in a column called time
-                        parts[name].append(np.full(len(rows), np.nan))
+                    parts[name].append(_numbers(rows[position[name]], name, decimal, path, lenient=True))
                 for name in set(columns.ids) - set(columns.numeric):
                     parts[name].append(rows[position[name]].str.strip().str.normalize("NFC").to_numpy(object))
                 row_numbers.append(rows.index.to_numpy())
@@ -212,18 +209,21 @@ def _too_long(path: Path, line: object, width: int) -> ValueError:
     )
 
 
-def _numbers(column: pd.Series, name: str, decimal: str, path: Path) -> np.ndarray:
+def _numbers(column: pd.Series, name: str, decimal: str, path: Path, lenient: bool = False) -> np.ndarray:
+    """A column as float64. A cell of text is an error or, if `lenient`, NaN."""
     if column.dtype.kind in "biuf":
         return column.to_numpy(np.float64, copy=True)
     numbers = np.full(len(column), np.nan)
     for i, (line, cell) in enumerate(column.items()):
         text = str(cell).strip().lower().replace("−", "-")
-        foreign = ("." if decimal == "," else ",") in text or "_" in text
+        other_mark = ("." if decimal == "," else ",") in text or "_" in text
         try:
-            numbers[i] = float("?" if foreign else _WORDS.get(text, text).replace(",", "."))
+            numbers[i] = float("?" if other_mark else _WORDS.get(text, text).replace(",", "."))
         except ValueError:
+            if lenient:
+                continue
             fix = "correct or remove the row, or name other columns"
-            if foreign:
+            if other_mark:
                 fix = f"use the decimal mark {decimal!r} throughout, with no thousands separators"
             raise ValueError(
                 f"{path}, line {line}: {str(cell)[:40]!r} in column {name!r} is not a number; {fix}"

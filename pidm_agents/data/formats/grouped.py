@@ -14,8 +14,8 @@ import numpy as np
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.formats import h5, names, origin, padding
+from pidm_agents.data.formats.arrays import ACTIONS, OBSERVATIONS, join_columns, joined_names
 from pidm_agents.data.formats.encoded import Decoder
-from pidm_agents.data.formats.flat import ACTIONS, OBSERVATIONS, join_columns, joined_names
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.formats.names import Choice, choose, choose_one, listed
 from pidm_agents.data.trees import Tree
@@ -27,8 +27,8 @@ class _Plan:
 
     group: Any
     name: str
-    seen: dict[str, str]
-    taken: list[str]
+    observations: dict[str, str]  # each part's name and its path in the group
+    actions: list[str]
     reward: str | None
     flags: list[str]
     pads: list[str]
@@ -93,47 +93,68 @@ def read_groups(
     budget.take_episodes(len(members), path)
     plans: list[_Plan] = []
     for member in sorted(members, key=names.natural_key):  # every size is counted before anything is read
-        where, group = f"{path}, {member}", parent[member]
-        found = h5.datasets(group)
-        keys = list(found)
-        seen = _observation_keys(keys, observations, robomimic, where)
-        taken = _action_keys(keys, actions, where)
-        by_step = [key for key in keys if found[key].ndim]
-        reward = choose_one(
-            by_step, rewards, "rewards" if "rewards" in keys else names.REWARD, "rewards", where
-        )
-        flags = choose(keys, done, "dones" if "dones" in keys else names.TERMINATED, "done", where)
-        others = {*by_step} - {
-            *seen.values(),
-            reward,
-            *flags,
-            *choose(keys, None, f"{names.END_FLAGS}|{padding.MARKS}", "", where),
-        }
-        if others and actions is None and not taken and not robomimic:
-            raise ValueError(
-                f"{where} has no usual key for actions, but has {listed(sorted(others))}; "
-                "name it with actions=KEY, or pass actions=false to read observations alone"
+        plan = _plan(parent[member], f"{path}, {member}", robomimic, observations, actions, rewards, done)
+        for key in filter(None, [*plan.observations.values(), *plan.actions, plan.reward, *plan.flags]):
+            h5.claim(
+                plan.group[key], path, budget, rows=_rows(plan, key), sparse=sparse, flags=key in plan.flags
             )
-        pads = [
-            key
-            for key in choose([k for k in by_step if found[k].ndim <= 2], None, padding.MARKS, "", where)
-            if key not in [*seen.values(), *taken]
-        ]
-        plan = _Plan(group, where, seen, taken, reward, flags, pads, _steps(group, found, seen, taken, where))
-        for key in filter(None, [*seen.values(), *taken, reward, *flags]):
-            h5.claim(found[key], path, budget, rows=_rows(plan, key), sparse=sparse, flags=key in flags)
-        for key in pads:
-            h5.claim(found[key], path, budget, sparse=True)
+        for key in plan.pads:
+            h5.claim(plan.group[key], path, budget, sparse=True)
         plans.append(plan)
+    acted = next((plan for plan in plans if plan.actions), plans[0])
+    for plan in plans:
+        if len(plan.actions) > 1 and plan.actions != acted.actions:
+            raise ValueError(
+                f"{plan.name} has the actions {listed(plan.actions)}, but {acted.name} has "
+                f"{listed(acted.actions)}; name those that all have with actions="
+            )
     episodes = [episode for plan in plans for episode in _read_episodes(plan, path, budget, decode, sparse)]
-    rows = sum(plan.steps or len(plan.group[[*plan.taken, *plan.seen.values()][0]]) for plan in plans)
+    rows = sum(
+        plan.steps or len(plan.group[[*plan.actions, *plan.observations.values()][0]]) for plan in plans
+    )
     note = parent.attrs.get(origin.KEY)
     if not sparse and note is None:
         episodes = padding.without_unwritten_rows(episodes)
-    action_names = joined_names({key: plans[0].group[key].shape for key in plans[0].taken})
+    action_names = joined_names({key: acted.group[key].shape for key in acted.actions})
     if mask is None:
         _warn_of_missing(parent, members, rows, path)
     return origin.restore(Demonstrations(episodes, action_names=action_names), note, path)
+
+
+def _plan(
+    group: Any,
+    where: str,
+    robomimic: bool,
+    observations: Choice,
+    actions: Choice,
+    rewards: Choice,
+    done: Choice,
+) -> _Plan:
+    found = h5.datasets(group)
+    keys = list(found)
+    observation_keys = _observation_keys(keys, observations, robomimic, where)
+    action_keys = _action_keys(keys, actions, where)
+    by_step = [key for key in keys if found[key].ndim]
+    reward = choose_one(by_step, rewards, "rewards" if "rewards" in keys else names.REWARD, "rewards", where)
+    flags = choose(keys, done, "dones" if "dones" in keys else names.TERMINATED, "done", where)
+    others = [key for key in by_step if key not in (*observation_keys.values(), *action_keys, reward, *flags)]
+    pads = [key for key in choose(others, None, padding.MARKS, "", where) if found[key].ndim <= 2]
+    unused = {*others} - {*pads, *choose(others, None, names.END_FLAGS, "", where)}
+    if unused and actions is None and not action_keys and not robomimic:
+        raise ValueError(
+            f"{where} has no usual key for actions, but has {listed(sorted(unused))}; "
+            "name it with actions=KEY, or pass actions=false to read observations alone"
+        )
+    return _Plan(
+        group,
+        where,
+        observation_keys,
+        action_keys,
+        reward,
+        flags,
+        pads,
+        _steps(group, found, observation_keys, action_keys, where),
+    )
 
 
 def _observation_keys(keys: list[str], wanted: Choice, robomimic: bool, where: object) -> dict[str, str]:
@@ -178,11 +199,11 @@ def _select(near: list[str], keys: list[str], wanted: Choice, option: str, where
 
 
 def _steps(
-    group: Any, found: dict[str, Any], seen: dict[str, str], taken: list[str], where: str
+    group: Any, found: dict[str, Any], observation_keys: dict[str, str], action_keys: list[str], where: str
 ) -> int | None:
     """robomimic's ``num_samples``, where the arrays have room for more."""
     stated = group.attrs.get("num_samples")
-    shapes = [found[key].shape for key in (*taken, *seen.values())]
+    shapes = [found[key].shape for key in (*action_keys, *observation_keys.values())]
     if not isinstance(stated, np.integer) or stated < 1 or not all(shapes):
         return None
     if stated > (rows := max(shape[0] for shape in shapes)):
@@ -190,14 +211,14 @@ def _steps(
             f"{where} says that it has {stated:,} steps (num_samples), but holds {rows:,}; "
             "the rest are missing, so save it again, or correct that attribute"
         )
-    return int(stated) if stated < shapes[0][0] - (not taken) else None
+    return int(stated) if stated < shapes[0][0] - (not action_keys) else None
 
 
 def _rows(plan: _Plan, key: str) -> int | None:
     """How many rows of `key` were recorded, or `None` for all. Observations may have a final one."""
     if plan.steps is None or not plan.group[key].ndim:
         return None
-    room = len(plan.group[plan.taken[0] if plan.taken else key])
+    room = len(plan.group[plan.actions[0] if plan.actions else key])
     return plan.steps + (len(plan.group[key]) > room)
 
 
@@ -211,14 +232,14 @@ def _read_episodes(plan: _Plan, path: Path, budget: Budget, decode: Decoder, spa
         rows = _rows(plan, key)
         return np.atleast_1d(h5.values(plan.group[key], path, () if rows is None else slice(rows)))
 
-    parts = {part: decode(read(key), f"{plan.name}, key {key!r},") for part, key in plan.seen.items()}
-    actions = join_columns({key: read(key) for key in plan.taken}, plan.name)
-    following = {part: plan.group.get(f"next_{key}") for part, key in plan.seen.items()}
+    parts = {part: decode(read(key), f"{plan.name}, key {key!r},") for part, key in plan.observations.items()}
+    actions = join_columns({key: read(key) for key in plan.actions}, plan.name)
+    following = {part: plan.group.get(f"next_{key}") for part, key in plan.observations.items()}
     if all(
         len(parts[part]) == len(parts[part] if actions is None else actions) > 0
         and getattr(following[part], "shape", ())[:1] == plan.group[key].shape[:1] != ()
         and following[part].shape[2:] == plan.group[key].shape[2:]
-        for part, key in plan.seen.items()
+        for part, key in plan.observations.items()
     ):
         for part, after in following.items():
             rows = len(parts[part])
@@ -265,7 +286,7 @@ def _warn_of_missing(parent: Any, members: list[str], rows: int, path: Path) -> 
             stacklevel=2,
         )
     absent: set[str] = set()
-    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):  # the file is whole without
+    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):  # that list is optional
         if members[0].startswith("traj_"):
             episodes = json.loads(notes.read_bytes())["episodes"]
             absent = {f"traj_{episode['episode_id']}" for episode in episodes} - set(members)

@@ -10,8 +10,9 @@ import numpy as np
 
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats import grouped, h5, origin, padding
+from pidm_agents.data.formats.arrays import OBSERVATIONS, LazyArrays
 from pidm_agents.data.formats.encoded import Decoder
-from pidm_agents.data.formats.flat import OBSERVATIONS, LazyArrays, read_flat
+from pidm_agents.data.formats.flat import read_flat
 from pidm_agents.data.formats.h5 import claim, datasets, open_hdf5
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.formats.names import END_FLAGS, choose, listed, matching, plain, split_names

@@ -38,16 +38,16 @@ def read_imitation(path: Path, budget: Budget, *, observations: Choice = None) -
             budget.take_episodes(batch.num_rows, file)
             for row in range(batch.num_rows):
                 name = f"{path}, episode {len(episodes)}"
-                seen, taken, paid = (
+                obs, acts, rews = (
                     _of_episode(batch, column, row, f"{name}: its {column}", budget)
                     for column in ("obs", "acts", "rews")
                 )
                 if observations is not None:
                     keys = choose(
-                        [*seen] if isinstance(seen, dict) else [], observations, "", "observations", path
+                        [*obs] if isinstance(obs, dict) else [], observations, "", "observations", path
                     )
-                    seen = seen[keys[0]] if len(keys) == 1 else {key: seen[key] for key in keys}
-                episodes.append(Episode(seen, taken, paid, batch["terminal"][row].as_py(), name))
+                    obs = obs[keys[0]] if len(keys) == 1 else {key: obs[key] for key in keys}
+                episodes.append(Episode(obs, acts, rews, batch["terminal"][row].as_py(), name))
     if not episodes:
         raise ValueError(f"{path} has no episodes; record some first")
     return Demonstrations(episodes)

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from pidm_agents.base.messages import unknown
-from pidm_agents.data.alignment import listed, numbered  # noqa: F401
+from pidm_agents.data.alignment import listed
 
 Names = str | int | Sequence[str | int]
 """A name, a pattern such as ``"joint_*"``, several joined by commas, or a list of them."""

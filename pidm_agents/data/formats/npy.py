@@ -38,10 +38,14 @@ def read_npy(
             "last, or pass actions=false to read observations alone"
         )
     options = {"actions": actions, "rewards": rewards, "episode": episode, "done": done}
-    taken, paid, ids, flags = (indices(value, width, option, path) for option, value in options.items())
-    seen = indices(observations, width, "observations", path)
-    seen = seen or sorted(set(range(width)) - {*taken, *paid, *ids, *flags})
-    if len(paid) > 1 or len(ids) > 1:
+    action_columns, reward_columns, ids, flags = (
+        indices(value, width, option, path) for option, value in options.items()
+    )
+    observation_columns = indices(observations, width, "observations", path)
+    observation_columns = observation_columns or sorted(
+        set(range(width)) - {*action_columns, *reward_columns, *ids, *flags}
+    )
+    if len(reward_columns) > 1 or len(ids) > 1:
         raise ValueError(f"{path}: rewards= and episode= each take one column")
 
     rows = table.reshape(-1, width)
@@ -53,17 +57,17 @@ def read_npy(
             last |= splitting.changes(rows[:, ids[0]])
         last[table.shape[-2] - 1 :: table.shape[-2]] = True
         ends = splitting.ends_from_flags(last)
-    elif episode is False:
-        ends = np.array([len(rows)])
     else:
-        fix = "name a column with episode= or done=, or give episode_length="
-        ends = splitting.one_episode(len(rows), path, fix)
+        ends = np.array([len(rows)])
+        if episode is not False:
+            fix = "name a column with episode= or done=, or give episode_length="
+            splitting.warn_of_one_episode(len(rows), path, fix)
     budget.take_episodes(len(ends), path)
     episodes = [
         Episode(
-            rows[span, seen],
-            rows[span, taken] if taken else None,
-            rows[span, paid[0]] if paid else None,
+            rows[span, observation_columns],
+            rows[span, action_columns] if action_columns else None,
+            rows[span, reward_columns[0]] if reward_columns else None,
             bool(rows[span.stop - 1, flags].any()),
             f"{path}, episode {i}",
         )

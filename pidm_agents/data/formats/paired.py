@@ -12,9 +12,10 @@ import numpy as np
 from pidm_agents.base.messages import unknown
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats import names, padding
-from pidm_agents.data.formats.absent import is_pointer, pointer_error
+from pidm_agents.data.formats.absent import refuse_pointer
 from pidm_agents.data.formats.archive import read_array
-from pidm_agents.data.formats.flat import ACTIONS, OBSERVATIONS, read_flat
+from pidm_agents.data.formats.arrays import ACTIONS, OBSERVATIONS
+from pidm_agents.data.formats.flat import read_flat
 from pidm_agents.data.formats.limits import Budget
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".npy")
@@ -92,8 +93,7 @@ def read_paired(files: Mapping[str, Path], budget: Budget, options: Mapping[str,
         option: value for option, value in options.items() if option in _OPTIONS and value is False
     }
     for key, file in files.items():
-        if is_pointer(file):
-            raise pointer_error(file)
+        refuse_pointer(file)
         picks = {o: v for o, v in options.items() if o in _OPTIONS and v not in (None, "") and v is not False}
         picks = {o: v for o, v in picks.items() if file == main and not str(v).lower().endswith(_SUFFIXES)}
         if file.suffix.lower() == ".npy":

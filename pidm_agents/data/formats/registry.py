@@ -148,7 +148,7 @@ def formats_by_suffix(files: Sequence[Path]) -> dict[Path, str]:
         }
         return {file: names[0] for file, names in taken.items() if names}
 
-    found = matches(_at_hand())
+    found = matches(_already_imported())
     if any(file.suffix.lower() != ".txt" for file in found) or len(found) == len(files):
         return found
     return matches(_importable())  # a text file may be a note beside the recordings
@@ -163,12 +163,12 @@ def format_of(path: Path) -> str | None:
         return next((name for name, form in formats.items() if form.takes(path)), None)
 
     ours = {suffix for form in BUILT_IN.values() for suffix in form.suffixes} - {".txt"}
-    if (name := marked(_at_hand())) or any(entry.suffix.lower() in ours for entry in path.iterdir()):
+    if (name := marked(_already_imported())) or any(entry.suffix.lower() in ours for entry in path.iterdir()):
         return name
     return marked(_importable())
 
 
-def _at_hand() -> dict[str, Format]:
+def _already_imported() -> dict[str, Format]:
     return {name: get_format(name) for name in [*BUILT_IN, *FORMATS.registered]}
 
 

@@ -38,7 +38,8 @@ class Columns:
     @property
     def numeric(self) -> list[str]:
         """Those that hold numbers, each once."""
-        parts = (self.observations, self.actions, self.rewards, self.flags, self.steps)
+        certain = [name for name in self.pads if "is_pad" in names.plain(name)]
+        parts = (self.observations, self.actions, self.rewards, self.flags, self.steps, certain)
         return list(dict.fromkeys(name for part in parts for name in part))
 
     @property
@@ -65,12 +66,12 @@ def assign_columns(
         name = names.choose_one(header, wanted, usual, option, path)
         return [] if name is None else [name]
 
-    taken = names.choose(header, actions, ACTIONS, "actions", path)
-    seen = names.choose(header, observations, OBSERVATIONS, "observations", path)
+    action_columns = names.choose(header, actions, ACTIONS, "actions", path)
+    observation_columns = names.choose(header, observations, OBSERVATIONS, "observations", path)
     if observations is None:
-        acted = set(taken)
-        seen = [name for name in seen if name not in acted]
-    if not seen:
+        acted = set(action_columns)
+        observation_columns = [name for name in observation_columns if name not in acted]
+    if not observation_columns:
         raise ValueError(
             f"{path} has no obs_* columns, but {listed(header)}; it needs a header, "
             "and other names are given as in observations=x,y and actions=force; without one, give "
@@ -79,16 +80,18 @@ def assign_columns(
     ids = [] if episode_length is not None else one(episode, names.EPISODE, "episode")
     flags = names.choose(header, done, names.END_FLAGS, "done", path)
     steps = one(step, STEP, "step") if ids or step is not None else []
-    paid = one(rewards, names.REWARD, "rewards")
-    used = {*seen, *taken, *paid, *flags, *steps, *ids}
+    reward_columns = one(rewards, names.REWARD, "rewards")
+    used = {*observation_columns, *action_columns, *reward_columns, *flags, *steps, *ids}
     pads = [name for name in names.choose(header, None, padding.MARKS, "", path) if name not in used]
     starts = []
     if not ids and episode is None and step is not False:
         starts = [
-            name for name in names.choose(header, None, splitting.STARTS, "", path) if name not in taken
+            name
+            for name in names.choose(header, None, splitting.STARTS, "", path)
+            if name not in action_columns
         ]
     unused = [name for name in header if name and name not in used and name not in pads]
-    if actions is None and not taken and unused:
+    if actions is None and not action_columns and unused:
         raise ValueError(
             f"{path} has no action_* columns, but {listed(unused)}; name them as in actions={unused[0]}, "
             "or pass actions=false to read observations alone"
@@ -100,7 +103,19 @@ def assign_columns(
     ]:
         raise ValueError(f"{path} has more than one column named {repeated[0]!r}; rename or remove one")
     single, named_flags = episode is False, done is not None
-    return Columns(seen, taken, paid, flags, steps, ids, episode_length, single, named_flags, pads, starts)
+    return Columns(
+        observation_columns,
+        action_columns,
+        reward_columns,
+        flags,
+        steps,
+        ids,
+        episode_length,
+        single,
+        named_flags,
+        pads,
+        starts,
+    )
 
 
 @dataclass(frozen=True)
@@ -134,11 +149,11 @@ def to_demonstrations(sheet: Sheet, columns: Columns, budget: Budget) -> Demonst
     for number, rows in enumerate(pieces):
         label = sheet.values[columns.ids[0]][rows[0]] if columns.ids else number
         episodes.append(_episode(sheet, columns, rows, f"{sheet.path}, episode {label}"))
-    seen, taken = (
+    observation_names, action_names = (
         [each for name in chosen for each in numbered(name, sheet.values[name][0].size)]
         for chosen in (columns.observations, columns.actions)
     )
-    return Demonstrations(episodes, observation_names=seen, action_names=taken)
+    return Demonstrations(episodes, observation_names=observation_names, action_names=action_names)
 
 
 def episode_rows(sheet: Sheet, columns: Columns) -> list[np.ndarray]:
@@ -167,7 +182,7 @@ def episode_rows(sheet: Sheet, columns: Columns) -> list[np.ndarray]:
     last[:-1] |= gaps
     if not (last[:-1].any() or columns.ids or columns.flags or columns.steps or columns.single):
         fix = "add an episode column, name one with episode= or end flags with done=, or give episode_length="
-        splitting.one_episode(len(rows), sheet.path, fix)
+        splitting.warn_of_one_episode(len(rows), sheet.path, fix)
     return np.split(rows, splitting.ends_from_flags(last)[:-1])
 
 
@@ -256,10 +271,10 @@ def _episode(sheet: Sheet, columns: Columns, rows: np.ndarray, name: str) -> Epi
         actions = finite(columns.actions, actions[:steps])
         if actions.shape[1] == 1 and names.plain(columns.actions[0]) in ("action", "actions", "act"):
             actions = actions[:, 0]
-    if columns.rewards and not np.isnan(paid := sheet.block(columns.rewards, rows)).all():
-        first = int(np.isnan(paid[0, 0]) and not np.isnan(paid[-1, 0]))  # each logged with its outcome
-        stop = len(paid) if first else min(steps, len(paid) - int(np.isnan(paid[-1, 0])))
-        rewards = finite(columns.rewards, paid[first:stop], first)[:, 0]
+    if columns.rewards and not np.isnan(logged := sheet.block(columns.rewards, rows)).all():
+        first = int(np.isnan(logged[0, 0]) and not np.isnan(logged[-1, 0]))  # each logged with its outcome
+        stop = len(logged) if first else min(steps, len(logged) - int(np.isnan(logged[-1, 0])))
+        rewards = finite(columns.rewards, logged[first:stop], first)[:, 0]
     flags = names.choose(columns.flags, None, names.TERMINATED, "done", name)
     terminated = bool(flags) and bool(np.nan_to_num(sheet.block(flags, rows)[steps - 1 :]).any())
     return Episode(observations, actions, rewards, terminated, name)

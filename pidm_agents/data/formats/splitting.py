@@ -16,11 +16,10 @@ class OneEpisodeWarning(UserWarning):
     """Nothing in a file marks its episodes, so all of it was read as one."""
 
 
-def one_episode(rows: int, where: object, fix: str) -> np.ndarray:
-    """The ends of a file that has no marks, with a warning that says how to give some."""
+def warn_of_one_episode(rows: int, where: object, fix: str) -> None:
+    """Say that a file has no marks, and how to give some."""
     message = f"{where} was read as one episode of {rows:,} rows, as nothing in it marks episodes; {fix}"
     warnings.warn(message, OneEpisodeWarning, stacklevel=2)
-    return np.array([rows])
 
 
 def ends_from_flags(last: np.ndarray) -> np.ndarray:
@@ -37,20 +36,23 @@ def before_starts(columns: Mapping[str, np.ndarray], rows: int, place: Callable[
     for name, column in columns.items():
         if column.dtype.kind not in "biuf" or column.size != rows:
             continue
-        values = column.ravel().astype(float)
+        known = np.flatnonzero(np.isfinite(column))
+        values = column.ravel()[known].astype(float)
         if re.fullmatch(FIRST, plain(name)):
-            last[:-1] |= np.nan_to_num(values[1:]) != 0
+            last[known[values != 0] - 1] = True
         elif (np.diff(values) < 0).any():
-            counts = bool(re.fullmatch(STEP, plain(name))) and (np.nan_to_num(values) % 1 == 0).all()
-            values -= np.nanmin(values)
+            counts = bool(re.fullmatch(STEP, plain(name))) and (values % 1 == 0).all()
+            values -= values.min()
             falls = np.diff(values) <= 0 if counts else np.diff(values) < 0
             disordered = falls & (values[1:] > 0.5 * values[:-1])
             if counts and disordered.any():
                 raise ValueError(
-                    f"{place(int(disordered.argmax()) + 1)}: {name!r} neither counts up nor starts again; "
+                    f"{place(known[1:][disordered][0])}: {name!r} neither counts up nor starts again; "
                     "put the rows in order, give each an episode id, or pass episode=false to keep them so"
                 )
-            last[:-1] |= falls & ~disordered.any()
+            if not disordered.any():
+                last[known[1:][falls] - 1] = True
+    last[-1] = False
     return last
 
 

@@ -14,7 +14,7 @@ from pidm_agents.data.formats.names import TERMINATED, choose, listed
 from pidm_agents.data.formats.splitting import ends_from_flags
 from pidm_agents.data.trees import Tree
 
-_LONG = 10  # steps: among shorter episodes, as of a card game, a run of flags is several episodes
+_MIN_LENGTH = 10  # steps: among shorter episodes, as of a card game, a run of flags is several episodes
 _SAMPLE = 2000  # steps that are compared
 
 
@@ -30,13 +30,15 @@ def last_rows(flags: Mapping[str, np.ndarray], observations: Tree, where: object
     def restarts(rows: np.ndarray) -> bool:
         return _jumps(observations, rows, flagged)
 
-    going_on = inner & np.roll(flagged, -1)
-    closing = inner & ~going_on
+    run_continues = inner & np.roll(flagged, -1)
+    run_ends = inner & ~run_continues
     lengths = np.diff(ends_from_flags(flagged), prepend=0)
-    in_runs = going_on.sum() >= max(closing.sum(), 2) and (timeouts.any() or lengths.max() >= _LONG)
-    if in_runs and not restarts(going_on):
-        last = timeouts | closing if not timeouts.any() or restarts(closing) else timeouts
-    elif _clock_runs_on(timeouts, flagged, 2 if restarts(timeouts) else 3) and not restarts(inner):
+    in_runs = run_continues.sum() >= max(run_ends.sum(), 2) and (
+        timeouts.any() or lengths.max() >= _MIN_LENGTH
+    )
+    if in_runs and not restarts(run_continues):
+        last = timeouts | run_ends if not timeouts.any() or restarts(run_ends) else timeouts
+    elif _have_fixed_interval(timeouts, flagged, 2 if restarts(timeouts) else 3) and not restarts(inner):
         last = timeouts
     else:
         return flagged
@@ -48,7 +50,7 @@ def last_rows(flags: Mapping[str, np.ndarray], observations: Tree, where: object
     return last
 
 
-def _clock_runs_on(timeouts: np.ndarray, flagged: np.ndarray, fewest: int) -> bool:
+def _have_fixed_interval(timeouts: np.ndarray, flagged: np.ndarray, fewest: int) -> bool:
     """Whether timeouts come at a fixed interval, which a time limit that starts again cannot explain."""
     gaps = np.diff(np.flatnonzero(timeouts), prepend=-1)
     if len(gaps) < fewest or np.ptp(gaps) > 1:

@@ -11,7 +11,8 @@ import numpy as np
 
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats.archive import PICKLE_ADVICE
-from pidm_agents.data.formats.flat import LazyArrays, read_flat
+from pidm_agents.data.formats.arrays import LazyArrays
+from pidm_agents.data.formats.flat import read_flat
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.formats.names import END_FLAGS, EPISODE, FIRST, REWARD
 from pidm_agents.data.formats.padding import MARKS

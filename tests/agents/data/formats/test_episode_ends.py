@@ -55,6 +55,7 @@ def test_rows_that_overlap_are_stacked_frames(read):
         {"time": ROW % 25 * 0.02},
         {"Time (s)": ROW % 25 // 2 * 0.1},
         {"is_first": ROW % 25 == 0},
+        {"t": np.select([ROW == 3, ROW == 24], [np.inf, np.nan], ROW % 25)},
     ],
     ids=lambda marks: next(iter(marks)),
 )

@@ -185,3 +185,13 @@ def test_padding_in_a_group_is_left_out(path):
         file.create_group("data/demo_0").update({"obs/x": SEEN[:5], "actions": TAKEN, **marks})
     (episode,) = load_demos(path)
     assert np.array_equal(episode.observations, SEEN[:3]) and len(episode) == 3 and episode.terminated
+
+
+def test_groups_whose_action_keys_differ_are_not_joined_by_position(path):
+    with h5py.File(path, "w") as file:
+        for number, second in enumerate(["grip", "wrist"]):
+            file.update(
+                {f"traj_{number}/{key}": TAKEN for key in ("obs", "actions/arm", f"actions/{second}")}
+            )
+    with pytest.raises(ValueError, match="traj_1 has the actions 'actions/arm', 'actions/wrist'"):
+        load_demos(path)
