@@ -1,20 +1,17 @@
 """A LeRobot dataset of version 1, 2 or 3, or any parquet or Arrow table of steps."""
 
-import math
 import re
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from pidm_agents.data.alignment import numbered
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.data.formats import lerobot_checks, names
+from pidm_agents.data.formats import lerobot_checks, names, padding
 from pidm_agents.data.formats.lerobot_cameras import check_first_image, read_images, read_videos
-from pidm_agents.data.formats.lerobot_columns import cameras_of, choose_columns
+from pidm_agents.data.formats.lerobot_columns import as_declared, cameras_of, choose_columns, column_names
 from pidm_agents.data.formats.lerobot_files import find_tables
 from pidm_agents.data.formats.lerobot_meta import Metadata
 from pidm_agents.data.formats.lerobot_tables import Filter, Tables
@@ -63,25 +60,24 @@ def read_lerobot(
         elif columns.ids != [_EPISODE] or (tables.shared(_FRAME) and columns.steps != [_FRAME]):
             raise ValueError(f"{path}: videos follow {_EPISODE} and {_FRAME}; leave episode= and step= out")
 
-    numeric = [name for name in columns.numeric if name not in cameras]
-    clocks = [name for name in (ids, _FRAME, "timestamp", _TASK) if ids and name and tables.shared(name)]
-    values = tables.read(list(dict.fromkeys([*numeric, *columns.ids, *clocks])), numeric, budget, only)
-    for key in dict.fromkeys([*columns.observations, *columns.actions]):
-        if key not in cameras:
-            values[key] = _as_declared(meta, key, values[key])
+    values = _read_columns(meta, tables, columns, ids, only, budget)
+    recorded = [values[name] for name in (*columns.observations, *columns.actions) if name in values]
     row_numbers = np.arange(len(next(iter(values.values()), ())))
-    if ids:
-        unfit = _unfit_episodes(meta, values, columns, ids, numbers is not None, task is not None)
-        if unfit:
-            kept = ~np.isin(values[ids], list(unfit))
-            values, row_numbers = {name: column[kept] for name, column in values.items()}, row_numbers[kept]
-            only = ids, np.unique(values[ids])
+    pads = {name: values[name] for name in columns.pads if name in values}
+    padded = (
+        padding.padded_rows(pads, recorded or [row_numbers], path) if len(row_numbers) else row_numbers > 0
+    )
+    if ids and (unfit := _unfit_episodes(meta, values, recorded, padded, ids, numbers, task)):
+        kept = ~np.isin(values[ids], list(unfit))
+        values = {name: column[kept] for name, column in values.items()}
+        row_numbers, padded, only = row_numbers[kept], padded[kept], (ids, np.unique(values[ids]))
 
-    sheet = Sheet(path, {**values, _ROW: np.arange(len(row_numbers))}, row_numbers, "row")
+    # With cameras, the row's index stands in for the observation. It is zero on padding, as filler is.
+    sheet = Sheet(path, {**values, _ROW: np.arange(len(padded)) * ~padded}, row_numbers, "row")
     demos = to_demonstrations(sheet, replace(columns, observations=[_ROW]) if cameras else columns, budget)
-    demos = replace(demos, action_names=_column_names(meta, columns.actions, values))
+    demos = replace(demos, action_names=column_names(meta, columns.actions, values))
     if not cameras:
-        return replace(demos, observation_names=_column_names(meta, columns.observations, values))
+        return replace(demos, observation_names=column_names(meta, columns.observations, values))
 
     rows = [each.observations[:, 0].astype(int) for each in demos]
     parts = {}
@@ -101,12 +97,33 @@ def read_lerobot(
     return Demonstrations(with_frames, action_names=demos.action_names)
 
 
+def _read_columns(
+    meta: Metadata, tables: Tables, columns: Columns, ids: str | None, only: Filter, budget: Budget
+) -> dict[str, np.ndarray]:
+    """The chosen columns but for cameras, and those that mark episodes, time, tasks and padding."""
+    cameras = cameras_of(meta, tables)
+    numeric = [name for name in columns.numeric if name not in cameras]
+    clocks = [ids, _FRAME, "timestamp", _TASK] if ids else []
+    marks = [
+        name
+        for name in filter(tables.shared, [*clocks, *columns.optional])
+        # A mask with several values on a row is of tokens or pixels, and its rows may differ in length.
+        if name in clocks
+        or not tables.types[name].num_fields
+        or re.fullmatch(padding.FLAGS, names.plain(name))
+    ]
+    values = tables.read(list(dict.fromkeys([*numeric, *columns.ids, *marks])), numeric, budget, only)
+    for key in dict.fromkeys([*columns.observations, *columns.actions]):
+        if key not in cameras:
+            values[key] = as_declared(meta, key, values[key])
+    return values
+
+
 def _episode_numbers(episodes: Names) -> list[int]:
     numbers: set[int] = set()
-    spans = (
-        [f"{episodes.start}:{episodes.stop}"] if isinstance(episodes, range) and episodes.step == 1 else None
-    )
-    for word in spans or names.split_names(episodes):
+    if isinstance(episodes, range) and episodes.step == 1:
+        episodes = f"{episodes.start}:{episodes.stop}"
+    for word in names.split_names(episodes):
         if not (match := re.fullmatch(r"(?:(\d{0,15}):)?(\d{1,15})", word)):
             numbers.clear()
             break
@@ -153,52 +170,29 @@ def _filter(
 
 
 def _unfit_episodes(
-    meta: Metadata, values: Mapping[str, np.ndarray], columns: Columns, ids: str, named: bool, by_task: bool
+    meta: Metadata,
+    values: Mapping[str, np.ndarray],
+    recorded: list[np.ndarray],
+    padded: np.ndarray,
+    ids: str,
+    numbers: list[int] | None,
+    task: Names | None,
 ) -> set[int]:
-    """Check the episodes, and return those to leave out: none, if the user `named` them."""
+    """Check the episodes, and return those to leave out. One that is named in `numbers` is always read."""
     if values[ids].ndim > 1:
         raise ValueError(f"{meta.path}: column {ids!r} has several values on a row, so it marks no episodes")
     clocks = {name: v for name, v in values.items() if v.ndim == 1 and v.dtype.kind in "iuf"}
-    rows = pd.Series(values[ids]).groupby(values[ids], sort=False).indices
+    stored = pd.Series(values[ids]).groupby(values[ids], sort=False).indices
+    rows = {number: own[~padded[own]] for number, own in stored.items() if not padded[own].all()}
     faults = []
-    if ids == _EPISODE:
-        counts = {number: len(own) for number, own in rows.items()}
-        faults += lerobot_checks.count_faults(meta, counts, meta.whole and not (named or by_task))
+    if ids == _EPISODE:  # a listed length may count the padding or not
+        counts = {n: len(own if len(own) == meta.length(n) else stored[n]) for n, own in rows.items()}
+        faults += lerobot_checks.count_faults(meta, counts, meta.whole and numbers is None and task is None)
     if _FRAME in clocks:
         rows = {number: own[np.argsort(clocks[_FRAME][own], kind="stable")] for number, own in rows.items()}
     if meta.info or _FRAME in clocks or ids == _EPISODE:  # another table's clock may be of any kind
-        signals = [values[name] for name in (*columns.observations, *columns.actions) if name in values]
-        faults += lerobot_checks.timing_faults(meta, rows, clocks, signals)
-    unfit = lerobot_checks.report(meta, rows, faults, keep_all=named)
-    if _TASK in clocks and not by_task:
+        faults += lerobot_checks.timing_faults(meta, rows, clocks, recorded)
+    unfit = lerobot_checks.report(meta, rows, faults, keep_all=numbers is not None)
+    if _TASK in clocks and task is None:
         lerobot_checks.check_one_task(meta, [own for n, own in rows.items() if n not in unfit], clocks[_TASK])
     return unfit
-
-
-def _as_declared(meta: Metadata, key: str, column: np.ndarray) -> np.ndarray:
-    """A column in the type that the metadata declares, unless that would change a value."""
-    feature = meta.features.get(key, {})
-    shape, dtype = feature.get("shape", ()), feature.get("dtype", "")
-    sized = isinstance(shape, list) and all(isinstance(size, int) and size > 0 for size in shape)
-    if sized and len(column) and math.prod(shape) != column[0].size:
-        warnings.warn(
-            f"{meta.path}: {key!r} has a width of {column[0].size}, but its info.json gives the shape "
-            f"{shape}; the files may be of another dataset",
-            stacklevel=2,
-        )
-    if dtype != column.dtype.name and re.fullmatch(r"bool|u?int(8|16|32|64)|float(16|32|64)", str(dtype)):
-        with np.errstate(all="ignore"):
-            if np.array_equal(declared := column.astype(dtype), column, equal_nan=True):
-                return declared
-    return column
-
-
-def _column_names(meta: Metadata, keys: Sequence[str], values: Mapping[str, np.ndarray]) -> list[str]:
-    """The metadata's name for each column of some features, after its feature's where two would be alike."""
-    found: list[str] = []
-    for key in keys:
-        own, width = meta.names(key), values[key][0].size
-        if len(own) != len(set(own)) or len(own) != width or (width == 1 and key.endswith(own[0])):
-            own = numbered(key, width)
-        found += [f"{key}[{name}]" for name in own] if set(own) & set(found) else own
-    return found

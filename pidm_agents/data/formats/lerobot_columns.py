@@ -1,11 +1,15 @@
-"""Which columns of a LeRobot dataset are its observations, cameras and actions."""
+"""Which columns of a LeRobot dataset are its observations, cameras and actions, and their names."""
 
+import math
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from pidm_agents.data.alignment import numbered
 from pidm_agents.data.formats import names
 from pidm_agents.data.formats.lerobot_meta import Metadata
 from pidm_agents.data.formats.lerobot_tables import Tables
@@ -58,13 +62,7 @@ def choose_columns(
             taken = ["action"]
         if not (actions := taken or None):
             header = [name for name in header if not re.fullmatch(ACTIONS, names.plain(name))]
-            if likely := [
-                n for n in candidates if "action" in n.lower() and not re.fullmatch(_ABOUT_ACTIONS, n)
-            ]:
-                raise ValueError(
-                    f"{meta.path} has no action column; name what to read, as in actions={','.join(likely)}, "
-                    "or pass actions=false to read observations alone"
-                )
+            _refuse_if_actions_are_named_otherwise(meta, candidates)
     if observations is None:
         acted = names.choose(header, actions, ACTIONS, "actions", meta.path)
         found = usual(OBSERVATIONS, _PADDING) or (usual(_STATE, _PADDING) if meta.features or cameras else [])
@@ -92,6 +90,17 @@ def choose_columns(
     return columns
 
 
+def _refuse_if_actions_are_named_otherwise(meta: Metadata, columns: Sequence[str]) -> None:
+    """Columns such as ``action.joints`` and ``action.pose`` may be alternatives, so the user must choose."""
+    if likely := [
+        name for name in columns if "action" in name.lower() and not re.fullmatch(_ABOUT_ACTIONS, name)
+    ]:
+        raise ValueError(
+            f"{meta.path} has no action column; name what to read, as in actions={','.join(likely)}, "
+            "or pass actions=false to read observations alone"
+        )
+
+
 def _in_order(meta: Metadata, tables: Tables) -> list[str]:
     """The columns in the order of the metadata, and else of their names, with the state first.
 
@@ -106,3 +115,32 @@ def _in_order(meta: Metadata, tables: Tables) -> list[str]:
     # A declared state or action that the files lack is kept, so that reading it fails by its name.
     declared = [key for key in meta.features if key in header or re.fullmatch(roles, names.plain(key))]
     return [*declared, *(name for name in header if name not in declared)]
+
+
+def as_declared(meta: Metadata, key: str, column: np.ndarray) -> np.ndarray:
+    """A column in the type that the metadata declares, unless that would change a value."""
+    feature = meta.features.get(key, {})
+    shape, dtype = feature.get("shape", ()), feature.get("dtype", "")
+    sized = isinstance(shape, list) and all(isinstance(size, int) and size > 0 for size in shape)
+    if sized and len(column) and math.prod(shape) != column[0].size:
+        warnings.warn(
+            f"{meta.path}: {key!r} has a width of {column[0].size}, but its info.json gives the shape "
+            f"{shape}; it was read as it is",
+            stacklevel=2,
+        )
+    if dtype != column.dtype.name and re.fullmatch(r"bool|u?int(8|16|32|64)|float(16|32|64)", str(dtype)):
+        with np.errstate(all="ignore"):
+            if np.array_equal(declared := column.astype(dtype), column, equal_nan=True):
+                return declared
+    return column
+
+
+def column_names(meta: Metadata, keys: Sequence[str], values: Mapping[str, np.ndarray]) -> list[str]:
+    """The metadata's name for each column of some features, after its feature's where two would be alike."""
+    found: list[str] = []
+    for key in keys:
+        own, width = meta.names(key), values[key][0].size
+        if len(own) != len(set(own)) or len(own) != width or (width == 1 and key.endswith(own[0])):
+            own = numbered(key, width)
+        found += [f"{key}[{name}]" for name in own] if set(own) & set(found) else own
+    return found

@@ -51,8 +51,9 @@ class Metadata:
 
     def _check(self) -> None:
         for key in ("fps", "total_episodes", "total_frames", "chunks_size"):
-            if self.info.get(key) is not None and not 0 <= self.info[key] < math.inf:
-                raise ValueError(f"{key} is {self.info[key]}")
+            value = self.info.get(key)
+            if value is not None and not (isinstance(value, int | float) and 0 <= value < math.inf):
+                raise ValueError(f"{key} must be a number of at least 0, not {value!r}")
         if not all(isinstance(feature, dict) for feature in (self.info.get("features") or {}).values()):
             raise ValueError("a feature is not described")
 
@@ -180,24 +181,28 @@ class Metadata:
 
 def _rows(file: Path) -> list[dict[str, Any]]:
     if file.suffix == ".jsonl":
-        with reading_metadata(file):
-            return [json.loads(line) for line in file.read_bytes().splitlines() if line.strip()]
+        rows = []
+        for number, line in enumerate(file.read_bytes().splitlines(), 1):
+            with reading_metadata(file, line=number):
+                rows += [json.loads(line)] if line.strip() else []
+        return rows
     table = Tables([file])
     wanted = [name for name in table.header if not name.startswith("stats/")]
     return [row for _, batch in table.batches(wanted, None) for row in batch.to_pylist()]
 
 
 @contextmanager
-def reading_metadata(file: Path, *errors: type[Exception]) -> Iterator[None]:
+def reading_metadata(file: Path, *errors: type[Exception], line: int | None = None) -> Iterator[None]:
     """Turn what malformed metadata raises, and `errors`, into an error that names the file."""
     faults: tuple[type[Exception], ...]
     faults = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError, *errors)
     try:
         yield
     except faults as error:
-        if file.is_file():
-            refuse_pointer(file)
+        refuse_pointer(file)
+        cause = f"no {error}" if isinstance(error, KeyError) else str(error)
+        if line:
+            cause = f"line {line}: {getattr(error, 'msg', cause)}"
         raise ValueError(
-            f"{file} is cut off, or is not LeRobot's metadata ({type(error).__name__}: {error}); "
-            "copy or download it again"
+            f"{file} is cut off, or is not LeRobot's metadata ({cause}); correct it, or download it again"
         ) from error

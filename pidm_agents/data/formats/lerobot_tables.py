@@ -109,6 +109,8 @@ def _to_array(column: Any, name: str, numeric: bool, file: Path) -> np.ndarray:
                 f"{file}: the lists in column {name!r} differ in length; give every row one width"
             )
         column = column.flatten()
+    if column.null_count and arrow.types.is_boolean(column.type):  # so that a blank becomes NaN
+        column = column.cast(arrow.float32())
     values = column.to_numpy(zero_copy_only=False)
     if numeric and (values.dtype.kind not in "biuf" or not len(values)):
         raise ValueError(f"{file}: column {name!r} does not hold numbers; name columns that do")

@@ -131,6 +131,18 @@ def test_flags_are_no_actions(tmp_path):
         load_demos(file)
 
 
+@pytest.mark.parametrize(("mark", "on_padding"), [("action_is_pad", True), ("is_pad", 1), ("valid", False)])
+@pytest.mark.parametrize("observations", [STATE, [STATE, CAMERA]])
+def test_padding_is_no_step_and_no_fault(tmp_path, mark, on_padding, observations):
+    real = steps(**{mark: not on_padding, "attention_mask": [[1] * (1 + i % 3) for i in range(22)]})
+    filler = real.loc[[5, 5, 5]].assign(**{mark: bool(on_padding), "task_index": -1})
+    write(tmp_path, 2, pd.concat([real[:6], filler, real[6:]]), videos=True)
+    demos = load_demos(tmp_path, observations=observations)
+    assert list(map(len, demos)) == LENGTHS
+    if CAMERA in observations:
+        assert shown(np.concatenate([seen[CAMERA] for seen in demos.observations])) == list(range(22))
+
+
 @pytest.mark.parametrize("version", [2, 3])
 def test_mixed_tasks_are_refused_until_some_are_picked(tmp_path, version):
     write(tmp_path, version, steps(task_index=np.repeat([1, 0, 1], LENGTHS)))
@@ -320,3 +332,13 @@ def test_a_damaged_file_is_named(tmp_path, file):
         damaged.write_bytes(content)
         with pytest.raises(ValueError, match=f"{damaged.name} {cause}"):
             load_demos(tmp_path)
+
+
+def test_a_typo_in_the_metadata_is_located(tmp_path):
+    episodes, info = write(tmp_path, 2) / "meta/episodes.jsonl", tmp_path / "meta/info.json"
+    episodes.write_text(episodes.read_text().replace("9}", "9,}"))
+    with pytest.raises(ValueError, match=r"episodes\.jsonl .*\(line 2: "):
+        load_demos(tmp_path)
+    info.write_text(info.read_text().replace('"fps": 10', '"fps": "10"'))
+    with pytest.raises(ValueError, match="fps must be a number of at least 0, not '10'"):
+        load_demos(tmp_path)
