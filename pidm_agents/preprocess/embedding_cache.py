@@ -28,6 +28,8 @@ def cached(identity: str, frames: np.ndarray, embed: Callable[[np.ndarray], np.n
     with suppress(FileNotFoundError, ValueError, EOFError):  # a damaged file is made again
         return np.load(path, allow_pickle=False)
     embeddings = embed(frames)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.parent.chmod(0o700)  # embeddings can give away what the frames show
     with atomic_write(path) as temporary:
         np.save(temporary, embeddings)
     return embeddings

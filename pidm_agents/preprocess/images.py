@@ -27,35 +27,28 @@ SAMPLE = 6000  # frames that the principal components are fitted to
 class Camera(BufferModule):
     """One image of the observation, and the principal components of its embeddings."""
 
-    WIDTH: int | None = None  # of its columns, if they are readings and not components
+    WIDTH: int | None = None  # the number of its columns, if they are measurements and not components
     BUFFERS: tuple[str, ...] = ("mean", "basis")
-    mean: Tensor  # (D,)
+    mean: Tensor  # (D,) of the mean embedding, only what `basis` reads
     basis: Tensor  # (D, components). All share one scale, so that faint components stay faint.
-    answer: Tensor  # the encoder's to a fixed picture, by which it is known again
+    answer: Tensor  # (1, D) the `probe_embedding` in training, by which the encoder is recognised on loading
 
     def __init__(self, space: spaces.Box, encoder: Encoder) -> None:
         super().__init__(*self.BUFFERS, "answer")
         self.reader, self.encoder = ImageReader(space), encoder
         picture = np.random.default_rng(0).random((1, *space.shape)) * self.reader.white
-        self.answer_now = self.embed(torch.from_numpy(picture), "a trial picture")
-
-    def pictures(self, pixels: Tensor) -> Tensor:
-        """Frames, or their rows, as encoders take them."""
-        shaped, axis = pixels.reshape(-1, *self.reader.shape), self.reader.axis
-        return (
-            shaped.permute(0, 3, 1, 2) if axis == -1 else shaped if axis else shaped[:, None]
-        ).float() / self.reader.white
+        self.probe_embedding = self.embed(torch.from_numpy(picture), "a trial picture")
 
     def embed(self, pixels: Tensor, what: str = WHAT) -> Tensor:
         """(N, D), on the CPU."""
-        embeddings = in_batches(lambda part: self.encoder(self.pictures(part.cpu())), pixels)
+        embeddings = in_batches(lambda part: self.encoder(as_pictures(part.cpu(), self.reader)), pixels)
         if not embeddings.isfinite().all():
             raise ValueError(f"the encoder {self.encoder.name} gave NaN or infinity for {what}")
         return embeddings
 
     def thumbnails(self, pixels: Tensor) -> Tensor:
         """(N, 3, THUMBNAIL, THUMBNAIL) whole numbers from 0 to 255, whatever the encoder."""
-        small = in_batches(lambda part: in_colour(resize(self.pictures(part), THUMBNAIL)), pixels)
+        small = in_batches(lambda part: in_colour(resize(as_pictures(part, self.reader), THUMBNAIL)), pixels)
         return (255 * small).round().clamp(0, 255)
 
     def pieces(self, recorded: Any, what: str) -> Iterator[Tensor]:
@@ -69,21 +62,23 @@ class Camera(BufferModule):
             return torch.cat([self.embed(piece, what) for piece in self.pieces(batch, what)]).numpy()
 
         return torch.from_numpy(
-            cached(self._identity, recorded, embed) if self.encoder.costly else embed(recorded)
+            cached(self._identity, recorded, embed) if self.encoder.cacheable else embed(recorded)
         )
 
     def fit(self, episodes: list[tuple[np.ndarray, str]], components: int) -> None:
-        """Find the principal components of each episode's frames, which come with their name."""
+        """Find the principal components. Each of `episodes` is its frames, and their name for errors."""
         every = -(-sum(len(recorded) for recorded, _ in episodes) // SAMPLE)
         sample = torch.cat([self.embed_recorded(*episode)[::every].clone() for episode in episodes])
         mean = sample.mean(dim=0)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            _, sizes, basis = torch.svd_lowrank(sample - mean, min(components + 16, *sample.shape), 4)
-        found = basis[:, :components][:, sizes[:components] > 1e-4 * sizes[0]]
-        spread = (sizes[:components].square().sum() / components / len(sample)).sqrt()
+            _, singular, basis = torch.svd_lowrank(sample - mean, min(components + 16, *sample.shape), 4)
+        found = basis[:, :components][:, singular[:components] > 1e-4 * singular[0]]
+        spread = (singular[:components].square().sum() / components / len(sample)).sqrt()
         basis = nn.functional.pad(found / spread, (0, components - found.shape[1]))
-        self.keep(mean=mean, basis=basis, answer=self.answer_now)
+        # The rest of the mean changes no component, and for pixels it would be a picture of the room.
+        mean = mean.mean() + found @ ((mean - mean.mean()) @ found)
+        self.keep(mean=mean, basis=basis, answer=self.probe_embedding)
 
     def forward(self, embeddings: Tensor) -> Tensor:
         """(N, D) to (N, components), whose mean square is 1 in the demonstrations."""
@@ -91,7 +86,7 @@ class Camera(BufferModule):
 
     @cached_property
     def _identity(self) -> str:
-        return f"{self.reader.white} {self.encoder.identity(self.answer_now)}"
+        return f"{self.reader.white} {self.encoder.identity(self.probe_embedding)}"
 
 
 class ImageFeatures(nn.Module):
@@ -129,7 +124,7 @@ class ImageFeatures(nn.Module):
     def check_encoder(self) -> None:
         """After loading, refuse an encoder that is not the one of training."""
         for camera in self.cameras:
-            now, then = camera.answer_now, camera.answer.cpu()
+            now, then = camera.probe_embedding, camera.answer.cpu()
             if now.shape != then.shape or (now - then).norm() > 0.01 * then.norm():
                 raise ValueError(
                     f"the encoder {self.encoder.name} does not give the embeddings that this agent learned "
@@ -181,6 +176,13 @@ class ImageFeatures(nn.Module):
         return map_images(
             lambda i, *named: function(self.cameras[i], *named), self.observation_space, batch, what
         )
+
+
+def as_pictures(pixels: Tensor | np.ndarray, reader: ImageReader) -> Tensor:
+    """Frames of the `reader`'s space, or their rows, as (N, channels, height, width) from 0 to 1."""
+    shaped = (pixels if isinstance(pixels, Tensor) else torch.tensor(pixels)).reshape(-1, *reader.shape)
+    planes = shaped.permute(0, 3, 1, 2) if reader.axis == -1 else shaped if reader.axis else shaped[:, None]
+    return planes.float() / reader.white
 
 
 def in_batches(function: Callable[..., Tensor], *arguments: Tensor) -> Tensor:

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import sys
 
@@ -55,6 +56,7 @@ def test_embeddings_are_computed_once_for_each_encoder_and_content(pan_demos, em
         return encoder.seen - 1  # one picture tells encoders apart
 
     assert frames_encoded(pan_demos[:1]) == 151
+    assert os.name == "nt" or embeddings.stat().st_mode & 0o077 == 0
     assert frames_encoded(pan_demos) == 151 and frames_encoded(pan_demos) == 0
     for file in embeddings.iterdir():
         file.write_bytes(file.read_bytes()[:200])
@@ -139,12 +141,18 @@ def test_a_model_gives_the_same_embeddings_at_each_load(
     assert (first[1] - first[0]).reshape(8, 4).norm(dim=0).argmax() == 1  # the top right cell
 
 
-def test_a_model_that_lacks_weights_or_is_random_says_so(transformers, pan_demos, tmp_path, monkeypatch):
+def test_a_model_that_lacks_weights_is_refused(transformers, pan_demos, tmp_path):
     transformers.ViTModel(config := transformers.ViTConfig(**TINY_VIT)).save_pretrained(tmp_path)
     config.num_hidden_layers = 2
     config.save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match=r"no weights for .*layer"):
+        NearestNeighbor("Pan-v0", pan_demos[:1], encoder=tmp_path)
+
+
+def test_a_random_model_is_refused(transformers, pan_demos, tmp_path, monkeypatch):
+    transformers.ViTModel(transformers.ViTConfig(**TINY_VIT)).save_pretrained(tmp_path)
     monkeypatch.setattr(nn.Dropout, "forward", lambda _, values: values + torch.rand_like(values))
-    with pytest.warns(match="no weights for .*layer"), pytest.raises(ValueError, match="other numbers each"):
+    with pytest.raises(ValueError, match="other numbers each"):
         NearestNeighbor("Pan-v0", pan_demos[:1], encoder=tmp_path)
 
 

@@ -54,13 +54,13 @@ def test_it_finds_a_disc_and_a_lamp(colour, radius, grain):
     assert found[:, 8].tolist() == [0] * 25 + [1] * 35 and not found[:, [*range(2, 8), *range(9, 23)]].any()
 
 
-def test_a_thing_that_mostly_rests_comes_after_a_busier_one():
+def test_objects_are_ordered_by_how_much_they_move():
     pushed = np.c_[8 + 60 * (TIME - 0.7).clip(0), np.full(60, 8)]
     (found,) = columns(film(((1, 0, 0), 2, pushed), ((1, 1, 1), 2, ARC)))
     np.testing.assert_allclose(SIDE * found[:, :4], np.c_[ARC, pushed], atol=0.3)
 
 
-def test_a_goal_that_lies_elsewhere_in_each_episode_is_a_thing():
+def test_a_goal_that_lies_elsewhere_in_each_episode_is_an_object():
     goals = [(8, 6), (20, 8), (33, 5)]
     found = columns(*(film(((1, 1, 1), 2, ARC), ((0, 0, 1), 2, np.tile(goal, (60, 1)))) for goal in goals))
     np.testing.assert_allclose([SIDE * rows[30, 2:4] for rows in found], goals, atol=0.3)
