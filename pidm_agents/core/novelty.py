@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pidm_agents.core.near_copies import near_copies
 from pidm_agents.data.columns import Columns
 from pidm_agents.data.dataset import Dataset, spread_out
 from pidm_agents.geometry.rotations import axes, quaternions
@@ -15,13 +16,13 @@ from pidm_agents.geometry.syntax import WIDTHS, Angle, Point
 from pidm_agents.preprocess.buffers import BufferModule, derived
 
 MAX_STATES, MAX_NUMBERS = 8192, 2**20  # that are kept for the search
-TRIED = 1500  # states that calibrate it
-QUANTILE = 0.995  # of their distances to other episodes
-MARGIN, FEW = 1.2, 2.0  # the radius is that quantile times MARGIN + FEW / sqrt(episodes)
-STRETCH = 0.03  # of a lone episode, on each side of a state, that is left out in place of an episode
-PIECE = 0.25  # of the usual length: a shorter episode, such as a correction, does not calibrate
-SMALLEST = 0.1  # radius, in standard deviations
-CONTACT = 0.15  # of the hand's path: two points this far apart count as half close
+CALIBRATION_STATES = 1500  # whose distances to other episodes set the radius
+QUANTILE = 0.995  # of those distances
+MARGIN, FEW_EPISODES_MARGIN = 1.2, 2.0  # the radius is that quantile times the first + the second / √episodes
+HELD_OUT = 0.03  # the share of a lone episode, on each side of a state, that counts as that state's episode
+MIN_LENGTH = 0.25  # of the usual length: a shorter episode, such as a correction, does not set the radius
+MIN_RADIUS = 0.1  # standard deviations
+CONTACT = 0.15  # of the hand's range: two points this far apart have a closeness of 0.5
 SEARCHED = ("states", "origins")  # the buffers that hold demonstrated states
 
 
@@ -34,16 +35,16 @@ class Novelty(BufferModule):
 
     low: Tensor  # (columns,) the demonstrated range
     high: Tensor
-    allowance: Tensor  # infinite for a column of which nothing is known
+    allowance: Tensor  # the distance outside that range at which novelty is 1; infinite where unknown
     # The search's coordinates are plain columns or one-hot ids, then angles, then the closeness of points:
-    source: Tensor
+    source: Tensor  # the column of each plain or one-hot coordinate
     category: Tensor  # NaN for a plain column
     angles: Tensor  # (angles, 6): the kind, the period and the columns
     pairs: Tensor  # (pairs, 2, axes) columns
-    contact: Tensor
-    centre: Tensor
+    contact: Tensor  # (1,) the distance at which closeness is 0.5
+    centre: Tensor  # (coordinates,)
     scale: Tensor
-    radius: Tensor
+    radius: Tensor  # (1,) the distance, in scaled coordinates, at which novelty is 1
     states: Tensor  # (kept, coordinates)
     origins: Tensor  # (kept, 2): the episode and the step
 
@@ -52,22 +53,22 @@ class Novelty(BufferModule):
         super().__init__(*ranges, *coordinates, "contact", "centre", "scale", "radius", *SEARCHED)
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The (N,) novelty, each column's part in it or 0 if not at fault, and the nearest kept states."""
+        """(N,) novelty, (N, columns) shares of it, 0 unless at fault, and (N,) nearest kept states."""
         outside = torch.maximum(self.low - rows, rows - self.high).clamp_min(0) / self.allowance
         novelty, faults = outside.amax(dim=1), outside * (outside > 1)
         if not self.searches:
             return novelty, faults, None
-        asked = self.coordinates(rows).clamp(-1e9, 1e9)
-        # A wild column would pick the state that is most extreme in it, and so put the blame on others.
-        near = torch.minimum(torch.maximum(asked, self._box[0]), self._box[1])
+        queries = self.coordinates(rows).clamp(-1e9, 1e9)
+        # Unclamped, an outlying column would pick the state most extreme in it, and others would be blamed.
+        near = torch.minimum(torch.maximum(queries, self._box[0]), self._box[1])
         nearest = torch.addmm(self._norms, near, self._weights).argmin(dim=1)
-        squares = ((asked - self.states.index_select(0, nearest)) / self.radius).square()
-        distance, shares = squares.sum(dim=1, keepdim=True).sqrt(), (squares @ self._owners).sqrt()
+        squares = ((queries - self.states.index_select(0, nearest)) / self.radius).square()
+        distance, shares = squares.sum(dim=1, keepdim=True).sqrt(), (squares @ self._source_columns).sqrt()
         blamed = (distance > 1) & (2 * shares >= shares.amax(dim=1, keepdim=True))
         return torch.maximum(novelty, distance[:, 0]), torch.maximum(faults, shares * blamed), nearest
 
     def coordinates(self, rows: Tensor) -> Tensor:
-        """What the search compares."""
+        """(N, columns) rows as the (N, coordinates) that the search compares."""
         return (torch.cat(self._unscaled(rows), dim=1) - self.centre) / self.scale
 
     def _unscaled(self, rows: Tensor) -> list[Tensor]:
@@ -94,15 +95,15 @@ class Novelty(BufferModule):
         return [Angle(tuple(map(int, rest[: WIDTHS[kind]])), kind, period) for kind, period, rest in listed]
 
     @derived
-    def _owners(self) -> Tensor:
-        """(coordinates, columns): 1 where the one is made of the other."""
+    def _source_columns(self) -> Tensor:
+        """(coordinates, columns): 1 where a coordinate is computed from a column."""
         made_of = [[column] for column in self.source.tolist()]
         made_of += [[*a.columns] for a in self._angles for _ in range(2 if a.kind == "angle" else 6)]
         made_of += [[*first, *second] for first, second in self.pairs.tolist()]
-        owners = np.zeros((len(made_of), len(self.low)), np.float32)
-        for row, columns in zip(owners, made_of, strict=True):
+        sources = np.zeros((len(made_of), len(self.low)), np.float32)
+        for row, columns in zip(sources, made_of, strict=True):
             row[columns] = 1
-        return torch.from_numpy(owners).to(self.low.device)
+        return torch.from_numpy(sources).to(self.low.device)
 
     @derived
     def _box(self) -> tuple[Tensor, Tensor]:
@@ -131,15 +132,18 @@ class Novelty(BufferModule):
         firsts, episode = np.unique(dataset.first, return_inverse=True)
         low, high = rows.min(axis=0).astype(float), rows.max(axis=0).astype(float)
         size, lengths = np.maximum(-low, high), dataset.last - dataset.first + 1
-        whole = lengths >= PIECE * np.median(lengths)
-        episodes = int(whole[firsts].sum())
-        still = _resting_spread(
-            rows[whole],
-            lengths[firsts][whole[firsts]],
+        calibrates = lengths >= MIN_LENGTH * np.median(lengths)
+        if (measured := (columns.continuous | is_component) & (high > low)).any():
+            spread = np.where(is_component, 1, rows.std(axis=0, dtype=float))
+            calibrates &= ~near_copies(rows[:, measured], firsts, spread[measured])[episode]
+        episodes = int(calibrates[firsts].sum())
+        resting = _resting_spread(
+            rows[calibrates],
+            lengths[firsts][calibrates[firsts]],
             size,
             (high - low)[columns.continuous & ~is_component],
         )
-        allowance = np.where(columns.constant, 0.1 * np.maximum(size, 1), np.maximum(high - low, 4 * still))
+        allowance = np.where(columns.constant, 0.1 * np.maximum(size, 1), np.maximum(high - low, 4 * resting))
         allowance *= min(1 + 4 / episodes, 3)
         used = ~columns.constant | is_id | is_component
         used[list(ignore)] = False
@@ -175,14 +179,16 @@ class Novelty(BufferModule):
         parts = [part.double().numpy() for part in self._unscaled(torch.from_numpy(rows[kept]))]
         # An id or a flag that differs counts as two standard deviations.
         smooth, span = columns.continuous[source], (high - low)[source]
-        spread = np.where(smooth, np.max([parts[0].std(axis=0), span / 20, still[source]], axis=0), span / 2)
+        spread = np.where(
+            smooth, np.max([parts[0].std(axis=0), span / 20, resting[source]], axis=0), span / 2
+        )
         scales = [np.where(is_component[source], 1, np.where(is_id[source], 0.5, spread))]
         scales += [np.full(p.shape[1], max(p.var(axis=0).sum() ** 0.5, 1e-2)) for p in parts[1:]]
         self.keep(centre=np.hstack(parts).mean(axis=0), scale=np.hstack(scales))
         states = self.coordinates(torch.from_numpy(rows[kept]))
         origins = np.column_stack([episode[kept], kept - dataset.first[kept]])
-        gradual = np.pad(smooth, (0, states.shape[1] - len(source)), constant_values=True)
-        radius = _radius(states[whole[kept]], origins[whole[kept]], gradual)
+        continuous = np.pad(smooth, (0, states.shape[1] - len(source)), constant_values=True)
+        radius = _radius(states[calibrates[kept]], origins[calibrates[kept]], continuous)
         if episodes == 1:  # the more columns, the more ways to differ that one path does not show
             radius *= max((smooth & ~is_component[source]).sum() / 2, 1) ** 0.25
         self.keep(states=states, origins=origins, radius=np.array([radius]))
@@ -199,22 +205,21 @@ def _resting_spread(rows: np.ndarray, lengths: np.ndarray, size: np.ndarray, spa
     return ((moves < size / 10) | (len(firsts) == 1)) * guess / len(firsts) ** 0.5
 
 
-def _radius(states: Tensor, origins: np.ndarray, gradual: np.ndarray) -> float:
+def _radius(states: Tensor, origins: np.ndarray, continuous: np.ndarray) -> float:
     """The distance within which nearly every state has one of another episode, with a margin for few.
 
-    A lone episode has no other, so distant stretches of it stand in, on the `gradual` coordinates.
+    A lone episode has no other, so distant stretches of it stand in, on the `continuous` coordinates.
     """
     episode, step = torch.from_numpy(origins).T
-    count, smooth = len(episode.unique()), states[:, gradual]
+    count, smooth = len(episode.unique()), states[:, continuous]
     states, distances = smooth if count == 1 else states, []
-    for tried in torch.from_numpy(spread_out(np.arange(len(states)), TRIED)).split(256):
-        own = episode[tried, None] == episode
+    for queries in torch.from_numpy(spread_out(np.arange(len(states)), CALIBRATION_STATES)).split(256):
+        own = episode[queries, None] == episode
         if count == 1:
-            own = (step[tried, None] - step).abs() <= STRETCH * step.max()
-        distances.append(torch.cdist(states[tried], states).masked_fill_(own, math.inf).amin(dim=1))
+            own = (step[queries, None] - step).abs() <= HELD_OUT * step.max()
+        distances.append(torch.cdist(states[queries], states).masked_fill_(own, math.inf).amin(dim=1))
     usual = float(torch.cat(distances).nan_to_num(posinf=0).quantile(QUANTILE))
-    # Episodes that repeat each other exactly still leave the gaps between their steps.
+    # Even on a demonstrated path, a state may lie between two of its steps.
     gaps = smooth.diff(dim=0).norm(dim=1)[episode.diff() == 0]
-    return max(
-        usual * (MARGIN + FEW / max(count, 2) ** 0.5), float(gaps.quantile(0.9)) if len(gaps) else 0, SMALLEST
-    )
+    margin = MARGIN + FEW_EPISODES_MARGIN / max(count, 2) ** 0.5
+    return max(usual * margin, float(gaps.quantile(0.9)) if len(gaps) else 0, MIN_RADIUS)

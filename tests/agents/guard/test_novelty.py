@@ -32,6 +32,22 @@ def test_one_episode_tells_its_like_from_another_place(maze_demos):
     assert agent.novelty(np.append(seen[0, :2] + 0.8 * np.ptp(seen[:, :2], axis=0), seen[0, 2:])) > 1
 
 
+@pytest.mark.parametrize("episodes", [1, 4])
+@pytest.mark.parametrize(
+    ("kept", "decimals"), [(slice(None), 2), (slice(7, -12), 9), (slice(20, None), 1)], ids=str
+)
+def test_rounded_or_trimmed_copies_do_not_narrow_what_is_familiar(episodes, kept, decimals):
+    rng = np.random.default_rng(0)
+    takes = [np.cos(np.linspace(0, 4, 150)[:, None] + range(5)) + rng.normal(0, 0.2, 5) for _ in range(8)]
+    shown, held_out = takes[:episodes], np.vstack(takes[4:])
+    copies = [take[kept].round(decimals) for take in shown]
+    alone, doubled = (
+        learned(Demonstrations.from_arrays(seen, seen), points=[], angles=[]).novelty(held_out)
+        for seen in (shown, shown + copies)
+    )
+    assert np.median(doubled / alone) == pytest.approx(1, abs=0.15)
+
+
 def test_a_correction_becomes_familiar_and_does_not_blunt_the_rest():
     agent, piece = learned(tank(3)), np.array([[150.0, 1.5, 1, 0], [149, 1.5, 1, 0]])
     assert (agent.novelty([piece[0], [115, 1.5, 1, 0]]) > 1).all()
