@@ -1,5 +1,7 @@
 """Which parts of an observation are images."""
 
+import math
+
 import numpy as np
 from gymnasium import spaces
 
@@ -8,7 +10,9 @@ from pidm_agents.data.dataset import MAX_COLUMNS
 
 MIN_SIDE = 16  # pixels: anything smaller is a grid of numbers
 MAX_CHANNELS = 15
-DARK = 8  # frames with no brighter pixel are not on a scale to 255
+DARK = 8  # colour frames with no brighter pixel are not on a scale to 255
+DARK_GREY = 64  # and large float frames of one channel with none are depths
+MIN_DEPTH_RANGE = 16  # metres
 
 
 def channel_axis(shape: tuple[int, ...]) -> int | None:
@@ -23,11 +27,19 @@ def channel_axis(shape: tuple[int, ...]) -> int | None:
 
 
 def is_image(space: spaces.Space) -> bool:
-    """Whether `space` is a `Box` of an image's shape: of uint8, or with channels and from 0 to 1 or 255."""
+    """Whether `space` is a `Box` of an image's shape: of uint8, or with channels and from 0 to `white`."""
     if not isinstance(space, spaces.Box) or (axis := channel_axis(space.shape)) is None:
         return False
-    bounded = (space.low == 0).all() and ((space.high == 1).all() or (space.high == 255).all())
-    return space.dtype == np.uint8 or bool(axis and bounded)
+    return space.dtype == np.uint8 or bool(
+        axis and (space.low == 0).all() and (space.high == white(space)).all()
+    )
+
+
+def white(space: spaces.Box) -> float:
+    """An image's largest value: 1 or 255 or, for floats too many to be columns, as of depth, any bound."""
+    high = float(space.high.max())
+    large = space.dtype != np.uint8 and space.high.size > MAX_COLUMNS
+    return high if high == 1 or (large and 0 < high <= 2**17) else 255
 
 
 def space_of(recorded: np.ndarray) -> spaces.Box:
@@ -39,7 +51,11 @@ def space_of(recorded: np.ndarray) -> spaces.Box:
     if axis is not None and recorded.dtype == np.uint8:
         return spaces.Box(0, 255, shape, np.uint8)
     if axis and (recorded[0].size > MAX_COLUMNS or 0 <= recorded.min() <= recorded.max() <= 1):
-        return spaces.Box(0, 1 if recorded.max() < DARK else 255, shape)
+        largest = float(recorded.max())
+        if shape[axis] == 1 and (1 < largest < DARK_GREY or 255 < largest < 2**16):
+            # Other episodes may see further than this one.
+            return spaces.Box(0, max(2 ** math.ceil(math.log2(2 * largest)), MIN_DEPTH_RANGE), shape)
+        return spaces.Box(0, 1 if largest < DARK else 255, shape)
     return spaces.Box(-np.inf, np.inf, shape or (1,))
 
 

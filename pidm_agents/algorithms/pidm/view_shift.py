@@ -22,11 +22,13 @@ from pidm_agents.preprocess.images import ImageFeatures, in_batches
 
 ACROSS, UP = 6, 2  # the largest shifts that are tried, in pixels of a thumbnail
 CELLS = 3  # a side
-WIDTH = 2 * (CELLS**2 + 1)  # numbers a camera: (up, across) for each cell, and for the whole view
-WHOLE = 0.3  # the weight of the whole view in a cell's match, which settles a blank cell
+WIDTH = 2 * (CELLS**2 + 1)  # numbers for each camera: (up, across) for each cell, and for the whole view
+VIEW_WEIGHT = 0.3  # of the whole view in a cell's mismatch, so that a blank cell follows the rest
 SOFTNESS = 0.15  # shifts whose mismatch is this share above the best one's count 1/e as much
 HORIZONS = (1, 2, 4, 8, 16, 32)
 EXPLAINED = 0.5  # the share of some action's variance that shifts must explain, to be worth steering by
+MOTION_STEPS = 4  # between the two frames that show whether a camera moves
+NOISE = 2.5  # the change, of 255, that a sensor's noise may cause in a thumbnail
 
 
 def shifts(now: Tensor, later: Tensor) -> Tensor:
@@ -47,20 +49,36 @@ def _shifts(first: Tensor, second: Tensor) -> Tensor:
     ) / 255
     whole = mismatch.mean(dim=(2, 3))[..., None]
     cells = average_pool(mismatch, CELLS).flatten(2)
-    costs = torch.cat([cells + WHOLE * whole, whole], dim=2)  # (n, shifts, regions)
+    costs = torch.cat([cells + VIEW_WEIGHT * whole, whole], dim=2)  # (n, shifts, regions)
     weights = (-costs / (SOFTNESS * costs.amin(dim=1, keepdim=True) + 1e-3)).softmax(dim=1)
     return weights.transpose(1, 2) @ torch.tensor(tried).to(weights) / 2
 
 
-def steering_horizon(thumbnails: Tensor, dataset: Dataset, targets: np.ndarray) -> int | None:
-    """The k to steer by shifts with, or `None` if they do not show the actions, as from a fixed camera.
+def camera_moves(now: Tensor, later: Tensor) -> bool:
+    """Whether most of the view's border changes between one camera's (N, 3, side, side) thumbnails.
 
-    It is the one at which a straight-line fit of the actions to the shifts is best.
+    Before a fixed camera, even a large object leaves most of the border as it was.
+    """
+    change = functional.avg_pool2d((later.float() - now.float()).abs().mean(dim=1), 2)
+    overall = change.mean(dim=(1, 2), keepdim=True)
+    changed = (change > (overall / 4).clamp_min(NOISE))[overall.flatten() >= overall.mean()]
+    border = torch.ones(change.shape[1:], dtype=torch.bool)
+    border[1:-1, 1:-1] = False
+    return bool(changed[:, border].float().mean() > 0.5)
+
+
+def steering_horizon(thumbnails: Tensor, dataset: Dataset, targets: np.ndarray) -> int | None:
+    """The k at which moving cameras' shifts give the best linear fit of the actions.
+
+    It is `None` if no camera moves, or if the fit is too poor to steer by.
     """
     rows = spread_out(np.flatnonzero(dataset.acted & dataset.has_future), 600)
     if len(rows) < 3 * WIDTH * thumbnails.shape[1] or not (varied := targets[rows].var(axis=0) > 0).any():
         return None
-    actions = targets[rows][:, varied]
+    now, later = thumbnails[np.stack([rows, dataset.ahead(rows, MOTION_STEPS)])]
+    if not (moving := [i for i in range(now.shape[1]) if camera_moves(now[:, i], later[:, i])]):
+        return None
+    thumbnails, actions = thumbnails[:, moving], targets[rows][:, varied]
     explained = {}
     for k in HORIZONS:
         inputs = np.column_stack(
@@ -76,7 +94,9 @@ def steering_horizon(thumbnails: Tensor, dataset: Dataset, targets: np.ndarray) 
 class ViewSteering(Steering):
     """Asks for the shift from the present view to the one that the demonstrator had in the future."""
 
-    thumbnails: Tensor  # one for each row of the training data
+    thumbnails: (
+        Tensor  # (rows, cameras, 3, side, side) uint8: one for each demonstrated step that it may aim for
+    )
 
     def __init__(self, shared: Shared) -> None:
         super().__init__(shared, "thumbnails")
@@ -84,9 +104,10 @@ class ViewSteering(Steering):
 
     def fit(self, data: TrainingData) -> None:
         super().fit(data)
-        self.keep(thumbnails=cast(Tensor, data.thumbnails))
+        thumbnails = cast(Tensor, data.thumbnails).to(self.projector.device)
+        self.keep(thumbnails=thumbnails[: len(data.own)].clone())  # acting needs none of the IDM's extra data
         later = (data.dataset.ahead(np.arange(len(data.dataset)), k) for k in self.shared.horizons.k.tolist())
-        self.recorded = torch.stack([shifts(self.thumbnails, self.thumbnails[rows]) for rows in later])
+        self.recorded = torch.stack([shifts(thumbnails, thumbnails[rows]) for rows in later])
 
     def demonstrated(self, rows: Tensor, displacement: Tensor, horizon: Horizon) -> Tensor:
         return self.recorded[horizon, rows]

@@ -5,11 +5,12 @@ import torch
 from PIL import Image
 from toys import Echo, Pan, Panner
 
-from pidm_agents import PIDM, Demonstrations, collect, evaluate, load_agent, run_suite
+from pidm_agents import PIDM, Demonstrations, NearestNeighbor, collect, evaluate, load_agent, run_suite
 from pidm_agents.algorithms.pidm.view_shift import shifts
 from pidm_agents.algorithms.replay import Replay
 from pidm_agents.cli.main import main
 from pidm_agents.data.images import is_image
+from pidm_agents.data.inferred import infer_spaces
 
 SHOWS = {
     "channels first": lambda frame: frame.transpose(2, 0, 1),
@@ -90,6 +91,35 @@ def test_every_agent_takes_images_among_other_parts_and_loads_again(name, build,
 def test_a_fixed_camera_is_not_steered_by_shifts():
     env = gym.make("PIDM-Maze-v0", observation="pixels", image_size=32)
     assert PIDM(env, collect(env, "noisy")).settings.idm_input != "shift"
+
+
+def test_a_large_object_before_a_fixed_camera_is_not_a_moving_view():
+    lefts = (16 + 16 * np.sin(np.arange(300) / 9)).round().astype(int)
+    video = np.full((300, 64, 64, 3), 90, np.uint8)
+    for frame, left in zip(video, lefts, strict=True):
+        frame[16:48, left : left + 32] = Pan.WALL[:, 100:132]
+    demos = Demonstrations.from_arrays([video], [np.diff(lefts)[:, None] / 2])
+    seen, taken = infer_spaces(demos, "continuous")
+    assert PIDM(None, demos, observation_space=seen, action_space=taken).settings.idm_input != "shift"
+
+
+def test_a_checkpoint_keeps_no_picture_of_what_stood_still():
+    rng = np.random.default_rng(0)
+    room = rng.integers(256, size=(32, 32, 3), dtype=np.uint8)
+    video = np.tile(room, (21, 1, 1, 1))
+    for step, frame in enumerate(video):
+        frame[:4, step : step + 4] = 255
+    demos = Demonstrations.from_arrays([video], [rng.normal(size=(20, 1))])
+    seen, taken = infer_spaces(demos, "continuous")
+    agent = NearestNeighbor(None, demos, observation_space=seen, action_space=taken, encoder_size=32).learn()
+    camera = agent.pipeline.images.cameras[0]
+    assert camera.mean.reshape(3, 32, 32)[:, 4:].std() < 1e-4
+    assert agent.predict(video[:20])[0] == pytest.approx(demos[0].actions, abs=1e-5)
+
+
+def test_thumbnails_are_kept_only_of_the_steps_to_aim_for(pan_demos):
+    agent = PIDM("Pan-v0", pan_demos[:1], idm_demos=pan_demos[1:], updates=2).learn()
+    assert len(agent.policy.steering.thumbnails) == len(pan_demos[0].observations)
 
 
 @pytest.mark.parametrize("name", ["pidm", "bc"])
