@@ -43,6 +43,8 @@ class Demonstrations:
             raise ValueError("there are no episodes; demonstrations need at least one")
         if not all(isinstance(episode, Episode) for episode in self.episodes):
             raise TypeError("Demonstrations() takes Episode objects; for arrays use from_arrays()")
+        if self.task and Path(self.task).is_absolute():  # files get shared, so they name no folder
+            object.__setattr__(self, "task", Path(self.task).name)
         first = self.episodes[0]
         acted = next((e.actions for e in self.episodes if e.actions is not None), None)
         for episode in self.episodes:

@@ -118,7 +118,7 @@ def from_episode_axis(recorded: Recorded, budget: Budget) -> list[Episode]:
         ):
             has_final = trees.length(seen) > steps and padded[row, span.stop :].all()
             own_rewards = None if rewards is None else rewards[row]
-            if np.ndim(own_rewards) and span.stop - span.start < steps:
+            if rewards is not None and rewards.ndim > 1 and span.stop - span.start < steps:
                 own_rewards = trees.take(own_rewards, span)
             observations = trees.take(seen, slice(span.start, span.stop + has_final))
             name = f"{path}, episode {len(episodes)}"

@@ -266,10 +266,9 @@ def _read_episodes(plan: _Plan, path: Path, budget: Budget, decode: Decoder, spa
         return [Episode(observations, actions, rewards, terminated, plan.name)]
     return [
         Episode(
-            *(
-                None if values is None else trees.take(values, span)
-                for values in (observations, actions, rewards)
-            ),
+            trees.take(observations, span),
+            None if actions is None else actions[span],
+            None if rewards is None else rewards[span],
             any(read(key).ravel()[: span.stop][-1:].any() for key in plan.flags),
             plan.name,
         )

@@ -105,7 +105,9 @@ def _settles_at_zero(values: np.ndarray) -> bool:
 
 
 def _first_rows(episode: Episode, rows: int) -> Episode:
-    fields = {field: getattr(episode, field) for field in ("observations", "actions", "rewards")}
     return replace(
-        episode, **{f: None if v is None else trees.take(v, slice(rows)) for f, v in fields.items()}
+        episode,
+        observations=trees.take(episode.observations, slice(rows)),
+        actions=None if episode.actions is None else episode.actions[:rows],
+        rewards=None if episode.rewards is None else episode.rewards[:rows],
     )

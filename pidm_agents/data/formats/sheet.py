@@ -177,7 +177,7 @@ def episode_rows(sheet: Sheet, columns: Columns) -> list[np.ndarray]:
     rows = real[order]
     gaps = np.diff(np.cumsum(padded)[rows]) != 0
     if columns.steps and gaps.any():  # the padding between two rows may be of an interleaved episode
-        strides = np.diff(sheet.values[columns.steps[0]][order])
+        strides = np.diff(sheet.values[columns.steps[0]][order].astype(float))
         gaps &= strides > strides[strides > 0].min(initial=np.inf)
     last[:-1] |= gaps
     if not (last[:-1].any() or columns.ids or columns.flags or columns.steps or columns.single):

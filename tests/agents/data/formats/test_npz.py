@@ -198,3 +198,8 @@ def test_save_replaces_only_a_file_of_its_own_kind(tmp_path):
     demos.save(tmp_path / "own.npz")
     (demos + demos).save(tmp_path / "own.npz")
     assert np.load(tmp_path / "raw.npz")["notes"] == "kept" and len(load_demos(tmp_path / "own.npz")) == 2
+
+
+def test_a_task_that_is_a_path_is_stored_without_its_folders(tmp_path):
+    Demonstrations([Episode(OBS, ACTS)], task=str(tmp_path / "kitchen.txt")).save(tmp_path / "a.npz")
+    assert json.loads(str(np.load(tmp_path / "a.npz")["pidm"]))["task"] == "kitchen.txt"
