@@ -44,10 +44,13 @@ class CameraNovelty(BufferModule):
     low: Tensor  # (cameras, 4) the range of `_statistics`
     high: Tensor
 
-    def __init__(self, observation_space: spaces.Space) -> None:
+    def __init__(self, observation_space: spaces.Space, state_space: spaces.Space) -> None:
         super().__init__("palette", "low", "high")
         self.space, leaves = observation_space, list(parts(observation_space))
-        self.widths = list(map(row_width, leaves))
+        self.widths, self.state_widths = (
+            list(map(row_width, leaves)),
+            list(map(row_width, parts(state_space))),
+        )
         self.readers = {i: ImageReader(part) for i, part in enumerate(leaves) if is_image(part)}
 
     @property
@@ -75,11 +78,17 @@ class CameraNovelty(BufferModule):
             low, high = np.stack([np.quantile(torch.cat(s), [RARE, 1 - RARE], axis=0) for s in statistics], 1)
             self.keep(palette=np.packbits(shown).reshape(len(readers), REGIONS**2, -1), low=low, high=high)
 
-    def forward(self, observation: Tensor) -> Tensor:
-        """(N, row width) observations to (N, cameras) novelty."""
-        return in_batches(self._novelty, observation)
+    def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
+        """The (N,) highest novelty in observation rows, and (N, state width) faults.
+
+        A camera's novelty stands in its own columns of the faults if it is above 1. The rest are 0.
+        """
+        novelty = in_batches(self._novelty, observation) if len(observation) else self.low.T[:0]
+        owned = np.repeat(range(len(self.widths)), self.state_widths) == np.c_[list(self.readers)]
+        return novelty.amax(dim=1), (novelty * (novelty > 1)) @ torch.tensor(owned).to(novelty)
 
     def _novelty(self, observation: Tensor) -> Tensor:
+        """(N, cameras)"""
         columns, novelty = observation.split(self.widths, dim=1), []
         for camera, (part, reader) in enumerate(self.readers.items()):
             colours, grain = _sample(as_pictures(columns[part], reader))

@@ -54,7 +54,7 @@ class Novelty(BufferModule):
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """(N,) novelty, (N, columns) shares of it, 0 unless at fault, and (N,) nearest kept states."""
-        outside = torch.maximum(self.low - rows, rows - self.high).clamp_min(0) / self.allowance
+        outside = self.outside(rows)
         novelty, faults = outside.amax(dim=1), outside * (outside > 1)
         if not self.searches:
             return novelty, faults, None
@@ -66,6 +66,10 @@ class Novelty(BufferModule):
         distance, shares = squares.sum(dim=1, keepdim=True).sqrt(), (squares @ self._source_columns).sqrt()
         blamed = (distance > 1) & (2 * shares >= shares.amax(dim=1, keepdim=True))
         return torch.maximum(novelty, distance[:, 0]), torch.maximum(faults, shares * blamed), nearest
+
+    def outside(self, rows: Tensor) -> Tensor:
+        """(N, columns): how far each column lies outside its range, over its `allowance`."""
+        return torch.maximum(self.low - rows, rows - self.high).clamp_min(0) / self.allowance
 
     def coordinates(self, rows: Tensor) -> Tensor:
         """(N, columns) rows as the (N, coordinates) that the search compares."""
