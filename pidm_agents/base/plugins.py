@@ -1,4 +1,4 @@
-"""Things by name: ours, those registered in this process, and other packages' plug-ins.
+"""Registries of named classes: built-in ones, those registered in this process, and plug-ins.
 
 A package adds one by naming it in an entry-point group. Each is imported only when it is asked for, so a
 broken plug-in cannot take the others down.
@@ -24,7 +24,7 @@ class Registry:
     kind: str
     built_in: Mapping[str, str]  # each as module:Name
     accepts: Callable[[Any], bool] = callable
-    expected: str = "a class"  # what `accepts`, in words
+    expected: str = "a class"  # what `accepts` accepts, for error messages
     takes_paths: bool = False  # whether ``module:Name`` will do as a name
     registered: dict[str, Any] = field(default_factory=dict)
 
@@ -49,7 +49,7 @@ class Registry:
         return list(dict.fromkeys([*self.built_in, *sorted([*self.registered, *self._plugins])]))
 
     def load(self, name: str) -> Any:
-        """What is known as `name`."""
+        """The item called `name`, imported if need be."""
         if name in self.built_in:
             return EntryPoint(name, self.built_in[name], self.group).load()
         if name in self.registered:

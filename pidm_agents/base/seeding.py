@@ -1,4 +1,4 @@
-"""One seed, separate streams: a demonstration never shares its start or noise with a test episode."""
+"""Independent seeds from one, so that a demonstration never shares its start or noise with a test episode."""
 
 import zlib
 

@@ -30,7 +30,7 @@ def positive(default: Any) -> Any:
 
 @dataclass(frozen=True)
 class Checked:
-    """A dataclass that holds its values to their annotations, and its numbers to 0 or more."""
+    """A dataclass that validates its values against their annotations, and refuses negative numbers."""
 
     def __post_init__(self) -> None:
         for setting in fields(self):

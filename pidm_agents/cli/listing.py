@@ -1,4 +1,4 @@
-"""``pidm list``: what there is to train, and on what."""
+"""``pidm list``: the names that other commands accept."""
 
 from pidm_agents.cli.options import JsonFlag, columns, emit
 

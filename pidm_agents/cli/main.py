@@ -46,7 +46,8 @@ app.command()(analyze.analyze)
 app.add_typer(data.app, name="data")
 app.add_typer(expert.app, name="expert")
 
-TAKE_SEVERAL = {"bench": ("--envs", "--agents", "--demos"), "compare": ("--agents",)}
+USER_ERRORS = (ValueError, TypeError, OSError, ImportError)  # shown without a traceback
+MULTI_VALUE_OPTIONS = {"bench": ("--envs", "--agents", "--demos"), "compare": ("--agents",)}
 
 
 @app.callback(invoke_without_command=True)
@@ -72,15 +73,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 130
         except Exception as error:
             usage = hasattr(error, "format_message")  # typer's own complaints
-            if os.environ.get("PIDM_DEBUG") or not (usage or isinstance(error, MISTAKES)):
+            if os.environ.get("PIDM_DEBUG") or not (usage or isinstance(error, USER_ERRORS)):
                 raise
             message = error.format_message() if usage else str(error)  # type: ignore[attr-defined]
             lines = message if message.startswith("Usage:") else f"Error: {' '.join(message.split())}"
             print(lines, file=sys.stderr)
             return 2 if usage else 1
-
-
-MISTAKES = (ValueError, TypeError, OSError, ImportError)
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
@@ -89,7 +87,7 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 
 def _spread(words: Sequence[str]) -> list[str]:
     """The words as typer needs them: ``--demos 1 2`` as ``--demos 1 --demos 2``, and every ``~`` expanded."""
-    several, spread, flag = TAKE_SEVERAL.get(words[0] if words else "", ()), list[str](), None
+    several, spread, flag = MULTI_VALUE_OPTIONS.get(words[0] if words else "", ()), list[str](), None
     for typed in words:
         for word in typed.split("=", 1) if typed.startswith("--") else [typed]:
             if word.startswith("--"):

@@ -71,5 +71,5 @@ def columns(rows: Sequence[Sequence[str]]) -> str:
 
 
 def show_progress(as_json: bool) -> bool:
-    """Whether someone is watching."""
+    """Whether to draw a progress bar: only on a terminal, and never beside JSON."""
     return not as_json and sys.stderr.isatty()

@@ -1,4 +1,4 @@
-"""Which agent suits one task: train each, and play them from the same starts, in a simulator or without."""
+"""Comparing agents on one task: from the same starts in a simulator, or on held-out episodes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, is_dataclass, replace
@@ -19,14 +19,16 @@ from pidm_agents.data.inferred import infer_spaces
 from pidm_agents.data.tasks import make_env, opened
 
 CANDIDATES = ("pidm", "bc", "nearest")
-MAX_HELD_OUT = 10  # episodes; of fewer than thirty, a third
+MAX_HELD_OUT = 10  # episodes; a third of them are held out, up to this
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The trained agents and their scores in a simulator."""
+
     agents: Mapping[str, Any]
     scores: Mapping[str, Evaluation]
-    """On the episodes that chose `best`, which therefore flatter it."""
+    """These episodes chose `best`, so its score on them is biased upwards."""
     best: str
     fresh: Evaluation
     """The best agent's score on other episodes."""
@@ -41,6 +43,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class OfflineComparison:
+    """The trained agents and their errors on held-out episodes."""
+
     agents: Mapping[str, Any]
     """`best` has learned anew, from all the episodes. The others lack those that were held out."""
     scores: Mapping[str, OfflineEvaluation]

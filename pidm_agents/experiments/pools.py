@@ -1,6 +1,6 @@
 """The demonstrations that a suite's trials draw their subsets from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -19,10 +19,11 @@ from pidm_agents.preprocess.preparation import load_preparation
 class Pool:
     demos: Demonstrations
     stand_in_for: str | None = None  # the published data that was asked for and is not here
+    path: Path | None = None  # the user's file or folder that holds them
 
     @property
     def note(self) -> str:
-        """Who played, for the report."""
+        """The number of episodes and their origin, for the report."""
         played = f"{counted(len(self.demos), 'episode')}, {self.demos.source or 'from a file'}"
         if self.stand_in_for is None:
             return played
@@ -32,7 +33,7 @@ class Pool:
 
     @property
     def mean_return(self) -> float | None:
-        """Of the demonstrations, where their rewards were recorded."""
+        """The demonstrations' mean return, if their rewards were recorded."""
         totals = [float(episode.rewards.sum()) for episode in self.demos if episode.rewards is not None]
         return sum(totals) / len(totals) if len(totals) == len(self.demos) else None
 
@@ -41,19 +42,17 @@ def load_pool(entry: EnvEntry, folder: Path, size: int) -> Pool:
     """The entry's `data` or, where it names none or a published set that is missing, its `expert`'s play."""
     with make_env(entry.id, **entry.options) as env:
         try:
-            pool = Pool(_simulate(env, entry, size) if entry.data is None else _read(env, entry, folder))
+            pool = Pool(_simulate(env, entry, size)) if entry.data is None else _read(env, entry, folder)
         except DataNotFoundError:
             if entry.expert is None:
                 raise
             pool = Pool(_simulate(env, entry, size), entry.data)
     if entry.prepare is None:
         return pool
-    return Pool(
-        load_preparation(entry.prepare, **entry.prepare_options).convert(pool.demos), pool.stand_in_for
-    )
+    return replace(pool, demos=load_preparation(entry.prepare, **entry.prepare_options).convert(pool.demos))
 
 
-def _read(env: gym.Env, entry: EnvEntry, folder: Path) -> Demonstrations:
+def _read(env: gym.Env, entry: EnvEntry, folder: Path) -> Pool:
     name = str(entry.data)
     if name in ("human", "astar"):
         try:
@@ -61,9 +60,9 @@ def _read(env: gym.Env, entry: EnvEntry, folder: Path) -> Demonstrations:
         except ValueError as error:
             raise DataNotFoundError(str(error)) from error
     if name in PUBLISHED:
-        return load_published(name, **entry.read)
+        return Pool(load_published(name, **entry.read))
     path = folder / Path(name).expanduser()
-    return load_demos(path if path.exists() else name, **entry.read)
+    return Pool(load_demos(path if path.exists() else name, **entry.read), path=path)
 
 
 def _simulate(env: gym.Env, entry: EnvEntry, size: int) -> Demonstrations:

@@ -1,6 +1,6 @@
-"""Taking the predictors and formats that were registered in this process along to a worker.
+"""Sending the predictors and formats that were registered in this process to a worker.
 
-Any agent may use any of them, so all go. One that cannot travel fails only the trials that use it.
+Any agent may use any of them, so all are sent. One that cannot be pickled fails only the trials that use it.
 """
 
 import pickle

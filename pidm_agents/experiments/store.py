@@ -36,7 +36,7 @@ class Results:
 
     @property
     def failed(self) -> pd.DataFrame:
-        """The trials that ran and gave none."""
+        """The trials that ran and gave no score."""
         return self.table[self.table.status == "failed"]
 
 
@@ -64,7 +64,7 @@ class Store:
             lock.release()
 
     def write_run(self, run: Mapping[str, Any]) -> None:
-        """Say which trials the table is made of."""
+        """Store the run's description, unless the folder holds another program's results."""
         path = self.folder / "run.json"
         ours = _read(path, "pidm-run") or any(
             _read(f, "pidm-trial") for f in self.folder.glob("trials/*.json")

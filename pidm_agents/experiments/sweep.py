@@ -9,6 +9,7 @@ from typing import Any
 from loky import cpu_count
 from tqdm.auto import tqdm
 
+from pidm_agents.data.files import check_not_source
 from pidm_agents.experiments.plan import Plan, Trial
 from pidm_agents.experiments.privacy import shareable, shareable_env, shareable_outcome
 from pidm_agents.experiments.store import Store
@@ -17,6 +18,7 @@ from pidm_agents.experiments.workers import run_locally, run_on_dask
 
 def sweep(plan: Plan, store: Store, workers: int | None, scheduler: str | None, progress_bar: bool) -> int:
     """Store the plan, run its unfinished and failed trials, and return how many those were."""
+    check_not_source(store.folder / "run.json", {t.pool.path for t in plan.trials if t.pool and t.pool.path})
     store.write_run(_describe_run(plan))
     trials = {trial.key: trial for trial in plan.trials}
     todo = [key for key in trials if store.read_trial(key)["status"] != "ok"]

@@ -23,7 +23,7 @@ from pidm_agents.core.rollout import for_env, takes_batches, with_memory
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.tasks import make_env
-from pidm_agents.experiments.probes import PROBES, Subject
+from pidm_agents.experiments.probes import PROBES, ProbeInput
 from pidm_agents.experiments.references import reference_policy
 from pidm_agents.experiments.registered import Packed, unpack
 from pidm_agents.experiments.spec import REFERENCES, EnvEntry
@@ -70,7 +70,7 @@ def failure(message: str) -> dict[str, Any]:
 
 
 def make_prepared(entry: EnvEntry) -> gym.Env:
-    """The environment as the agents meet it."""
+    """The environment, wrapped by the entry's preparation if it has one."""
     env = make_env(entry.id, **entry.options)
     return (
         env if entry.prepare is None else load_preparation(entry.prepare, **entry.prepare_options).wrap(env)
@@ -114,8 +114,8 @@ def _train_and_score(job: Job) -> dict[str, Any]:
         final = score(policy)
         if not np.isfinite(final.scores).all():
             raise ValueError("an episode's score is not a finite number")
-        subject = Subject(policy, scored, final, job.seed, job.demos, job.held_out)
-        probes = {name: PROBES[name](subject) for name in entry.probes}
+        trained_policy = ProbeInput(policy, scored, final, job.seed, job.demos, job.held_out)
+        probes = {name: PROBES[name](trained_policy) for name in entry.probes}
         step_seconds = _step_seconds(policy, env, job.seed)
     return {
         "score": final.mean,

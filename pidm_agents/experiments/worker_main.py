@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 import psutil
+import torch
 
 from pidm_agents.experiments.sources import differing
 from pidm_agents.experiments.trial import failure, run_trial
@@ -24,6 +25,7 @@ def serve(parent: int, reply_descriptor: int) -> None:
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(reply_descriptor, "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # so that no agent reads the requests
+    torch.optim.Adam([torch.zeros(1)])  # the first one imports for seconds, which is no trial's training time
     next_packet = partial(pickle.load, requests)
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # the parent has gone
         (modules,) = map(pickle.loads, iter(next_packet, None))

@@ -51,13 +51,13 @@ class WorkerPool:
 
 
 def run_locally(jobs: Jobs, count: int) -> Outcomes:
-    """On `count` processes."""
+    """Run `jobs` on `count` processes of this machine."""
     with ThreadPoolExecutor(count) as threads, closing(WorkerPool()) as pool:
         yield from _run_all(jobs, partial(threads.submit, pool.run), lambda: count)
 
 
 def run_on_dask(jobs: Jobs, address: str) -> Outcomes:
-    """On the cluster of the scheduler at `address`. Dask runs again what a lost worker was running.
+    """Run `jobs` on the cluster of the scheduler at `address`. Dask repeats the trials of a lost worker.
 
     Each Dask thread starts a process for this run, which therefore imports the code as it is now.
     """

@@ -148,7 +148,14 @@ def test_another_programs_results_are_not_overwritten(suite, tmp_path, name):
     assert (tmp_path / name).read_text() == "mine"
 
 
-def test_results_hold_no_path_or_password(suite, tmp_path, in_process, monkeypatch):
+def test_results_are_not_written_among_their_demonstrations(suite, tmp_path, cursor_demos):
+    cursor_demos.save(tmp_path / "logs" / "first.npz")
+    with pytest.raises(ValueError, match="part of its source"):
+        run_suite(suite(**{"cursor.npz": "logs"}), tmp_path / "logs")
+    assert [path.name for path in (tmp_path / "logs").glob("[!.]*")] == ["first.npz"]
+
+
+def test_results_hold_no_path_or_password(suite, tmp_path, cursor_demos, in_process, monkeypatch):
     def make_arm(password, calibration, rig, reward_scale):
         return toys.Cursor(reward_scale=reward_scale)
 
@@ -162,9 +169,8 @@ def test_results_hold_no_path_or_password(suite, tmp_path, in_process, monkeypat
     options = { password = "made-up-word", calibration = "/srv/lab/cal.yaml", reward_scale = 2 }
     grid.rig = ["/srv/lab/left", "/srv/lab/right"]"""
     replaced = {'"toys:Cursor-v0"': env, '"cursor.npz"': f"'{tmp_path / 'cursor.npz'}'"}
-    replace(load_demos(suite().with_name("cursor.npz")), env_id=None).save(tmp_path / "unnamed.npz")
     path = suite("settings = { mischief = 'raise', log = '/srv/lab/log' }", **replaced)
-    (tmp_path / "unnamed.npz").replace(tmp_path / "cursor.npz")
+    replace(cursor_demos, env_id=None).save(tmp_path / "cursor.npz")
     results = run_suite(path, out := tmp_path / "out", demos=[1], seeds=2)
     assert results.scored.env.tolist() == ["cursor rig=#1", "cursor rig=#2"]
     assert set(results.failed.error) == {
