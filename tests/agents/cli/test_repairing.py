@@ -74,7 +74,7 @@ def test_splitting_and_downsampling_go_by_the_sources_numbers():
         ("a.npz out.npz --downsample 2 --downsample 1:3", "two factors"),
         ("a.npz out.npz --downsample 7", "too few"),
         ("a.npz wide.npz out.npz", "shape (3,)"),
-        ("a.npz swapped.npz out.npz", "column 0 is 'n'"),
+        ("a.npz renamed.npz out.npz", "lack 'n'"),
         ("a.npz other.npz out.npz", "is of B-v0"),
         ("a.npz b.npz b.npz --overwrite", "its source"),
         ("a.npz a.npz --drop 1 --overwrite", "its source"),
@@ -83,7 +83,7 @@ def test_splitting_and_downsampling_go_by_the_sources_numbers():
 )
 def test_a_mistake_is_named_and_changes_no_file(capsys, words, message):
     counting([0], 3).save("wide.npz")
-    counting([0], observation_names=["t", "n"]).save("swapped.npz")
+    counting([0], observation_names=["t", "m"]).save("renamed.npz")
     counting([0], env_id="B-v0").save("other.npz")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert main(["convert", *shlex.split(words)]) == 1

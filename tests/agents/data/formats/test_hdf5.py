@@ -1,6 +1,7 @@
 """HDF5 files with a group an episode, and files that hold less than they seem to."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -195,3 +196,10 @@ def test_groups_whose_action_keys_differ_are_not_joined_by_position(path):
             )
     with pytest.raises(ValueError, match="traj_1 has the actions 'actions/arm', 'actions/wrist'"):
         load_demos(path)
+
+
+def test_a_released_file_with_the_key_state_and_one_axis_of_actions_opens():
+    (episode,) = demos = load_demos(Path(__file__).parents[1] / "fixtures/release-0.2.0.hdf5")
+    assert (demos.env_id, demos.observation_names, episode.rewards) == ("Slider-v0", ("x", "speed"), None)
+    assert episode.observations.tolist() == [[0.5, 1], [1.5, 2], [2.5, 3]]
+    assert episode.actions.tolist() == [0.25, 0.75]
