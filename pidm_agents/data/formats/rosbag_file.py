@@ -55,7 +55,9 @@ class Bag:
             fault = "no messages" if kind else "messages of several types"
             raise ValueError(f"{self.path} has {fault} on {topic!r}; it holds {self.contents()}")
         if topic not in self._stores:
-            self._stores[topic] = self._types.store_for(self.topics[topic].connections[0], self.path)
+            # Of several publishers, a bridge may have sent no definition.
+            connection = max(self.topics[topic].connections, key=lambda each: len(each.msgdef.data))
+            self._stores[topic] = self._types.store_for(connection, self.path)
         return topic, bare[len(topic.lstrip("/")) :]
 
     def messages(self, topics: Collection[str]) -> Generator[tuple[str, int, bytes], None, None]:
@@ -95,20 +97,27 @@ class Bag:
 
 @contextmanager
 def _hiding_empty_definitions() -> Iterator[None]:
-    """Let `rosbags` open a SQLite bag in which the recorder left a definition empty.
+    """Let `rosbags` open a bag in which the recorder left a definition empty, with the encoding "unknown".
 
-    It fails on such a row, so its connection gets a temporary view without them. The file is not changed.
+    It fails on such a definition, whatever topic is read, and has no option to skip one. No file is changed.
     """
+    hooks = require("apsw", "ros", "reading ROS bags").connection_hooks
+    mcap: Any = require("rosbags.rosbag2.storage_mcap", "ros", "reading ROS bags")
+    schema = mcap.Schema
 
-    def hide(connection: Any) -> None:
+    def hide_in_sqlite(connection: Any) -> None:
         connection.execute(
             "CREATE TEMP VIEW message_definitions AS SELECT * FROM main.message_definitions "
             "WHERE encoding IN ('ros2msg', 'ros2idl')"
         )
 
-    hooks = require("apsw", "ros", "reading ROS bags").connection_hooks
-    hooks.append(hide)
+    def hide_in_mcap(number: int, name: str, encoding: str, text: str) -> Any:
+        return schema(number, name, "", "") if encoding == "unknown" else schema(number, name, encoding, text)
+
+    hooks.append(hide_in_sqlite)
+    mcap.Schema = hide_in_mcap
     try:
         yield
     finally:
-        hooks.remove(hide)
+        hooks.remove(hide_in_sqlite)
+        mcap.Schema = schema

@@ -236,6 +236,13 @@ def test_a_bag_that_lacks_definitions(tmp_path, change):
     assert (bag / "a.db3").read_bytes() == stored
 
 
+def test_an_mcap_bag_with_a_definition_that_the_recorder_did_not_find(tmp_path):
+    bag = write(tmp_path / "a", arm())
+    digest = load_demos(bag, **ARM).digest()
+    (bag / "a.mcap").write_bytes((bag / "a.mcap").read_bytes().replace(b"ros2msg", b"unknown"))
+    assert load_demos(bag, **ARM).digest() == digest
+
+
 def test_a_definition_of_another_version_is_refused(tmp_path):
     bag = write(tmp_path / "a", [*arm(), (0.03, "/hand", "hand_msgs/msg/Grip", HAND)], "sqlite")
     with closing(sqlite3.connect(bag / "a.db3")) as database:
