@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from pidm_agents.experts.builtin import collect, make_expert
     from pidm_agents.export import export_onnx, load_onnx
     from pidm_agents.finetune import to_sb3
-    from pidm_agents.io.ranges import Explanation, ImpossibleReadingWarning
+    from pidm_agents.io.ranges import Explanation, ImpossibleReading, ImpossibleReadingWarning
     from pidm_agents.recording import collect_corrections
     from pidm_agents.reports.bench import run_suite
     from pidm_agents.reports.failures import report_failures
@@ -53,6 +53,7 @@ _MODULE_OF = {
     "FeaturePolicy": ".core.policy",
     "Format": ".data.formats.format",
     "GAIL": ".baselines.gail",
+    "ImpossibleReading": ".io.ranges",
     "ImpossibleReadingWarning": ".io.ranges",
     "MomentMatching": ".baselines.moments",
     "NearestNeighbor": ".algorithms.nearest_neighbor",
@@ -99,6 +100,7 @@ __all__ = [
     "Explanation",
     "FeaturePolicy",
     "Format",
+    "ImpossibleReading",
     "ImpossibleReadingWarning",
     "MomentMatching",
     "NearestNeighbor",

@@ -56,6 +56,8 @@ if __name__ == "__main__":
     for design in DESIGNS:
         agent = trained(design)
         agent.save(FOLDER / f"{design}.pidm")
+        if design == "servo":
+            agent.save(FOLDER / "servo-no-demos.pidm", demos=False)
         seen, sent = rollout(agent, design)
         arrays |= {f"{design}/observations": seen, f"{design}/actions": sent}
         arrays[f"{design}/novelty"] = agent.novelty(seen)

@@ -150,7 +150,7 @@ class DAgger(Agent[DAggerSettings]):
         first = round(updates * settings.first_share)
         # A user's `Expert` plays one episode at a time, so it gets one environment.
         count = 1 if isinstance(self.expert, Expert) else min(settings.round_episodes, MAX_COPIES)
-        with opened_copies(self.env, count) as envs:
+        with opened_copies(self.env, count) as envs, self.trusting_readings():
             experts = [as_expert(env, self.expert) for env in (envs if count > 1 else envs[:1])]
             steps = [0, *_shares(monitor.updates, settings.rounds)]
             for number, batches in enumerate([first, *_shares(updates - first, settings.rounds)]):

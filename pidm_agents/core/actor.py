@@ -14,11 +14,10 @@ from pidm_agents.core import registry
 from pidm_agents.core.guard import Guard
 from pidm_agents.core.policy import Policy, State
 from pidm_agents.data.files import StrPath
-from pidm_agents.data.spaces import row_width
 from pidm_agents.data.tasks import Task
 from pidm_agents.io.border import Arrays, Border, Carried
 from pidm_agents.io.checkpoint import write_checkpoint
-from pidm_agents.io.ranges import NOVELTY_BATCH, Ranges, report_novelty
+from pidm_agents.io.ranges import NOVELTY_BATCH, report_novelty
 
 
 class Actor:
@@ -41,28 +40,29 @@ class Actor:
 
     def _set_guard(self, guard: Guard) -> None:
         self.guard = guard.to(self.device)
-        self.border.ranges = Ranges(guard.ranges(), row_width(self.observation_space))
+        self.border = Border(self.observation_space, self.action_space, guard.names, guard.ranges())
 
     def predict(
         self,
         observation: Any,
         state: Carried = None,
-        episode_start: np.ndarray | None = None,
+        episode_start: np.ndarray | bool | None = None,
         deterministic: bool = True,
         action_masks: Any = None,
     ) -> tuple[np.ndarray, Carried]:
         """The action for one observation or a batch, and the `state` to pass to the next call.
 
         `episode_start` marks the rows that start anew. `state` is `None` for a policy without memory.
-        With a history or ``max_change`` its last array is the chosen actions: if you execute others, put
-        those there. With ``deterministic=False``, discrete actions are sampled. `action_masks` has a flag for
-        each discrete action, as in sb3-contrib, and only those that are True are chosen.
+        With a history, position targets or ``max_change``, its last array is the chosen actions: if you
+        execute others, put those there. With ``deterministic=False``, discrete actions are sampled.
+        `action_masks` has a flag for each discrete action, as in sb3-contrib, and only those that are True
+        are chosen.
         """
         self.check_learned("predict")
-        step = self._step if deterministic else partial(self._step, rng=self._rng)
+        sample = None if deterministic else partial(self._step, rng=self._rng)
         with self.inference() if self.policy.training else torch.inference_mode():
             return self.border.predict(
-                self._initial_state, step, observation, state, episode_start, action_masks
+                self._initial_state, self._step, observation, state, episode_start, action_masks, sample
             )
 
     def novelty(self, observation: Any, *, explain: bool = False) -> Any:
@@ -91,7 +91,7 @@ class Actor:
         state = {name: torch.from_numpy(array).to(self.device) for name, array in arrays.items()}
         step = self.policy.step if rng is None else lambda x, s: self.policy.sample(x, s, rng)
         actions, state = (
-            self.guard.step(self.policy, step, seen, state) if self.guard.acts else step(seen, state)
+            self.guard.step(self.policy, step, seen, state) if self.guard.limits.acts else step(seen, state)
         )
         return actions.numpy(force=True), _arrays(state)
 
@@ -107,6 +107,16 @@ class Actor:
             if training:
                 self.policy.train()
 
+    @contextmanager
+    def trusting_readings(self) -> Iterator[None]:
+        """A block in which no reading is impossible, as when a learner explores a simulator."""
+        border, ranges = self.border, self.border.ranges
+        border.ranges = None
+        try:
+            yield
+        finally:
+            border.ranges = ranges
+
     def check_learned(self, doing: str) -> None:
         """Refuse to use an agent that has not learned."""
         if not self.learned:
@@ -118,9 +128,10 @@ class Actor:
         """The user's objects that this agent needs, as argument and name. They are not saved."""
         return {}
 
-    def save(self, path: StrPath) -> None:
-        """Write one checkpoint file. If that fails, a file already at `path` stays whole."""
+    def save(self, path: StrPath) -> str:
+        """Write one checkpoint file, and return a phrase that says what it holds."""
         self._write(path, {}, {})
+        return "the policy"
 
     def _write(self, path: StrPath, fields: Mapping[str, Any], tensors: Mapping[str, torch.Tensor]) -> None:
         self.check_learned("save")

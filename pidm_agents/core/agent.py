@@ -1,9 +1,8 @@
 """`Agent`: an actor that learns its policy from demonstrations, through the shared pipeline."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import asdict, replace
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
@@ -12,19 +11,22 @@ import torch
 
 from pidm_agents.base.seeding import derive
 from pidm_agents.base.settings import build
-from pidm_agents.core import registry
-from pidm_agents.core.actor import Actor
+from pidm_agents.core import registry, storage
+from pidm_agents.core.actor import Actor, stored_name, stored_settings
 from pidm_agents.core.guard import Guard
 from pidm_agents.core.policy import FeaturePolicy, Policy
-from pidm_agents.core.storage import read_agent, write_agent
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.inferred import infer_spaces
+from pidm_agents.data.takes import usable_episodes
 from pidm_agents.data.tasks import Task, as_vec_env, check_same_task, opened
+from pidm_agents.data.units import check_action_precision, check_units
 from pidm_agents.geometry.syntax import Point
 from pidm_agents.io import stored_demos
-from pidm_agents.io.checkpoint import read_header
+from pidm_agents.io.allocation import WithinFile
+from pidm_agents.io.checkpoint import blaming, check_parts, read_checkpoint, read_header
+from pidm_agents.io.migrations import REFIT_LIMITS
 from pidm_agents.nn.settings import NetworkSettings, size_for
 from pidm_agents.nn.training import DIVERGED, Monitor, seeded
 from pidm_agents.preprocess.actions import ActionHead
@@ -36,9 +38,9 @@ from pidm_agents.preprocess.settings import Settings
 S = TypeVar("S", bound=Settings)
 A = TypeVar("A", bound="Agent[Any]")
 NO_DEMOS = (
-    "its checkpoint holds no demonstrations: version 1 never does, nor one saved with demos=False or with "
-    f"over {stored_demos.MAX_MEGABYTES} MB of them. Pass those that it learned from, as in "
-    "add_demos(more, old=demos) or `pidm train --from CHECKPOINT --old-demos LOG`"
+    "its checkpoint holds no demonstrations: version 1 never does, nor one with camera frames, with over "
+    f"{stored_demos.MAX_MEGABYTES} MB of them, or saved with demos=False. Pass those that it learned from, "
+    "as in add_demos(more, old=demos) or `pidm train --from CHECKPOINT --old-demos LOG`"
 )
 
 
@@ -57,6 +59,10 @@ class Agent(Actor, ABC, Generic[S]):
     env: Any = None
     dataset: Dataset | None = None  # what it learns from; a loaded agent has none until it learns
     inferred_actions = False  # whether the action space is only the recorded range, so that more may widen it
+    episodes: Sequence[int]  # the numbers of the given episodes, less those of copies and stopped takes
+    demos: Demonstrations  # those episodes
+    action_names: Sequence[str] = ()  # a log's
+    keep_demos: bool | None = None  # what `save` was last told, which a checkpoint remembers
     logger: Any = None  # Stable-Baselines3's, while its callbacks or TensorBoard need one
 
     def __init__(
@@ -81,20 +87,28 @@ class Agent(Actor, ABC, Generic[S]):
         with opened(env) as made:
             super().__init__(_task(made, demos, observation_space, action_space), seed, device)
         self.env, self._asked, self._encoder = env, checked, (encoder, trust_remote_code)
+        demos = demos.aligned_to(self.observation_space)
         self.demo_sets: dict[str, stored_demos.Stored] = {"demos": demos}  # by the argument that gave them
         self._start_from(demos, checked)
 
-    def _start_from(self, demos: Demonstrations, settings: S) -> None:
+    def _start_from(self, given: Demonstrations, settings: S, usable: Sequence[int] | None = None) -> None:
         """Make a new pipeline, guard and untrained policy. No object that the agent has is changed."""
+        self.episodes = usable_episodes(given) if usable is None else usable
+        self.demos = demos = given[self.episodes]
+        self.action_names = demos.action_names
+        check_action_precision(demos)
         self.pipeline = pipeline = Pipeline(self.task, settings, self.device, *self._encoder)
-        self.settings, guard = pipeline.settings, Guard(self.task, pipeline.state_space, settings)
+        self.settings = pipeline.settings
         if pipeline.images is not None:
             pipeline.images.fit(demos)
         else:
             pipeline.names = demos.observation_names
-        self.dataset = self.prepare(table := self.tabulate(demos))
+        table = self.tabulate(demos)
+        check_units(table, pipeline.state_space, self.action_space, pipeline.origin)
+        guard = Guard(self.task, pipeline.state_space, self._asked, pipeline.origin)
+        self.dataset = self.prepare(table)
         if hasattr(pipeline, "points"):  # a subclass's `prepare` may not have fitted it
-            guard.fit(table, pipeline, self.relative_to())
+            guard.fit(table, pipeline, self.relative_to(), self.episodes)
         self._set_guard(guard)
 
     def relative_to(self) -> tuple[Point, ...]:
@@ -119,10 +133,9 @@ class Agent(Actor, ABC, Generic[S]):
             self.env = self.env if env is None else env
             self._asked = self.configure(**asdict(self._asked) | settings)
             sets = self._unpacked(old)
-            for demos in (sets["demos"], more):
-                self._check_belongs(demos, sets["demos"].observation_names or self.guard.names)
-            both = sets["demos"] + more
-            sets["demos"] = replace(both, observation_names=both.observation_names or self.guard.names)
+            both = self._belonging(sets["demos"]) + self._belonging(more)
+            names = both.observation_names or self.guard.names, both.action_names or self.action_names
+            sets["demos"] = both.named(*names)
             if self.inferred_actions:
                 kind = "continuous" if isinstance(self.action_space, gym.spaces.Box) else "discrete"
                 self.task = replace(self.task, action_space=infer_spaces(both, kind)[1])
@@ -145,23 +158,21 @@ class Agent(Actor, ABC, Generic[S]):
             raise ValueError(f"this agent cannot learn more, as {NO_DEMOS}")
         return sets
 
-    def _check_belongs(self, demos: Demonstrations, names: Any) -> None:
+    def _belonging(self, demos: Demonstrations) -> Demonstrations:
+        """`demos` with their columns in the agent's order, if they are of its task."""
         if difference := self.task.differs_from(demos.task, demos.env_id):
             raise ValueError(f"these demonstrations are of {difference}; add only those of the agent's task")
         if self.env is not None:
             with opened(self.env) as made:
                 check_same_task(made, demos)
-        for column, (name, instead) in enumerate(zip(names, demos.observation_names, strict=False)):
-            if name != instead and instead in names:
-                raise ValueError(
-                    f"observation column {column} is {instead!r} in {demos[0].name}, but the agent has "
-                    f"{name!r} there; read them in its order, by naming the columns in observations="
-                )
+        return demos.aligned_to(self.observation_space).aligned(self.guard.names, self.action_names)
 
-    def _relearn(self, sets: dict[str, Demonstrations], settings: S) -> None:
+    def _relearn(
+        self, sets: dict[str, Demonstrations], settings: S, usable: Sequence[int] | None = None
+    ) -> None:
         self.demo_sets = dict(sets)
         self.take_demos(**sets)
-        self._start_from(sets["demos"], settings)
+        self._start_from(sets["demos"], settings, usable)
 
     def take_demos(self, demos: Demonstrations) -> None:
         """Note the `demo_sets` that the agent is about to start anew from."""
@@ -169,8 +180,8 @@ class Agent(Actor, ABC, Generic[S]):
     def _resume(self) -> Dataset:
         """Give a loaded agent its training set back, and keep its weights."""
         with self._undone_on_error():
-            learned, self.border = self.policy.state_dict(), copy(self.border)
-            self._relearn(self._unpacked(), self.settings)
+            learned, sets = self.policy.state_dict(), self._unpacked()
+            self._relearn(sets, self.settings, self.episodes or range(len(sets["demos"])))
             try:
                 self.policy.load_state_dict(learned)
             except (KeyError, RuntimeError) as error:
@@ -274,14 +285,26 @@ class Agent(Actor, ABC, Generic[S]):
             self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
             self.logger.dump(self.num_timesteps)
 
-    def save(self, path: StrPath, *, demos: bool | None = None) -> None:
-        """Write one checkpoint file. If that fails, a file already at `path` stays whole.
+    def save(self, path: StrPath, *, demos: bool | None = None) -> str:
+        """Write one checkpoint file, and return a phrase that says what it gives away.
 
-        It holds the demonstrations, for `add_demos`, unless they are over 64 MB. `demos` overrules that.
-        With False, it also leaves out the states that `novelty` searches.
+        It holds the demonstrations, for `add_demos`, unless they have camera frames or are over 64 MB.
+        `demos` overrules that, and the checkpoint remembers it. False also leaves out novelty's states.
         """
         self.check_learned("save")
-        write_agent(self, path, demos)
+        keep = self.keep_demos if demos is None else demos
+        held = storage.contents(self.guard, self.demo_sets, keep, self.pipeline.images is not None)
+        origin = self.pipeline.origin
+        fields = {
+            "asked": stored_settings(self._asked),
+            "observation_names": list(self.guard.names),
+            "action_names": list(self.action_names),
+            "inferred_actions": self.inferred_actions,
+            "episodes": list(self.episodes),
+            "origin": origin.tolist() if origin is not None and origin.any() else [],
+        }
+        self._write(path, fields | ({} if keep is None else {"keep_demos": keep}), held.tensors)
+        return held.summary
 
     def own_parts(self) -> dict[str, str]:
         images = self.pipeline.images
@@ -305,7 +328,70 @@ class Agent(Actor, ABC, Generic[S]):
         """
         if cls is Agent:
             return cast(A, load_agent(path, device=device, trust_remote_code=trust_remote_code, **parts))
-        return read_agent(cls, path, device, trust_remote_code, parts)
+        header, tensors = read_checkpoint(path)
+        if (name := header.get("agent")) not in [*map(stored_name, cls.__mro__), cls.__name__]:
+            raise ValueError(f"{path} holds a {name!r} agent, not a {cls.__name__}; use load_agent()")
+        check_parts(path, header, tensors, parts)
+        agent = cls.__new__(cls)
+        agent._encoder = parts.pop("encoder", None), trust_remote_code
+        agent.demo_sets = storage.take(tensors, stored_demos.PREFIX)
+        guarding = storage.take(tensors, storage.GUARD)
+        agent._restore_policy(path, header, tensors, device, parts)
+        if agent.pipeline.images is not None:
+            agent.pipeline.images.check_encoder()
+        with blaming(path):
+            agent._restore_guard(header, guarding)
+        return agent
+
+    def _restore_policy(
+        self,
+        path: StrPath,
+        header: dict[str, Any],
+        tensors: storage.Tensors,
+        device: Any,
+        parts: dict[str, Any],
+    ) -> None:
+        with blaming(path):
+            task, settings = Task.from_json(header["task"]), self.configure(**header["settings"])
+            seed, updates = header["seed"], header["updates"]
+            self._asked = self.configure(**header.get("asked", header["settings"]))
+        self.inferred_actions, self.keep_demos = (
+            header.get("inferred_actions", False),
+            header.get("keep_demos"),
+        )
+        self.action_names, self.episodes = header.get("action_names", ()), header.get("episodes", ())
+        Actor.__init__(self, task, seed, device)
+        self.pipeline = Pipeline(task, settings, self.device, *self._encoder)
+        self.settings = self.pipeline.settings
+        self.attach(**parts)
+        with blaming(path):
+            self.pipeline.restore(tensors, header.get("origin", ()))
+        self.settings = self.pipeline.settings
+        try:
+            with WithinFile(tensors):
+                self._build(0)
+        except OverflowError as error:
+            raise ValueError(f"{path} is damaged: {error}; copy or save it again") from error
+        except (KeyError, TypeError, RuntimeError) as error:  # of the agent's code, or of odd settings
+            raise ValueError(f"cannot build the {header['agent']!r} agent of {path}: {error!r}") from error
+        with blaming(path):
+            self.policy.load_state_dict(tensors)
+        self.num_timesteps, self.learned = updates, True
+
+    def _restore_guard(self, header: dict[str, Any], tensors: storage.Tensors) -> None:
+        pipeline = self.pipeline
+        guard = Guard(self.task, pipeline.state_space, self._asked, pipeline.origin)
+        if tensors:
+            guard.load_state_dict(tensors)
+            guard.fitted, guard.names = True, tuple(header["observation_names"])
+        elif self.settings.standardize:
+            guard.estimate(pipeline.features)
+        if header.get(REFIT_LIMITS) and self.demo_sets and not guard.limits.discrete:
+            table = pipeline.tabulate(stored_demos.unpacked(self.demo_sets["demos"]))
+            pipeline.growing = self.interactive
+            pipeline.locate(table, ())
+            guard.fit_limits(table, pipeline)
+        self._set_guard(guard)
 
     def _build(self, seed: int) -> None:
         """Make the policy, and put the rest of the pipeline in it."""

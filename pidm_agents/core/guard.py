@@ -11,10 +11,11 @@ from torch import Tensor, nn
 from pidm_agents.core.limits import Limits
 from pidm_agents.core.novelty import Novelty
 from pidm_agents.core.policy import Policy, State
-from pidm_agents.data.dataset import Dataset, bounds
+from pidm_agents.data.dataset import Dataset, column_bounds
 from pidm_agents.data.images import is_image
 from pidm_agents.data.spaces import categories, parts, row_width
 from pidm_agents.data.tasks import Task
+from pidm_agents.geometry.hand import position_targets
 from pidm_agents.geometry.syntax import Layout, Point
 from pidm_agents.io.border import ACTION_MASKS, LAST_ACTIONS, NO_ACTION, STEPS
 from pidm_agents.io.ranges import Label
@@ -22,17 +23,24 @@ from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.pipeline import Pipeline
 
 SPREADS = 6  # standard deviations from the mean that count as familiar, where no more is known
-IMPOSSIBLE_SPANS, IMPOSSIBLE_FLOOR = 4, 10.0  # how far outside its range a reading must be for a warning
+IMPOSSIBLE_SPANS, IMPOSSIBLE_FLOOR = 4, 10.0  # how far outside its range an impossible reading lies
+WIDE = 100  # margins: bounds that are further apart than this say nothing of what a sensor can read
 
 
 class Guard(nn.Module):
-    """Until it is fitted or loaded, it knows only the spaces. `state_space` has images as components."""
+    """Until it is fitted or loaded, it knows only the spaces. `state_space` has images as components.
 
-    def __init__(self, task: Task, state_space: spaces.Space, settings: Any = None) -> None:
+    `settings` are those that the user gave. `origin` is the pipeline's, for the columns of a state.
+    """
+
+    def __init__(
+        self, task: Task, state_space: spaces.Space, settings: Any = None, origin: np.ndarray | None = None
+    ) -> None:
         super().__init__()
         shown = getattr(settings, "action_range", None) == "demonstrated"
         self.limits = Limits(task.action_space, getattr(settings, "max_change", None), shown)
-        self.acts = self.limits.slows or self.limits.narrows  # whether `step` changes any action
+        ignored = getattr(settings, "ignore", "auto")
+        self.unchecked = () if ignored == "auto" else ignored  # the columns that the user leaves out
         self.novelty, self.space, self.fitted = Novelty(), state_space, False
         self.names: Sequence[str] = ()  # a log's
         seen, states = list(parts(task.observation_space)), list(parts(state_space))
@@ -41,16 +49,21 @@ class Guard(nn.Module):
         self.readings = np.flatnonzero(~self.is_component)
         extra = np.cumsum([row_width(a) - row_width(b) for a, b in zip(seen, states, strict=True)])
         self.columns = self.readings + np.repeat(extra, list(map(row_width, states)))[self.readings]
-        free = [np.full((2, row_width(part)), [[-np.inf], [np.inf]]) for part in states]
-        ends = np.hstack(
-            [bounds(p) if isinstance(p, spaces.Box) else f for p, f in zip(states, free, strict=True)]
-        )
-        bounded = (np.abs(ends) < 1e30).all(axis=0)
+        origin = np.zeros(len(self.is_component)) if origin is None else origin
+        self.origin = np.zeros(row_width(task.observation_space))  # for the columns of an observation
+        self.origin[self.columns] = origin[self.readings]
+        self.bounds = ends = column_bounds(state_space) - origin
+        bounded = np.isfinite(ends).all(axis=0)
         low, high = np.where(bounded, ends, 0)
         self.novelty.keep(low=low, high=high, allowance=np.where(high > low, (high - low) / 2, np.inf))
 
-    def fit(self, dataset: Dataset, pipeline: Pipeline[Any], relative_to: Sequence[Point]) -> None:
-        """Learn from what `tabulate` gave. A policy `relative_to` points does not mind where they lie."""
+    def fit(
+        self, dataset: Dataset, pipeline: Pipeline[Any], relative_to: Sequence[Point], episodes: Sequence[int]
+    ) -> None:
+        """Learn from what `tabulate` gave. A policy `relative_to` points does not mind where they lie.
+
+        `episodes` are the user's numbers for those of `dataset`.
+        """
         own = [point.angle for point in pipeline.points if point.angle]
         angles = list(dict.fromkeys([*Layout(self.space).angles(pipeline.settings.angles), *own]))
         self.novelty.fit(
@@ -61,9 +74,16 @@ class Guard(nn.Module):
             angles=angles,
             points=relative_to,
         )
-        joints = pipeline.joints
-        self.limits.fit(dataset, joints, self.columns[self.readings.searchsorted(joints.columns)])
+        if self.novelty.searches:
+            self.novelty.origins[:, 0] = torch.tensor(episodes)[self.novelty.origins[:, 0]]
+        self.fit_limits(dataset, pipeline)
         self.names, self.fitted = pipeline.names, True
+
+    def fit_limits(self, dataset: Dataset, pipeline: Pipeline[Any]) -> None:
+        """The part of `fit` that is about actions."""
+        targets = position_targets(pipeline.joints, pipeline.hand, pipeline.points)
+        columns = self.columns[self.readings.searchsorted(targets.columns)]
+        self.limits.fit(dataset, targets, columns, pipeline.growing)
 
     def estimate(self, features: Features) -> None:
         """Go by the means and spreads of standardised `features`, which is all that version 1 kept."""
@@ -76,9 +96,9 @@ class Guard(nn.Module):
         novelty.allowance[source] = (SPREADS - 2) * scale
 
     def initial_state(self, policy: Policy, batch: int) -> State:
-        """The policy's, with the last actions if ``max_change`` needs them and no history has them."""
+        """The policy's, with the last actions if the limits need them and no history has them."""
         state = policy.initial_state(batch)
-        if self.acts and self.limits.slows and not has_history(state):
+        if self.limits.slows and not has_history(state):
             state = state | {
                 LAST_ACTIONS: self.limits.rest.new_full((batch, len(self.limits.rest)), NO_ACTION)
             }
@@ -115,7 +135,7 @@ class Guard(nn.Module):
         return labels
 
     def ranges(self) -> dict[str, list[Any]]:
-        """What `Ranges` needs, as plain lists."""
+        """What `Ranges` needs, as plain lists, with the `origin` if there is one."""
         novelty, labels = self.novelty, self.labels()
         low, high, allowance = (
             part.double().numpy(force=True)[self.readings]
@@ -123,9 +143,15 @@ class Guard(nn.Module):
         )
         spans, size = IMPOSSIBLE_SPANS * (high - low), np.maximum(-low, high)
         margin = np.maximum(np.max([spans, size, allowance], axis=0), IMPOSSIBLE_FLOOR)
+        lowest, highest = self.bounds[:, self.readings]
+        declared = np.maximum(low - lowest, highest - high)  # what the space allows is possible
+        margin = np.where(declared < WIDE * margin, np.maximum(margin, declared), margin)
+        is_pose = np.isin(self.columns, self.limits.pose.numpy(force=True))
+        margin[np.isin(self.readings, self.unchecked) & ~is_pose] = np.inf
         found = {"columns": self.columns, "low": low, "high": high, "margin": margin}
         known = np.isfinite(margin) & (categories(self.space)[1] == 0)[self.readings]
-        named = {"labels": [labels[column] for column in self.readings[known]]}
+        named: dict[str, Any] = {"labels": [labels[column] for column in self.readings[known]]}
+        named |= {"origin": self.origin.tolist()} if self.origin.any() else {}
         return named | {key: values[known].tolist() for key, values in found.items()}
 
     @property

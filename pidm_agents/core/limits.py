@@ -10,83 +10,147 @@ from torch import Tensor
 
 from pidm_agents.data.dataset import Dataset, bounds
 from pidm_agents.data.spaces import categories
-from pidm_agents.geometry.joints import Joints
+from pidm_agents.geometry.joints import Joints, turns
 from pidm_agents.preprocess.buffers import BufferModule, derived
+
+SPEED_FACTOR = 2  # by default, a target moves at most this many times as fast as it ever did
+IDLE_SPEED = 0.5  # a joint that hardly moved counts as having had this share of the median joint's top speed
 
 
 class Limits(BufferModule):
-    """Applies the settings ``max_change`` and ``action_range``. Each buffer has a number an action column.
+    """Keeps actions safe. Each buffer has a number for each action column.
 
-    A *target* is an action that some column of the observation, its *pose*, follows, as a servo does.
+    A *target* is an action that a column of the observation, its *pose*, follows, as a servo does. It starts
+    at its pose and changes by at most ``max_change``, or else `default_change`, even outside the space.
     """
 
     shown: Tensor  # (2, width) the lowest and highest that were demonstrated
     begun: Tensor  # (2, width) the same at an episode's first step
     rest: Tensor  # what to do with no action to hold and no pose
     pose: Tensor  # a column of observation rows, or -1
+    pose_units: (
+        Tensor  # (3, width) the scale and offset from a pose to its target, and the pose's period or 0
+    )
     period: Tensor  # at which a target wraps, or 0
+    default_change: Tensor  # infinite for an action that is no target
+    constant: Tensor  # whether it never changed in the demonstrations, and so must not
     ids: Tensor  # of discrete actions, the mask of those that were demonstrated
 
     def __init__(self, space: spaces.Space, max_change: float | Sequence[float] | None, shown: bool) -> None:
-        super().__init__("shown", "begun", "rest", "pose", "period", "ids")
+        super().__init__(
+            "shown", "begun", "rest", "pose", "pose_units", "period", "default_change", "constant", "ids"
+        )
         self.space, self.discrete = space, not isinstance(space, spaces.Box)
-        self.narrows, self.slows = shown, max_change is not None
-        first, sizes = categories(space)
-        if self.slows and self.discrete:
-            raise ValueError(f"max_change needs Box actions, and these are {space}; use action_masks instead")
-        if np.size(cast(float, max_change)) not in (1, len(first)):
-            raise ValueError(f"max_change must be one number or {len(first)}, one a column, not {max_change}")
-        self.change = np.array(max_change or np.inf if np.ndim(cast(float, max_change)) == 0 else max_change)
+        self.narrows, self.max_change = shown, None if max_change is None else np.array(max_change, float)
         self.whole = np.issubdtype(space.dtype, np.integer)
-        if self.whole and (self.change < 1).any():
-            raise ValueError(f"these actions are whole numbers, so max_change={max_change} would freeze them")
+        first, sizes = categories(space)
+        if self.max_change is not None:
+            self._check_max_change(self.max_change, len(first))
         self.ends = np.stack([first, first + sizes - 1] if self.discrete else bounds(cast(spaces.Box, space)))
         ends = self.ends.astype(float)
-        self.keep(shown=ends, begun=ends, rest=np.clip(0, *ends))
-        self.keep(pose=np.full(len(first), -1), period=np.zeros(len(first)))
+        self.keep(shown=ends, begun=ends, rest=np.clip(0, *ends), constant=np.zeros(len(first), bool))
+        self._keep_no_targets()
+
+    def _check_max_change(self, change: np.ndarray, width: int) -> None:
+        if self.discrete:
+            raise ValueError(
+                f"max_change needs Box actions, and these are {self.space}; use action_masks instead"
+            )
+        if change.size not in (1, width):
+            raise ValueError(f"max_change must be one number or {width}, one a column, not {change.tolist()}")
+        if self.whole and (change < 1).any():
+            raise ValueError(
+                f"these actions are whole numbers, so max_change={change.tolist()} would freeze them"
+            )
+
+    def _keep_no_targets(self) -> None:
+        zeros = np.zeros(self.ends.shape[1])
+        self.keep(pose=np.full(len(zeros), -1), pose_units=np.array([zeros + 1, zeros, zeros]))
+        self.keep(period=zeros, default_change=zeros + np.inf)
+
+    @derived
+    def slows(self) -> bool:
+        """Whether it limits the change of any action, and so needs the last ones."""
+        return bool(self._change.isfinite().any())
+
+    @derived
+    def acts(self) -> bool:
+        """Whether it may change any action."""
+        return self.slows or self.narrows or bool(self.constant.any())
 
     def forward(self, actions: Tensor, observation: Tensor, last: Tensor, known: Tensor) -> Tensor:
         """Continuous `actions` within the limits. `known` marks the `last` ones that there were."""
-        if self.narrows:
-            actions = actions.clamp(self.shown[0], self.shown[1])
+        if not self.acts:
+            return actions
+        actions = actions.clamp(*self._allowed)
         if not self.slows:
             return actions
-        start = self.resting(observation, actions.clamp(self.begun[0], self.begun[1]))
-        start = torch.where(known, last, start.round() if self.whole else start)
-        limited = self._around(actions, start).clamp(start - self._change, start + self._change)
-        return self._around(limited, self.shown.mean(dim=0)).clamp(self._ends[0], self._ends[1])
-
-    def resting(self, observation: Tensor, otherwise: Tensor) -> Tensor:
-        """Targets at their pose, where that is finite."""
-        pose = observation.index_select(1, self.pose.clamp_min(0))
-        return torch.where((self.pose >= 0) & (pose.abs() < torch.inf), pose, otherwise)
+        start = last
+        if torch.jit.is_tracing() or not known.all():
+            first = self._at_pose(observation, actions, actions.clamp(self.begun[0], self.begun[1]))
+            start = torch.where(known, last, first.round() if self.whole else first)
+        if self._wraps:
+            actions = _within_half_period(actions, start, self.period)
+        actions = actions.clamp(start - self._change, start + self._change)
+        if self._wraps:
+            actions = _within_half_period(actions, self._middle, self.period)
+        return actions.clamp(*self._bounds)
 
     def hold(self, observation: Tensor, last: Tensor, known: Tensor) -> Tensor:
         """The `last` actions or, where there were none, those that should move nothing."""
-        resting = self.resting(observation, self.rest).clamp(self._ends[0], self._ends[1])
+        resting = self._at_pose(observation, self.rest, self.rest).clamp(*self._bounds)
         return torch.where(known, last, resting)
 
-    def _around(self, actions: Tensor, centre: Tensor) -> Tensor:
-        """Targets that wrap, within half a period of `centre`."""
-        if not self._wraps:
-            return actions
-        return actions - self.period * ((actions - centre) / (self.period + (self.period == 0))).round()
+    def _at_pose(self, observation: Tensor, near: Tensor, otherwise: Tensor) -> Tensor:
+        """The targets that ask for the present pose, where it is finite, on the turn that `near` is on."""
+        scale, offset, period = self.pose_units.unbind()
+        pose = observation.index_select(1, self.pose.clamp_min(0))
+        at_pose = _within_half_period(pose * scale + offset, near, period)
+        return torch.where((self.pose >= 0) & (pose.abs() < torch.inf), at_pose, otherwise)
 
     @derived
     def _wraps(self) -> bool:
         return bool(self.period.any())
 
     @derived
-    def _change(self) -> Tensor:
-        return torch.as_tensor(np.floor(self.change) if self.whole else self.change).to(self.rest)
+    def _middle(self) -> Tensor:
+        """Of the turn on which a target that wraps is given: from 0 to its period, or else around 0."""
+        low, high = self.shown.unbind()
+        usual = torch.where(low >= 0, self.period / 2, 0)
+        return torch.where(
+            torch.maximum(high - usual, usual - low) <= 0.501 * self.period, usual, (low + high) / 2
+        )
 
     @derived
-    def _ends(self) -> Tensor:
-        return torch.as_tensor(self.ends).to(self.rest)
+    def _change(self) -> Tensor:
+        if self.max_change is None:
+            return self.default_change.ceil() if self.whole else self.default_change
+        return torch.as_tensor(np.floor(self.max_change) if self.whole else self.max_change).to(self.rest)
 
-    def fit(self, dataset: Dataset, joints: Joints, columns: np.ndarray) -> None:
-        """`columns` says where each of the `joints` is in an observation."""
-        actions = dataset.actions[dataset.acted].clip(*self.ends).astype(float)
+    @derived
+    def _allowed(self) -> tuple[Tensor, ...]:
+        """The lowest and highest that a policy may ask for."""
+        ends = torch.as_tensor(self.ends).to(self.rest)
+        return (self.shown if self.narrows else torch.where(self.constant, self.shown, ends)).unbind()
+
+    @derived
+    def _bounds(self) -> tuple[Tensor, ...]:
+        """The lowest and highest that are sent. A target may be on its way from a pose outside the space."""
+        kind = np.iinfo(cast(type, self.space.dtype)) if self.whole else None
+        widest = [[kind.min], [kind.max]] if kind else [[-np.inf], [np.inf]]
+        is_target = self.pose >= 0
+        # A lone target in other units than its pose may be a chance pairing, so it keeps to the space.
+        certain = is_target & ((self.pose_units[0] == 1) | (is_target.sum() > 1))
+        ends = np.where(certain.numpy(force=True), np.array(widest, float), self.ends)
+        return torch.as_tensor(ends).to(self.rest).unbind()
+
+    def fit(self, dataset: Dataset, targets: Joints, columns: np.ndarray, growing: bool) -> None:
+        """`columns` says where the pose of each of the `targets` is in an observation.
+
+        If the data is `growing`, an action that has been constant so far may yet be needed.
+        """
+        recorded = dataset.actions[dataset.acted].astype(float)
+        actions = recorded.clip(*self.ends)
         opening = actions[(dataset.first == np.arange(len(dataset)))[dataset.acted]]
         shown = np.stack([actions.min(axis=0), actions.max(axis=0)])
         self.keep(shown=shown, begun=np.stack([opening.min(axis=0), opening.max(axis=0)]))
@@ -95,9 +159,37 @@ class Limits(BufferModule):
             seen = [np.isin(own, column) for own, column in zip(ids, actions.T, strict=True)]
             self.keep(ids=np.concatenate(seen), rest=opening[0])
             return
-        pose, period = np.full(len(self.pose), -1), np.zeros(len(self.pose))
-        jumps = np.abs(np.diff(dataset.actions, axis=0))[dataset.acted[1:] & dataset.has_future[:-1]]
-        wraps = jumps.max(axis=0, initial=0)[joints.actions] > joints.period / 2
-        own = joints.is_target & (joints.gain == 1) & (joints.bias == 0)
-        pose[joints.actions[own]], period[joints.actions[own]] = columns[own], (joints.period * wraps)[own]
-        self.keep(pose=pose, period=period, rest=np.where(pose >= 0, opening[0], np.clip(0, *shown)))
+        self._keep_no_targets()
+        if len(targets):
+            self._fit_targets(dataset, targets, columns)
+        is_target = self.pose.numpy(force=True) >= 0
+        self.keep(rest=np.where(is_target, opening[0], np.clip(0, *shown)))
+        self.keep(constant=(np.ptp(recorded, axis=0) == 0) & (not growing))
+
+    def _fit_targets(self, dataset: Dataset, targets: Joints, columns: np.ndarray) -> None:
+        own, unit = targets.actions, np.abs(targets.gain)
+        follows = dataset.acted[1:] & dataset.has_future[:-1]
+        steps = np.diff(dataset.actions[:, own].astype(float), axis=0)[follows] * unit  # in the poses' units
+        wraps = np.abs(steps).max(axis=0, initial=0) > targets.period / 2
+        fastest = np.abs(steps - turns(steps, targets.period)).max(axis=0, initial=0)
+        fastest[targets.in_hand] = fastest[targets.in_hand].max(initial=0)  # a hand may go any way as fast
+        if (moved := np.sort(fastest[fastest > 0])).size:
+            fastest = np.maximum(fastest, IDLE_SPEED * moved[(len(moved) - 1) // 2])
+        else:  # each episode holds one target, which its joint then moves to
+            fastest = np.abs(np.diff(dataset.observations[:, targets.columns], axis=0)[follows]).max(axis=0)
+        pose, units, period, change = (
+            it.numpy(force=True).copy()
+            for it in (self.pose, self.pose_units, self.period, self.default_change)
+        )
+        pose[own], period[own], change[own] = (
+            columns,
+            wraps * targets.period / unit,
+            SPEED_FACTOR * fastest / unit,
+        )
+        units[:, own] = 1 / targets.gain, -targets.bias / targets.gain, targets.period / unit
+        self.keep(pose=pose, pose_units=units, period=period, default_change=change)
+
+
+def _within_half_period(values: Tensor, centre: Tensor, period: Tensor) -> Tensor:
+    """`values`, moved by whole periods to lie nearest to `centre`. A period of 0 moves nothing."""
+    return values - period * ((values - centre) / (period + (period == 0))).round()

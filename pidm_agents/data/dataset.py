@@ -1,14 +1,12 @@
 """Demonstrations as flat arrays, checked against an environment's spaces."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from gymnasium import spaces
 
-from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.data.spaces import LEAF_SPACES, categories, check_ids, row_width, to_rows
+from pidm_agents.data.spaces import LEAF_SPACES, categories, check_ids, parts, row_width, to_rows
 
 MAX_COLUMNS = 4096
 
@@ -30,8 +28,10 @@ class Dataset:
         observation_space: spaces.Space,
         action_space: spaces.Space,
         clip_actions: bool = False,
+        origin: np.ndarray | None = None,
     ) -> "Dataset":
-        """Flatten `demos`. An episode that does not fit the spaces is refused by name."""
+        """Flatten `demos`, less the observations' `origin`. An episode that does not fit is refused."""
+        demos = demos.aligned_to(observation_space)
         if not isinstance(action_space, LEAF_SPACES):
             raise TypeError(
                 f"{type(action_space).__name__} actions are not supported; "
@@ -42,12 +42,11 @@ class Dataset:
                 f"observations have {width} numbers and the limit is {MAX_COLUMNS}; "
                 "only agents take images, and one frame at a time: for several, give them a history"
             )
-        _warn_of_rounding(demos)
         observation_ids, action_ids = categories(observation_space), categories(action_space)
         observations, actions, acted = [], [], []
         for episode in demos:
             what = f"the observations of {episode.name}"
-            observations.append(to_rows(observation_space, episode.observations, what))
+            observations.append(to_rows(observation_space, episode.observations, what, origin))
             check_ids(observations[-1], *observation_ids, what)
             count = len(observations[-1])
             actions.append(np.zeros((count, row_width(action_space)), np.float32))
@@ -61,15 +60,8 @@ class Dataset:
         dataset = cls(
             np.concatenate(observations), np.concatenate(actions), np.concatenate(acted), first, last
         )
-        if isinstance(action_space, spaces.Box):
-            if clip_actions:
-                np.clip(dataset.actions, *bounds(action_space), out=dataset.actions)
-            elif outside := int(dataset.actions_outside(action_space).sum()):
-                warnings.warn(
-                    f"{outside} of {dataset.acted.sum()} recorded actions are outside the bounds of the "
-                    "action space; they are learned as they are, unless you set clip_actions=True",
-                    stacklevel=2,
-                )
+        if clip_actions and isinstance(action_space, spaces.Box):
+            np.clip(dataset.actions, *bounds(action_space), out=dataset.actions)
         return dataset
 
     def __len__(self) -> int:
@@ -99,23 +91,23 @@ class Dataset:
         return self.acted & ((self.actions < low) | (self.actions > high)).any(axis=1)
 
 
-def _warn_of_rounding(demos: Demonstrations) -> None:
-    """Agents work in float32, which blurs small changes of a large number, as of map coordinates."""
-    for parts in zip(*(trees.leaves(observations) for observations in demos.observations), strict=True):
-        low = np.min([leaf.min(axis=0) for _, leaf in parts], axis=0).astype(float)
-        high = np.max([leaf.max(axis=0) for _, leaf in parts], axis=0).astype(float)
-        for column in np.flatnonzero((abs(high) > 1e3) & (high > low) & (high - low < 1e-4 * abs(high)))[:1]:
-            warnings.warn(
-                f"column {column} of the observations{parts[0][0]} varies too little about "
-                f"{high.flat[column]:g} for float32; subtract that offset, here and when the agent acts",
-                stacklevel=3,
-            )
-
-
 def bounds(space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and highest row, as float32."""
     with np.errstate(over="ignore"):
         return space.low.astype(np.float32).ravel(), space.high.astype(np.float32).ravel()
+
+
+def column_bounds(space: spaces.Space) -> np.ndarray:
+    """(2, row width) float64: each column's bounds. They are infinite for ids, and where they are huge."""
+    ends = np.hstack(
+        [
+            np.array([part.low.ravel(), part.high.ravel()], float)
+            if isinstance(part, spaces.Box)
+            else np.full((2, row_width(part)), np.inf)
+            for part in parts(space)
+        ]
+    )
+    return np.where(np.abs(ends) < 1e30, ends, [[-np.inf], [np.inf]])
 
 
 def spread_out(rows: np.ndarray, limit: int) -> np.ndarray:

@@ -60,23 +60,31 @@ def is_single(space: spaces.Space, value: Tree) -> bool:
     return np.ndim(value) <= (1 if space.shape is None else len(space.shape))
 
 
-def to_rows(space: spaces.Space, batch: Tree, what: str) -> np.ndarray:
+def to_rows(space: spaces.Space, batch: Tree, what: str, origin: np.ndarray | None = None) -> np.ndarray:
     """A batch of N values as (N, row_width) float32. `what` names it in errors.
 
-    A batch that is already in rows, as a table gives it, is accepted for any space.
+    A batch that is already in rows, as a table gives it, is accepted for any space. A (row_width,) `origin`
+    is subtracted before the cast.
     """
+    if origin is None or not origin.any():
+        return as_rows(space, batch, what, np.float32)
+    return (as_rows(space, batch, what, np.float64) - origin).astype(np.float32)
+
+
+def as_rows(space: spaces.Space, batch: Tree, what: str, dtype: type) -> np.ndarray:
+    """`to_rows` in any float type."""
     if isinstance(batch, Mapping):
         if not isinstance(space, spaces.Dict):
             raise ValueError(f"{what} have the keys {sorted(batch)}, but the space is {space}")
         if missing := [key for key in space.spaces if key not in batch]:
             raise ValueError(f"{what} lack the keys {missing}; they have {sorted(batch)}")
-        return np.hstack([to_rows(s, batch[key], f"{what}[{key!r}]") for key, s in space.spaces.items()])
+        return np.hstack([as_rows(s, batch[key], f"{what}[{key!r}]", dtype) for key, s in space.items()])
     if isinstance(batch, tuple) and isinstance(space, spaces.Tuple):
         if len(batch) != len(space.spaces):
             raise ValueError(f"{what} have {len(batch)} parts, but the space has {len(space.spaces)}")
-        return np.hstack([to_rows(s, batch[i], f"{what}[{i}]") for i, s in enumerate(space.spaces)])
+        return np.hstack([as_rows(s, batch[i], f"{what}[{i}]", dtype) for i, s in enumerate(space.spaces)])
     with np.errstate(over="ignore"):
-        array = np.asarray(batch, dtype=np.float32)
+        array: np.ndarray = np.asarray(batch, dtype=dtype)
     width = row_width(space)
     shaped = array.ndim <= 2 or np.squeeze(np.empty(array.shape[1:], bool)).shape == _squeezed(space)
     if array.ndim == 0 or np.prod(array.shape[1:]) != width or not shaped:
@@ -86,8 +94,8 @@ def to_rows(space: spaces.Space, batch: Tree, what: str) -> np.ndarray:
             "check that the data and the environment belong together"
         )
     rows = array.reshape(len(array), width)
-    if not np.isfinite(rows).all():
-        step, column = np.argwhere(~np.isfinite(rows))[0]
+    if not (finite := np.abs(rows) <= np.finfo(np.float32).max).all():
+        step, column = np.argwhere(~finite)[0]
         raise ValueError(f"{what} hold NaN or a value beyond float32 in row {step}, column {column}")
     return rows
 

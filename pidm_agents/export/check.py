@@ -1,7 +1,6 @@
 """Holding an exported file to the agent that it came from."""
 
 import copy
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,7 @@ from pidm_agents.core.policy import FeaturePolicy
 from pidm_agents.data import trees
 from pidm_agents.data.spaces import categories, row_width
 from pidm_agents.export.runtime import OnnxPolicy
-from pidm_agents.io.border import LAST_ACTIONS, in_order
-from pidm_agents.io.ranges import ImpossibleReadingWarning
+from pidm_agents.io.border import LAST_ACTIONS, Border, in_order
 from pidm_agents.nn.neighbours import Neighbours
 
 TOLERANCE = 1e-3  # of the spread of the demonstrated actions
@@ -22,11 +20,11 @@ STEPS, IMAGE_STEPS = 32, 6
 
 
 def compare(agent: Actor, exported: OnnxPolicy) -> tuple[int, float]:
-    """`_compare_steps`, and then the file's novelty. Trial observations may be impossible ones."""
-    batches = _probes(agent)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ImpossibleReadingWarning)
-        result = _compare_steps(agent, exported, batches)
+    """`_compare_steps`, and then the file's novelty."""
+    batches, agent, exported = _probes(agent), copy.copy(agent), copy.copy(exported)
+    # A plain border takes probes as they are: centred, and perhaps with impossible readings.
+    agent.border = exported.border = Border(agent.observation_space, agent.action_space)
+    result = _compare_steps(agent, exported, batches)
     if agent.guard.judges:
         ours, theirs = (policy.novelty(batches[0]) for policy in (agent, exported))
         if not np.allclose(ours, theirs, rtol=0.05, atol=0.05):

@@ -9,13 +9,14 @@ from functools import reduce
 import numpy as np
 import onnx
 import torch
+from gymnasium import spaces
 from torch import Tensor, nn
 
 from pidm_agents.core.actor import Actor
 from pidm_agents.core.guard import has_history, last_actions
 from pidm_agents.core.policy import FeaturePolicy, State
 from pidm_agents.data.images import is_image
-from pidm_agents.data.spaces import categories
+from pidm_agents.data.spaces import categories, row_width
 from pidm_agents.export.branch import GUARDED, PLAIN, branch
 from pidm_agents.export.layout import (
     ACTIONS,
@@ -28,6 +29,7 @@ from pidm_agents.export.layout import (
     state_outputs,
 )
 from pidm_agents.io.border import ACTION_MASKS, LAST_ACTIONS, NO_ACTION, STEPS, in_order
+from pidm_agents.io.ranges import Ranges
 
 OPSET, IR_VERSION = 17, 8  # the IR version that came with this opset. A later one only shuts runtimes out
 TRACED_BATCH = 2
@@ -44,13 +46,13 @@ class Graph(nn.Module):
         self.policy, self.guard = copy.deepcopy(agent.policy).cpu().eval(), copy.deepcopy(agent.guard).cpu()
         named = observation_inputs(agent.observation_space)
         self.spaces = dict(named)
+        widths = np.cumsum([row_width(space) for _, space in named])
+        self.origins = dict(zip(self.spaces, np.split(self.guard.origin, widths[:-1]), strict=True))
         self.parts = {
-            name: torch.zeros(
-                (TRACED_BATCH, *(space.shape or ())),
-                dtype=torch.uint8 if is_image(space) and space.dtype == np.uint8 else torch.float32,
-            )
+            name: torch.zeros((TRACED_BATCH, *(space.shape or ())), dtype=_dtype(space, self.origins[name]))
             for name, space in named
         }
+        self.ranges = Ranges(self.guard.ranges(), self.guard.origin)
         if len(self.parts) < len(named):
             raise ValueError("two parts of the observation would be one input; take the dots out of its keys")
         whole = np.issubdtype(agent.action_space.dtype, np.integer)
@@ -85,7 +87,9 @@ class Graph(nn.Module):
         given = dict(zip(examples, inputs, strict=True))
 
         def flat(name: str) -> Tensor:
-            return _shaped(given[name], [math.prod(map(int, examples[name].shape[1:]))]).float()
+            rows = _shaped(given[name], [math.prod(map(int, examples[name].shape[1:]))])
+            centred = name in self.origins and self.origins[name].any()
+            return (rows - torch.from_numpy(self.origins[name]) if centred else rows).float()
 
         def shaped(actions: Tensor) -> Tensor:
             return _shaped(actions, list(map(int, self.actions.shape[1:]))).to(self.actions.dtype)
@@ -98,7 +102,8 @@ class Graph(nn.Module):
             state[OPTIONAL] = state[OPTIONAL] + torch.zeros_like(observation[:, 0], dtype=torch.long)
         last, known = last_actions(state | {LAST_ACTIONS: flat(LAST_ACTIONS)}, limits.rest)
         readable = reduce(torch.logical_and, sound)
-        valid = readable
+        valid, readings = self._possible(torch.cat(raw, dim=1))
+        valid = valid & readable
         if has_history(state):
             valid = valid & (known.all(dim=1) | (state[STEPS] == 0))
             state[LAST_ACTIONS] = torch.where(known, last, 0)
@@ -109,7 +114,7 @@ class Graph(nn.Module):
         actions, after, rows = self._step(observation, state)
 
         valid = valid & _finite(actions.float()).all(dim=1)
-        held = torch.where(valid[:, None], actions.float(), limits.hold(torch.cat(raw, dim=1), last, known))
+        held = torch.where(valid[:, None], actions.float(), limits.hold(readings, last, known))
         kept = [
             torch.where(valid.reshape(-1, *[1] * (after[name].ndim - 1)), after[name], state[name])
             for name in self.carried
@@ -119,6 +124,13 @@ class Graph(nn.Module):
         checks = [novelty, valid, torch.where(readable[:, None], faults, 0)]
         checks += [state[STEPS] + valid.long()] if STEPS in state else []
         return shaped(actions), *(after[name] for name in self.carried), shaped(held), *kept, *checks
+
+    def _possible(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Which observation rows hold no impossible reading, and the rows with NaN in the place of each."""
+        ranges, bounds = self.ranges, np.full((2, int(rows.shape[1])), [[-np.inf], [np.inf]], np.float32)
+        bounds[:, ranges.columns] = ranges.lowest, ranges.highest
+        wild = (rows < torch.from_numpy(bounds[0])) | (rows > torch.from_numpy(bounds[1]))
+        return ~wild.any(dim=1), torch.where(wild, torch.nan, rows)
 
     def _cleaned(self, name: str, values: Tensor) -> tuple[Tensor, Tensor]:
         """A part's rows with harmless values in place of impossible ones, and which rows had none."""
@@ -177,6 +189,13 @@ class Graph(nn.Module):
         branch(model.graph, list(final))
         model.ir_version = IR_VERSION
         return model
+
+
+def _dtype(space: spaces.Space, origin: np.ndarray) -> torch.dtype:
+    """Of the input for one part of an observation. Large coordinates need float64."""
+    if is_image(space) and space.dtype == np.uint8:
+        return torch.uint8
+    return torch.float64 if origin.any() else torch.float32
 
 
 def _shaped(rows: Tensor, shape: list[int]) -> Tensor:

@@ -4,7 +4,7 @@ from gymnasium import spaces
 
 from pidm_agents.io.border import LAST_ACTIONS, STEPS
 
-FORMAT, VERSION = "pidm-onnx", 2
+FORMAT, VERSION = "pidm-onnx", 3
 ACTIONS = "actions"
 NOVELTY, VALID, FAULTS, NEXT_STEPS = "novelty", "valid", "column_novelty", "next_steps"  # since version 2
 CHECKED = "pidm.checked"  # a constant true, behind which they and the holding of the last action stand

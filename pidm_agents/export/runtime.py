@@ -11,7 +11,6 @@ import numpy as np
 from gymnasium import spaces
 
 from pidm_agents.data.files import StrPath
-from pidm_agents.data.spaces import row_width
 from pidm_agents.data.tasks import Task
 from pidm_agents.export.layout import (
     ACTIONS,
@@ -24,7 +23,7 @@ from pidm_agents.export.layout import (
     unchecked,
 )
 from pidm_agents.io.border import ACTION_MASKS, LAST_ACTIONS, STEPS, Arrays, Border, Carried
-from pidm_agents.io.ranges import NOVELTY_BATCH, Ranges, report_novelty
+from pidm_agents.io.ranges import NOVELTY_BATCH, report_novelty
 from pidm_envs.extras import require
 
 DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}  # ONNX names the others as NumPy does
@@ -41,7 +40,8 @@ class OnnxPolicy:
         self._plain, self._open_whole = session, whole
         self.header, self.task = header, Task.from_json(header["task"])
         self.observation_space, self.action_space = self.task.observation_space, self.task.action_space
-        self.border = Border(self.observation_space, self.action_space)
+        self.border = Border(self.observation_space, self.action_space, _names(header), header.get("ranges"))
+        self._origin = self.border.read.origin
         inputs = {
             given.name: given for given in [*session.get_inputs(), *session.get_overridable_initializers()]
         }
@@ -60,8 +60,6 @@ class OnnxPolicy:
         self._carried = state_outputs(list(blank))
         self._outputs = [ACTIONS, *self._carried.values()]
         self._takes_ids = LAST_ACTIONS in blank and blank[LAST_ACTIONS].dtype == np.int64
-        if header["version"] > 1:
-            self.border.ranges = Ranges(header["ranges"], row_width(self.observation_space))
 
     @cached_property
     def session(self) -> Any:
@@ -71,7 +69,7 @@ class OnnxPolicy:
         self,
         observation: Any,
         state: Carried = None,
-        episode_start: np.ndarray | None = None,
+        episode_start: np.ndarray | bool | None = None,
         deterministic: bool = True,
         action_masks: Any = None,
     ) -> tuple[np.ndarray, Carried]:
@@ -107,15 +105,27 @@ class OnnxPolicy:
     def _feed(self, rows: np.ndarray, feed: Arrays) -> Arrays:
         if self._takes_ids:
             feed[LAST_ACTIONS] = feed[LAST_ACTIONS].astype(np.int64)
+        rows = rows if self._origin is None else rows + self._origin  # which the graph subtracts
         for name, columns, shape, dtype in self._parts:
             part = rows if rows.shape[1:] == shape[1:] else rows[:, columns].reshape(shape)
-            feed[name] = part.round().clip(0, 255).astype(dtype) if dtype == np.uint8 else part
+            feed[name] = (
+                part.round().clip(0, 255).astype(dtype)
+                if dtype == np.uint8
+                else part.astype(dtype, copy=False)
+            )
         return feed
 
     def _step(self, rows: np.ndarray, state: Arrays) -> tuple[np.ndarray, Arrays]:
         actions, *carried = self._plain.run(self._outputs, self._feed(rows, dict(state)))
         after = dict(zip(self._carried, carried, strict=True))
         return actions, after | {STEPS: state[STEPS] + 1} if STEPS in state else after
+
+
+def _names(header: dict[str, Any]) -> list[str]:
+    """A log's names for the columns of a flat observation, where the file has them."""
+    labels = header.get("columns") or []
+    is_flat = header["task"]["observation_space"]["type"] == "Box" and len(set(labels)) == len(labels)
+    return labels if is_flat and all(isinstance(label, str) for label in labels) else []
 
 
 def load_onnx(path: StrPath, *, threads: int = 1) -> OnnxPolicy:

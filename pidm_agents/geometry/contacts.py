@@ -102,6 +102,13 @@ class Contacts:
         return Carry(point, start, stop) if start < stop else None
 
 
+def with_every_carry(demos: list[Contacts]) -> list[int]:
+    """The numbers of those that move each point which half of them move, as a short correction does not."""
+    moved = [{carry.point for carry in demo.carries} for demo in demos]
+    usual = {point for point in set().union(*moved) if 2 * sum(point in own for own in moved) >= len(demos)}
+    return [number for number, own in enumerate(moved) if usual <= own] or list(range(len(demos)))
+
+
 def reach_of(hands: list[np.ndarray]) -> float:
     """The mean diagonal of the boxes around these paths."""
     return float(np.mean([lengths(np.ptp(hand, axis=0)) for hand in hands]))

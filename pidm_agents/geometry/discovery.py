@@ -13,14 +13,17 @@ from gymnasium import spaces
 from scipy.spatial.distance import cdist
 
 from pidm_agents.data.dataset import Dataset
-from pidm_agents.geometry.contacts import Carry, Contacts, lengths, reach_of
+from pidm_agents.geometry.contacts import MOVED, Carry, Contacts, lengths, reach_of
 from pidm_agents.geometry.hand import MAX_ACTIONS, Hand, Responses
+from pidm_agents.geometry.joints import ARM, Joints
 from pidm_agents.geometry.syntax import MAX_POINTS, Angle, Columns, Layout, Point
 
 MAX_COLUMNS = 256
 EPISODES = 8  # the first ones decide
 EXPLAINED = 0.45  # of a hand's motion, by the actions
 TOUCHED, REACHED = 0.7, 0.55  # of the reach: the furthest from what moves an object, and from a goal
+SLIP = 0.08  # of its way: how far an object that is carried may move in the hand
+GRASP = 0.4  # of the reach: how far from the hand it may be
 PERIODS = (math.tau, 360.0, 4096.0)
 
 
@@ -31,7 +34,9 @@ class Found(NamedTuple):
     reason: str = ""
 
 
-def find_points(dataset: Dataset, layout: Layout, action_space: spaces.Space, phases: bool) -> Found:
+def find_points(
+    dataset: Dataset, layout: Layout, action_space: spaces.Space, phases: bool, joints: Joints
+) -> Found:
     """The hand, then the objects and their goals. `phases`: whether the task has flags for its stages."""
     if not is_continuous(action_space) or dataset.actions.shape[1] > MAX_ACTIONS:
         return Found(reason=f"the actions are discrete, or more than {MAX_ACTIONS}, so they move no one hand")
@@ -40,23 +45,30 @@ def find_points(dataset: Dataset, layout: Layout, action_space: spaces.Space, ph
     firsts = np.unique(dataset.first[dataset.acted & dataset.has_future])[:EPISODES]
     episodes = [dataset.observations[first : dataset.last[first] + 1].astype(float) for first in firsts]
     reason = "no two or three neighbouring columns follow the actions as a hand does"
+    targets = joints.columns[joints.is_target]
+    arm = {*targets.tolist()} if len(targets) >= ARM else set()
     # A plane with stages is a course through rooms, whose walls a moved path would meet.
     widths = [w for w in ((3,) if phases else (3, 2)) if episodes and w <= dataset.actions.shape[1]]
     for width in widths:
         responses, runs = Responses(dataset), list(_runs(layout, width, _derived(episodes)))
         hands = [(hand, run) for run in runs if (hand := responses.hand(run)) and hand.explained > EXPLAINED]
         hands = [pair for pair in hands if not _swings(episodes, pair[1])]
-        hands = sorted(hands, key=lambda pair: -_likeness(pair[0]))[:4]
+        hands = sorted(hands, key=lambda pair: -_hand_score(pair[0]))[:4]
         runs_of_hands = [run for _, run in hands]
         free = [
             run for run in runs_of_hands if not any(_is_carried(episodes[0], run, h) for h in runs_of_hands)
         ]
         # The likeliest hand that explains an object and a goal, or else that explains anything.
-        scenes = [[hand, *_met(episodes, hand, runs)] for hand in free]
+        things = [run for run in runs if arm.isdisjoint(run)]  # what an action drives is no object
+        scenes = [[hand, *_met(episodes, hand, things)] for hand in free]
+        # Three of an arm's joints are a position only if something goes along with them, step for step.
+        scenes = [scene for scene in scenes if arm.isdisjoint(scene[0]) or _is_cartesian(episodes, scene)]
         if len(scene := max(scenes, key=lambda scene: min(len(scene), 3), default=[])) > 1:
             return Found(tuple(map(Point, scene)))
         if scene:
             reason = "the actions move a hand, but it meets no object or goal among the other columns"
+    if arm:
+        reason = "the actions are the targets of joints, and no columns move with an object as a hand does"
     return Found(reason="the task has stages in a plane" if phases and not widths else reason)
 
 
@@ -65,8 +77,8 @@ def is_continuous(space: spaces.Space) -> bool:
     return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
 
 
-def _likeness(hand: Hand) -> float:
-    """To a hand, all of whose axes follow the actions, and by about as much."""
+def _hand_score(hand: Hand) -> float:
+    """High for a point all of whose axes follow the actions, and by about as much."""
     gains = abs(hand.gains).sum(axis=0)
     return hand.explained + 2 * hand.evenly - 2 * float(gains.max() > 3 * gains.min())
 
@@ -135,6 +147,21 @@ def _met(episodes: list[np.ndarray], hand: Columns, runs: list[Columns]) -> list
         starts = np.array([episode[0, found[-1]] for episode in episodes])
         return found[1:] if np.ptp(starts, axis=0).any() else []  # else it is one more fixed place in a plane
     return found[1:]
+
+
+def _is_cartesian(episodes: list[np.ndarray], scene: list[Columns]) -> bool:
+    """Whether the first point carries another rigidly, or touches one or ends at it, in most episodes."""
+    reach, verdicts = reach_of([episode[:, scene[0]] for episode in episodes]), []
+    for demo in (Contacts(episode[:, scene], reach) for episode in episodes):
+        rigid = False
+        for carry in demo.carries:
+            path = demo.paths[carry.start : carry.stop + 1]
+            offsets, way = path[:, carry.point] - path[:, 0], lengths(np.ptp(path[:, carry.point], axis=0))
+            grasp = np.median(offsets, axis=0)
+            rigid |= bool(np.median(lengths(offsets - grasp)) < SLIP * way and lengths(grasp) < GRASP * reach)
+        gaps = [lengths(demo.paths[step:, point] - demo.hand[step:]) for point, step in demo.visits]
+        verdicts.append(rigid or any(min(4 * gap.min(), gap[-1]) < 2 * MOVED * reach for gap in gaps))
+    return bool(np.mean(verdicts) >= 0.5)
 
 
 def _is_carried(episode: np.ndarray, run: Columns, hand: Columns) -> bool:

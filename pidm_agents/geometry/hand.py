@@ -4,6 +4,7 @@ Each axis is taken to follow one action column, with some lag. One demonstration
 matrix, as it may hardly move along an axis.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -11,17 +12,10 @@ import numpy as np
 from scipy.signal import lfilter
 
 from pidm_agents.data.dataset import Dataset
+from pidm_agents.geometry.joints import ARM, Joints
+from pidm_agents.geometry.syntax import Point
 
-INERTIAS = (
-    0.0,
-    0.3,
-    0.5,
-    0.65,
-    0.75,
-    0.82,
-    0.88,
-    0.93,
-)  # the shares of its velocity that a hand may keep a step
+INERTIAS = (0.0, 0.3, 0.5, 0.65, 0.75, 0.82, 0.88, 0.93)  # shares of its velocity that a hand keeps a step
 LAGS = (1, 2, 3, 5, 8)  # steps that it may trail a target by
 MAX_ACTIONS = 10  # with more, they are most likely joints
 SAMPLE = 4000  # the first rows decide
@@ -96,7 +90,7 @@ class Responses:
             (share > 0.8) & ~alike,
         )
         gain = np.where(trusted, own, np.where((own < 0) & (share > 0.25), -best, best))
-        gain *= moves.any(axis=0) | ~self.actions[:, chosen].any(axis=0)  # what had no effect has another job
+        gain *= moves.any(axis=0) & self.actions[:, chosen].any(axis=0)  # a pairing needs some evidence
         explained = _explained(moves, smooth[:, chosen] * own)
         return Hand(self._gains(chosen, gain), 0 * gain, False, inertia, 1 - inertia, explained, share.mean())
 
@@ -153,6 +147,25 @@ def hand_of(dataset: Dataset, columns: tuple[int, ...]) -> Hand | None:
     hand = Responses(dataset).hand(columns) if (dataset.acted & dataset.has_future).any() else None
     enough = 0.3 if dataset.actions.shape[1] <= MAX_ACTIONS else 0.7  # of many joints, some fit by chance
     return hand if hand and hand.explained > enough else None
+
+
+def position_targets(joints: Joints, hand: Hand | None, points: Sequence[Point]) -> Joints:
+    """The `joints` whose actions are targets, and the axes of a `hand` that is driven by targets."""
+    fields = (joints.actions, joints.columns, joints.gain, joints.bias, joints.period)
+    found = {
+        row[0]: row
+        for row, is_target in zip(zip(*fields, strict=True), joints.is_target, strict=True)
+        if is_target
+    }
+    axes = points[0].columns if hand else ()
+    if hand and hand.absolute:
+        for action, axis in np.argwhere(hand.gains):
+            found.setdefault(action, (action, axes[axis], hand.gains[action, axis], hand.bias[axis], 0))
+    elif hand and len(found) < ARM:  # not an arm's joints, which move a hand too
+        found = {action: row for action, row in found.items() if action not in hand.actions or row[1] in axes}
+    actions, columns, gain, bias, period = np.array([*found.values()], float).reshape(-1, 5).T
+    is_target, in_hand = np.ones(len(found), bool), np.isin(columns, axes)
+    return Joints(actions.astype(int), columns.astype(int), gain, bias, is_target, period, in_hand)
 
 
 def _plausibility(hand: Hand) -> float:

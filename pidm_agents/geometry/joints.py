@@ -3,6 +3,7 @@
 A *joint* is a column with an action of its own: a position target that a servo follows, or a velocity.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ LAGS = (0, 1, 2, 4, 8, 16)  # steps by which a joint may trail its action
 # The most that a fit may miss, as a share of the column's variance (a velocity's: of its change's).
 SAME_UNITS, OTHER_UNITS, VELOCITY, LAGGING = 0.25, 0.2, 0.3, 0.1
 SLOW = 0.1  # the most that a step may hold of a column's variance; in a gait, all columns go together
+ARM = 4  # joints: with fewer, they may as well be the axes of a hand
 TINY = 1e-30
 Pairs = dict[int, tuple[Any, ...]]  # by action: its column, gain and bias, and whether it is a target
 
@@ -32,6 +34,7 @@ class Joints:
     bias: np.ndarray
     is_target: np.ndarray
     period: np.ndarray  # 0 for one that does not wrap
+    in_hand: np.ndarray  # whether it is an axis of the hand's position
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -45,44 +48,120 @@ def find_joints(dataset: Dataset, usable: np.ndarray, angles: Sequence[Angle]) -
     found: Pairs = {}
     if len(rows) > 10 and len(columns) and dataset.actions.shape[1] <= MAX_COLUMNS:
         states = unwrapped(dataset.observations[:, columns], periods[columns], dataset.first)
-        actions = dataset.actions[rows].astype(float)
         speeds = _are_speeds(states[rows], states[rows + 1])
         columns, states, beside = columns[~speeds], states[:, ~speeds], states[rows][:, speeds]
         later = [states[dataset.ahead(rows, lag)] for lag in LAGS]
         steps = [states[dataset.ahead(rows, lag + 1)] - states[dataset.ahead(rows, lag)] for lag in LAGS[:4]]
-        misses = _misses(actions, later, periods[columns])
-        shares = misses / (later[0].var(axis=0) + TINY)
-        _assign(found, shares, SAME_UNITS)
-        # A column that only repeats an action gives way to one that trails it.
-        trailing: Pairs = {}
-        echoes = [action for action, (column, *_) in found.items() if shares[action, column] < 1e-8]
-        shares[:, [column for column, *_ in found.values()]] = np.inf
-        _assign(trailing, shares[echoes], SAME_UNITS)
-        found |= {echoes[i]: pair for i, pair in trailing.items()}
-        _assign(found, _lagging(actions, later[0], steps), LAGGING)
-        if 5 * len(found) >= actions.shape[1]:
-            # An idle joint only stays about as near to its target, and a gripper only while it is empty.
-            lead = max(misses[action, column] for action, (column, *_) in found.items())
-            for action in set(range(actions.shape[1])) - set(found):
-                gaps = actions[:, [action]] - later[2]
-                misses[action] = np.quantile(np.square(gaps - turns(gaps, periods[columns])), 0.5, axis=0)
-            _assign(found, misses, 4 * lead)
-        target, velocity = _line(actions, later[1:]), _line(actions, steps)
-        target[0] = np.where(_leads(actions, later), target[0] / OTHER_UNITS, np.inf)
-        velocity[0] /= VELOCITY
-        # A force that goes with the motion resembles a velocity, but an observed speed says far more.
-        coasting = 1 - np.square(_correlation(beside, steps[0])).max(axis=0, initial=0)
-        is_target = target[0] < velocity[0]
-        velocity[0][VELOCITY * velocity[0] > np.maximum(10 * coasting, 0.05)] = np.inf
-        costs, gains, biases = np.where(is_target, target, velocity)
-        slow = steps[0].var(axis=0) < SLOW * later[0].var(axis=0)
-        _assign(found, np.where(slow, costs, np.inf), 1, gains, biases, is_target)
-        for action in _forces(found, actions, np.c_[later[0], beside], steps, periods[columns]):
-            del found[action]
-        _assign(found, np.where(slow, velocity[0], np.inf), 1, velocity[1], velocity[2], False)
+        found = _pair(dataset.actions[rows].astype(float), later, steps, beside, columns, periods[columns])
     table = np.array([(action, *found[action]) for action in sorted(found)]).reshape(-1, 5)
     own = columns[table[:, 1].astype(int)]
-    return Joints(table[:, 0].astype(int), own, table[:, 2], table[:, 3], table[:, 4] > 0, periods[own])
+    action, _, gain, bias, kind = table.T
+    return Joints(action.astype(int), own, gain, bias, kind > 0, periods[own], np.zeros(len(own), bool))
+
+
+def _pair(
+    actions: np.ndarray,
+    later: list[np.ndarray],
+    steps: list[np.ndarray],
+    speeds: np.ndarray,
+    columns: np.ndarray,
+    periods: np.ndarray,
+) -> Pairs:
+    """`later` and `steps` hold the `columns`, and their changes, at each of `LAGS` after the `actions`.
+
+    `speeds` holds the other columns, which are the speeds of these.
+    """
+    found: Pairs = {}
+    varies = np.ptp(actions, axis=0) > 0
+    moves = varies[:, None] & (np.ptp(later[0], axis=0) > 0)  # a pairing needs both to change
+
+    # Targets in the columns' own units.
+    misses = _misses(actions, later, periods)
+    shares = np.where(moves, misses / (later[0].var(axis=0) + TINY), np.inf)
+    _assign(found, shares, SAME_UNITS)
+    trailing: Pairs = {}  # a column that only repeats an action gives way to one that trails it
+    echoes = [action for action, (column, *_) in found.items() if shares[action, column] < 1e-8]
+    shares[:, [column for column, *_ in found.values()]] = np.inf
+    _assign(trailing, shares[echoes], SAME_UNITS)
+    found |= {echoes[i]: pair for i, pair in trailing.items()}
+    _assign(found, np.where(moves, _lagging(actions, later[0], steps), np.inf), LAGGING)
+    for action in _speed_commands(found, later[0], steps[0]):
+        del found[action]
+    in_order = _in_order(found, varies, columns)
+    if found and 5 * len(found) >= varies.sum():
+        # An idle joint only stays about as near to its target, and a gripper only while it is empty.
+        lead = max(misses[action, column] for action, (column, *_) in found.items())
+        for action in set(range(actions.shape[1])) - set(found):
+            gaps = actions[:, [action]] - later[2]
+            misses[action] = np.quantile(np.square(gaps - turns(gaps, periods)), 0.5, axis=0)
+        # Being near proves little: many things rest near zero.
+        distinctive = np.square(np.median(actions, axis=0))[:, None] > 25 * misses
+        evident = in_order | (varies[:, None] & (distinctive | (_correlation(actions, later[2]) > 0.5)))
+        _assign(found, np.where(evident, misses, np.inf), 4 * lead)
+
+    # Targets in other units, and velocities.
+    target, velocity = _line(actions, later[1:]), _line(actions, steps)
+    target[0] = np.where(_leads(actions, later), target[0] / OTHER_UNITS, np.inf)
+    velocity[0] /= VELOCITY
+    # A force that goes with the motion resembles a velocity, but an observed speed says far more.
+    coasting = 1 - np.square(_correlation(speeds, steps[0])).max(axis=0, initial=0)
+    # The actions of a proportional controller go with its column too, but they are its steps.
+    is_target = (target[0] < velocity[0]) & (VELOCITY * velocity[0] > LAGGING)
+    velocity[0][VELOCITY * velocity[0] > np.maximum(10 * coasting, 0.05)] = np.inf
+    costs, gains, biases = np.where(is_target, target, velocity)
+    slow = moves & (steps[0].var(axis=0) < SLOW * later[0].var(axis=0))
+    _assign(found, np.where(slow, costs, np.inf), 1, gains, biases, is_target)
+    for action in _forces(found, actions, np.c_[later[0], speeds], steps, periods):
+        del found[action]
+    for action in _lone_likenesses(found, actions, later, steps, periods):
+        del found[action]
+    _assign(found, np.where(slow, velocity[0], np.inf), 1, velocity[1], velocity[2], False)
+
+    # A gripper among its arm's joints, which what it holds keeps far from its target.
+    alike = (_correlation(actions, later[2]) > 0.5) & (misses < np.square(np.ptp(actions, axis=0))[:, None])
+    _assign(found, np.where(_in_order(found, varies, columns) & alike, 0, np.inf), 1)
+    return found
+
+
+def _in_order(found: Pairs, varies: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """(actions, columns): the pairs that go on in the order that most of the actions that vary keep."""
+    own = [(a, columns[c]) for a, (c, gain, _, is_target) in found.items() if is_target and gain == 1]
+    lines = Counter((step, c - step * a) for a, c in own for step in (1, 2, 3))  # joints may be interleaved
+    for (step, offset), count in lines.most_common(1):
+        if count > max(1, varies.sum() / 2):
+            return step * np.arange(len(varies))[:, None] + offset == columns
+    return np.zeros((len(varies), len(columns)), bool)
+
+
+def _speed_commands(found: Pairs, now: np.ndarray, steps: np.ndarray) -> list[int]:
+    """The supposed targets whose columns are the measured speeds of columns that have no action."""
+    own = [column for column, *_ in found.values()]
+    values, moves = now[:, own], np.delete(steps, own, axis=1)
+    sizes = np.outer(np.linalg.norm(values, axis=0), np.linalg.norm(moves, axis=0))
+    is_speed = (values.T @ moves > 0.8 * sizes + TINY).any(axis=1)
+    return np.array(list(found))[is_speed].tolist() if 2 * is_speed.sum() > len(found) else []
+
+
+def _lone_likenesses(
+    found: Pairs, actions: np.ndarray, later: list[np.ndarray], steps: list[np.ndarray], periods: np.ndarray
+) -> list[int]:
+    """The supposed targets that are no part of an arm of such, and whose columns do not plainly follow them.
+
+    Among many columns, one resembles an action by chance, or because the demonstrator reacts to it.
+    """
+    targets = [action for action, (*_, is_target) in found.items() if is_target]
+    if len(targets) > max(1, (np.ptp(actions, axis=0) > 0).sum() / 2):
+        return []
+    doubted = []
+    for action in targets:
+        column, gain, bias, _ = found[action]
+        gaps = np.array([actions[:, action] * gain + bias - states[:, column] for states in later]).T
+        gaps -= turns(gaps, periods[[column]])
+        moves = np.array([step[:, column] for step in steps]).T
+        closes_gap = _correlation(gaps[:, :1], moves).max() > 0.7
+        if not (closes_gap or np.square(gaps[:, 1:]).mean(axis=0).min() < 0.01 * later[0][:, column].var()):
+            doubted.append(action)
+    return doubted
 
 
 def periods_of(angles: Sequence[Angle], width: int) -> np.ndarray:

@@ -3,13 +3,14 @@
 Inside, a state is a dict of named arrays. Outside, it is their tuple, which ends with any `LAST_ACTIONS`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from pidm_agents.data.spaces import categories, check_ids, row_width
+from pidm_agents.io.dropped_state import DroppedStateCheck
 from pidm_agents.io.masks import check_allowed, read_masks
 from pidm_agents.io.observations import ObservationReader
 from pidm_agents.io.ranges import Ranges
@@ -20,49 +21,78 @@ STEPS = "steps"  # a history's count
 ACTION_MASKS = "action_masks"  # joins a state for one step
 Arrays = dict[str, np.ndarray]
 Carried = tuple[np.ndarray, ...] | None
+Step = Callable[[np.ndarray, Arrays], tuple[np.ndarray, Arrays]]  # a `Policy`'s, on NumPy's arrays
 
 
 class Border:
-    """Between the values of two spaces and a policy's rows."""
+    """Between the values of two spaces and a policy's rows.
 
-    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
-        self.read, self.action_space = ObservationReader(observation_space), action_space
-        self.ranges: Ranges | None = None
+    `names` are as for `ObservationReader`, and `ranges` are those of `Guard.ranges`.
+    """
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        names: Sequence[str] = (),
+        ranges: Mapping[str, Sequence[Any]] | None = None,
+    ) -> None:
+        origin = np.zeros(row_width(observation_space)) + (ranges or {}).get("origin", 0)
+        self.read, self.action_space = ObservationReader(observation_space, names, origin), action_space
+        self.ranges = None if ranges is None else Ranges(ranges, origin)
+        self.dropped_state = DroppedStateCheck()
         self.bounds = None  # to clip to again, as float32 may round them outwards
-        if isinstance(action_space, spaces.Box) and action_space.dtype != np.float32:
+        if isinstance(action_space, spaces.Box) and action_space.dtype == np.float64:
             self.bounds = action_space.low, action_space.high
 
     def predict(
         self,
         initial_state: Callable[[int], Arrays],
-        step: Callable[[np.ndarray, Arrays], tuple[np.ndarray, Arrays]],
+        step: Step,
         observation: Any,
         state: Carried,
-        episode_start: np.ndarray | None,
+        episode_start: np.ndarray | bool | None,
         action_masks: Any = None,
+        sample: Step | None = None,
     ) -> tuple[np.ndarray, Carried]:
-        """One `step` for an observation or a batch. The two functions are a `Policy`'s, on NumPy's arrays."""
+        """One `step`, or one `sample` if that is given, for an observation or a batch."""
         rows, single = self.read(observation)
-        given = before = initial_state(len(rows))
+        given = initial = initial_state(len(rows))
         if not len(rows):
-            return self._answer(np.empty((0, row_width(self.action_space))), dict(before), before, single)
-        if before and state is not None:
-            self._check(given := resume(before, state, episode_start), before)
+            nothing = np.empty((0, row_width(self.action_space)))
+            return self.actions(nothing), self._carried(
+                initial | {LAST_ACTIONS: self.actions(nothing)}, initial
+            )
+        if self.ranges is not None:
+            self.ranges.check(rows)
+        starts = episode_start is not None and bool(np.all(episode_start))
+        if initial and state is not None and not starts:
+            self._check(given := resume(initial, state, episode_start), initial)
+        masks = {}
         if action_masks is not None:
-            given = given | {ACTION_MASKS: read_masks(self.action_space, action_masks, len(rows))}
-        possible = self.ranges is None or self.ranges.check(rows)
-        chosen, after = step(rows, given)
-        if not (possible or np.isfinite(chosen).all()):
-            raise ValueError(f"the observations hold {np.abs(rows).max():g}, too large to give any action")
-        if action_masks is not None:
-            check_allowed(self.action_space, given[ACTION_MASKS], chosen)
-        return self._answer(chosen, after, before, single)
+            masks[ACTION_MASKS] = read_masks(self.action_space, action_masks, len(rows))
 
-    def _answer(self, chosen: np.ndarray, after: Arrays, before: Arrays, single: bool) -> tuple[Any, Carried]:
-        if not before:
-            return self.actions(chosen, single), None
-        after[LAST_ACTIONS] = self.actions(chosen)
-        return self.actions(chosen, single), tuple(after[name] for name in in_order(before))
+        def advance(function: Step, before: Arrays) -> tuple[np.ndarray, Arrays]:
+            chosen, after = function(rows, before | masks)
+            return chosen, after | {LAST_ACTIONS: self.actions(chosen)} if initial else after
+
+        chosen, after = advance(sample or step, given)
+        if not np.isfinite(chosen).all():
+            raise ValueError(f"the observations hold {np.abs(rows).max():g}, too large to give any action")
+        if masks:
+            check_allowed(self.action_space, masks[ACTION_MASKS], chosen)
+        if initial and state is None and not starts:
+            self.dropped_state.note(
+                lambda kept: advance(step, resume(initial, self._carried(kept, initial) or (), None)),
+                *advance(step, given) if sample else (chosen, after),
+            )
+        elif initial:
+            self.dropped_state.reset()
+        return self.actions(chosen, single), self._carried(after, initial)
+
+    @staticmethod
+    def _carried(state: Arrays, initial: Arrays) -> Carried:
+        return tuple(state[name] for name in in_order(initial)) or None
 
     def _check(self, state: Arrays, initial: Arrays) -> None:
         """Refuse last actions that are none. A policy would remember them, and never act again."""
@@ -82,8 +112,9 @@ class Border:
         """Action rows as a new array in the shape and dtype of the action space."""
         space = self.action_space
         actions = rows.astype(space.dtype).reshape(len(rows), *space.shape or ())
-        if self.bounds is not None:
-            actions = actions.clip(*self.bounds)
+        if self.bounds is not None:  # a target that is further out is on its way from the present pose
+            clipped = actions.clip(*self.bounds)
+            actions = np.where(np.abs(clipped - actions) <= 1e-6 * np.abs(clipped), clipped, actions)
         return actions[0, ...] if single else actions
 
 
@@ -92,7 +123,7 @@ def in_order(state: Mapping[str, Any]) -> list[str]:
     return sorted(state, key=LAST_ACTIONS.__eq__)
 
 
-def resume(initial: Arrays, state: tuple[np.ndarray, ...], episode_start: np.ndarray | None) -> Arrays:
+def resume(initial: Arrays, state: tuple[np.ndarray, ...], episode_start: np.ndarray | bool | None) -> Arrays:
     """A copy of `state` by name, with the `initial` one for the episodes that start."""
     if len(state) != len(initial):
         raise ValueError(f"state must hold {', '.join(in_order(initial))}; pass the one that predict() gave")

@@ -8,13 +8,14 @@ from typing import Any
 import torch
 
 from pidm_agents.data.files import StrPath
-from pidm_agents.io.migrations import from_version_1
+from pidm_agents.io.migrations import from_version_1, from_version_2
 from pidm_agents.io.tensor_file import TensorFormat
 
-CHECKPOINT = TensorFormat("pidm-checkpoint", 2, "`pidm train` or agent.save()")
-MIGRATIONS = {1: from_version_1}  # each gives the next version
+CHECKPOINT = TensorFormat("pidm-checkpoint", 3, "`pidm train` or agent.save()")
+MIGRATIONS = {1: from_version_1, 2: from_version_2}  # each gives the next version
 FIELDS = {"agent": str, "task": dict, "settings": dict, "seed": int, "updates": int}
 FIELDS |= {"own_parts": dict, "asked": dict, "observation_names": list, "inferred_actions": bool}
+FIELDS |= {"action_names": list, "episodes": list, "origin": list, "keep_demos": bool}
 
 
 def write_checkpoint(path: StrPath, header: Mapping[str, Any], tensors: Mapping[str, torch.Tensor]) -> None:
@@ -28,9 +29,10 @@ def read_checkpoint(path: StrPath) -> tuple[dict[str, Any], dict[str, torch.Tens
     """The header and the tensors, on the CPU, as the current version has them."""
     header, arrays = CHECKPOINT.read(path)
     _check_fields(path, header)
-    for earlier, migrate in MIGRATIONS.items():
-        if header["version"] <= earlier:
-            header, arrays = migrate(header, arrays)
+    with blaming(path):
+        for earlier, migrate in MIGRATIONS.items():
+            if header["version"] <= earlier:
+                header, arrays = migrate(header, arrays)
     return header, {name: torch.tensor(array) for name, array in arrays.items()}
 
 

@@ -1,7 +1,11 @@
-"""Version 1 checkpoints. They differ from version 2 in their tensors' names, and name no design."""
+"""Turning the header and the tensors of each earlier version of a checkpoint into those of the next."""
 
 from typing import Any
 
+import numpy as np
+
+REFIT_LIMITS = "refit_limits"  # a header's flag: fit the limits again, if the demonstrations are there
+STEPS_A_RANGE = 5  # without them, a target takes at least this many steps to cross its demonstrated range
 RENAMED = {"sight.": "images."}
 RENAMED_IN_PIDM = {
     "idm.": "inverse.head.",
@@ -13,7 +17,7 @@ COPIES_IN_PIDM = ("predictor.horizons.", "predictor.encoder.", "predictor.featur
 
 
 def from_version_1(header: dict[str, Any], tensors: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The header and the tensors of version 2."""
+    """Version 1 names its tensors differently, and names no design."""
     renamed = RENAMED
     if {"projector", "horizons.k"} <= tensors.keys() and isinstance(settings := header.get("settings"), dict):
         renamed = RENAMED | RENAMED_IN_PIDM
@@ -24,6 +28,28 @@ def from_version_1(header: dict[str, Any], tensors: dict[str, Any]) -> tuple[dic
         return next((new + name[len(old) :] for old, new in renamed.items() if name.startswith(old)), name)
 
     return header | {"version": 2}, {rename(name): tensor for name, tensor in tensors.items()}
+
+
+def from_version_2(header: dict[str, Any], tensors: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Version 2 has no default limit on the change of a target, and does not say whether to keep demos."""
+    header, tensors = header | {"version": 3}, dict(tensors)
+    if "predictor.likeness" in tensors:
+        tensors["predictor.warp_cost"] = tensors.pop("predictor.likeness")
+    if "regression.metric" in tensors:
+        tensors.setdefault("easing", np.zeros((), np.float32))
+    if (pose := tensors.get("guard.limits.pose")) is None:
+        return header, tensors
+    spans = np.ptp(tensors["guard.limits.shown"], axis=0)
+    spans = np.maximum(spans, np.median(spans[pose >= 0]) if (pose >= 0).any() else 0)
+    added = {
+        "pose_units": np.float32([np.ones(len(pose)), np.zeros(len(pose)), tensors["guard.limits.period"]]),
+        "default_change": np.where((pose >= 0) & (spans > 0), spans / STEPS_A_RANGE, np.float32("inf")),
+        "constant": np.zeros(len(pose), bool),
+    }
+    has_demos = any(name.startswith("demonstrations.") for name in tensors)
+    if not (has_demos or tensors["guard.novelty.states"].size):
+        header["keep_demos"] = False
+    return header | {REFIT_LIMITS: True}, tensors | {f"guard.limits.{k}": v for k, v in added.items()}
 
 
 def _design(settings: dict[str, Any]) -> str:

@@ -1,6 +1,6 @@
 """A user's observations, checked and flattened into the rows that a policy takes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from pidm_agents.data import frames, trees
+from pidm_agents.data.alignment import column_order, key_order
 from pidm_agents.data.images import channel_axis, is_image
 from pidm_agents.data.spaces import categories, check_ids, is_single, parts, to_rows
 from pidm_agents.data.trees import Tree
@@ -17,11 +18,18 @@ LARGEST = float(np.finfo(np.float32).max)
 
 
 class ObservationReader:
-    """Reads one observation of `space`, or a batch of them."""
+    """Reads one observation of `space`, or a batch of them.
 
-    def __init__(self, space: spaces.Space) -> None:
+    `names` are those of its columns, if a log gave any. `origin` is subtracted from each row, in float64.
+    """
+
+    def __init__(
+        self, space: spaces.Space, names: Sequence[str] = (), origin: np.ndarray | None = None
+    ) -> None:
+        self.names, self.origin = names, origin if origin is not None and origin.any() else None
         self.space, self.images = space, [ImageReader(part) for part in parts(space) if is_image(part)]
-        self.plain = space.shape if isinstance(space, spaces.Box) and len(space.shape) == 1 else None
+        is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
+        self.plain = space.shape if is_vector and self.origin is None else None
         self.ids: tuple[np.ndarray, ...] = ()  # the discrete columns, their first ids and their counts
         if not all(isinstance(part, spaces.Box) for part in parts(space)):
             first, sizes = categories(space)
@@ -37,16 +45,35 @@ class ObservationReader:
         pair = isinstance(observation, tuple) and len(observation) == 2
         if pair and isinstance(observation[1], dict) and not isinstance(space, spaces.Tuple):
             raise ValueError("got (observation, info), as reset() returns it; pass the observation alone")
+        observation = self._by_name(observation)
         if single := is_single(space, observation):
-            nested = isinstance(space, spaces.Dict | spaces.Tuple)
+            nested = isinstance(space, spaces.Dict | spaces.Tuple) and not isinstance(observation, np.ndarray)
             observation = trees.stack([observation]) if nested else np.asarray(observation)[None]
         if self.images:
             observation = map_images(lambda i, *named: self.images[i](*named), space, observation, WHAT)
-        rows = to_rows(space, observation, WHAT)
+        rows = to_rows(space, observation, WHAT, self.origin)
         if self.ids:
             columns, first, sizes = self.ids
             check_ids(rows[:, columns], first, sizes, WHAT, columns)
         return rows, single
+
+    def _by_name(self, observation: Any) -> Any:
+        """A DataFrame, Series, structured array or dict of columns, as an array in the learned order."""
+        if hasattr(observation, "iloc"):
+            given, values = observation.axes[-1], observation.to_numpy()
+        elif given := getattr(getattr(observation, "dtype", None), "names", None):
+            values = np.stack([observation[name] for name in given], axis=-1)
+        elif isinstance(observation, Mapping) and self.names and not isinstance(self.space, spaces.Dict):
+            keys = list(observation)
+            order = column_order(keys, self.names, WHAT)
+            return np.stack(
+                [observation[keys[i]] for i in (range(len(keys)) if order is None else order)], -1
+            )
+        else:
+            return observation
+        given = list(map(str, given))
+        order = column_order(given, self.names, WHAT) if self.names else key_order(given, self.space, WHAT)
+        return values if order is None else values[..., order]
 
 
 class ImageReader:

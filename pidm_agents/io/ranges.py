@@ -1,6 +1,5 @@
 """An observation's columns against their demonstrated ranges: impossible readings, and who is at fault."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from operator import le
 from typing import Any, NamedTuple
@@ -21,42 +20,51 @@ class Explanation(NamedTuple):
     step: int | None = None
 
 
-class ImpossibleReadingWarning(UserWarning):
-    """``predict`` was given a value far outside anything that was demonstrated, as by a failed sensor."""
+class ImpossibleReading(ValueError, UserWarning):
+    """``predict`` was given a value far outside anything that was demonstrated, as by a failed sensor.
+
+    `rows` is a mask of the observations in the batch that hold one. The caller's state is still good.
+    """
+
+    rows: np.ndarray
+
+
+ImpossibleReadingWarning = ImpossibleReading  # what ``warnings.simplefilter`` and ``except`` may call it
 
 
 class Ranges:
-    """Warns of readings beyond a `margin` around the range from `low` to `high`, at almost no cost.
+    """Refuses readings beyond a `margin` around the range from `low` to `high`, at almost no cost.
 
-    These are given for some `columns` of observation rows, which `labels` name.
+    These are given for some `columns` of observation rows, which `labels` name. `origin` has been
+    subtracted from the rows.
     """
 
-    def __init__(self, described: Mapping[str, Sequence[Any]], width: int) -> None:
-        self.labels, self.warned = described["labels"], dict[int, str]()
-        self.columns = None if len(self.labels) == width else np.array(described["columns"], int)
+    def __init__(self, described: Mapping[str, Sequence[Any]], origin: np.ndarray) -> None:
+        self.labels, self.columns = described["labels"], np.array(described["columns"], int)
+        self.is_whole_row, self.origin = len(self.labels) == len(origin), origin[self.columns]
         self.low, self.high, margin = (np.array(described[key], float) for key in ("low", "high", "margin"))
         self.lowest, self.highest = self.low - margin, self.high + margin
         self.listed = self.lowest.tolist(), self.highest.tolist()
 
-    def check(self, rows: np.ndarray) -> bool:
-        """Whether every reading is possible."""
-        rows = rows if self.columns is None else rows.take(self.columns, axis=1)
+    def check(self, rows: np.ndarray) -> None:
+        """Raise `ImpossibleReading` if (N, width) `rows` hold one."""
+        rows = rows if self.is_whole_row else rows.take(self.columns, axis=1)
         if len(rows) == 1 and rows.size <= FEW:
             (values,), (lowest, highest) = rows.tolist(), self.listed
             if all(map(le, lowest, values)) and all(map(le, values, highest)):
-                return True
+                return
         if not (wild := (rows < self.lowest) | (rows > self.highest)).any():
-            return True
+            return
         column = int(wild.any(axis=0).argmax())
-        # One text for each column, so that Python shows it once and not at every step.
-        text = self.warned.setdefault(
-            column,
-            f"observation column {self.labels[column]!r} has read {rows[wild[:, column], column][0]:g}, far "
-            f"outside the {self.low[column]:.4g} to {self.high[column]:.4g} that the agent learned from, so "
-            "its action is not to be trusted; check that sensor, and stop where novelty() is above 1",
+        values = [rows[wild[:, column], column][0], self.low[column], self.high[column]]
+        read, low, high = np.array(values) + self.origin[column]
+        error = ImpossibleReading(
+            f"observation column {self.labels[column]!r} has read {read:.7g}, far outside the {low:.7g} to "
+            f"{high:.7g} that the agent learned from, so it gives no action; check that sensor and its "
+            "units. If the column does not matter, train with ignore="
         )
-        warnings.warn(text, ImpossibleReadingWarning, stacklevel=4)
-        return False
+        error.rows = wild.any(axis=1)
+        raise error
 
 
 def report_novelty(

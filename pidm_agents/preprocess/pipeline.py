@@ -9,6 +9,7 @@ import torch
 from gymnasium import spaces
 
 from pidm_agents.base.settings import fill_auto
+from pidm_agents.data.centring import origin_of
 from pidm_agents.data.columns import Columns, noise_columns, phase_columns
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
@@ -46,6 +47,8 @@ class Pipeline(Generic[S]):
     points: tuple[Point, ...]
     joints: Joints  # the columns that have an action of their own; a loaded agent has none
     names: Sequence[str] = ()  # a log's, for the observation's columns
+    origin: np.ndarray | None = None  # (state width,) subtracted from large coordinates; `tabulate` finds it
+    growing = False  # whether later rows may vary where those that it was fitted to do not
     declared_points = False  # whether the user named them
     no_points = ""  # why `fit` came to none
     hand: Hand | None = None  # how the actions move the first point, if they do; a loaded agent has none
@@ -75,7 +78,8 @@ class Pipeline(Generic[S]):
         If the data is `growing`, later rows may vary where these do not. Unless
         `geometric`, points and angles add no columns.
         """
-        settings, width, self.table = self.settings, row_width(self.state_space), dataset
+        settings, width = self.settings, row_width(self.state_space)
+        self.table, self.growing = dataset, growing
         if not dataset.acted.any():
             raise ValueError("these demonstrations have no actions; at least one episode needs them")
         is_component = np.zeros(width, dtype=bool) if self.images is None else self.images.is_component
@@ -91,10 +95,7 @@ class Pipeline(Generic[S]):
             if chosen and max(chosen) >= width:
                 raise ValueError(f"{name} names column {max(chosen)}, but the columns are 0 to {width - 1}")
         self.settings = replace(settings, match_on=match_on, ignore=ignore)
-        self._locate(dataset, () if settings.ignore == "auto" else ignore)
-        seen = is_component if self.images is None else self.images.is_seen
-        usable = ~ids & ~seen & isinstance(self.action_space, spaces.Box)
-        self.joints = find_joints(dataset, usable, Layout(self.state_space).angles(self.settings.angles))
+        self.locate(dataset, () if settings.ignore == "auto" else ignore)
         self.geometry, self.history = self._geometry() if geometric else None, None
         space, action_space = self.state_space, self.action_space
         if self.geometry is not None:
@@ -130,8 +131,8 @@ class Pipeline(Generic[S]):
         """Whether any column of a state is an image's principal component."""
         return self.images is not None and bool(self.images.is_component.any())
 
-    def _locate(self, dataset: Dataset, ignored: Sequence[int]) -> None:
-        """Read or find the points and the angles, and the actions that move the hand.
+    def locate(self, dataset: Dataset, ignored: Sequence[int]) -> None:
+        """Read or find the angles, the joints and the points, and the actions that move the hand.
 
         Nothing is looked for in the columns that the user has `ignored`.
         """
@@ -143,11 +144,15 @@ class Pipeline(Generic[S]):
             angles = layout.angles(settings.angles)
         else:
             angles = find_angles(dataset, searched) if searched else ()
+        usable = (categories(self.state_space)[1] == 0) & isinstance(self.action_space, spaces.Box)
+        self.joints = find_joints(
+            dataset, usable if self.images is None else usable & ~self.images.is_seen, angles
+        )
         self.declared_points = settings.points != "auto"
         if settings.points != "auto":
             found = Found(layout.points(settings.points), "points= is empty")
         elif searched:
-            found = find_points(dataset, searched, self.action_space, bool(settings.match_on))
+            found = find_points(dataset, searched, self.action_space, bool(settings.match_on), self.joints)
         else:
             found = Found(reason="they are not looked for in observations with images")
         self.points = oriented(reconciled(found.points, angles), angles)
@@ -161,19 +166,23 @@ class Pipeline(Generic[S]):
         if self.points and is_continuous(self.action_space):
             self.hand = hand_of(dataset, self.points[0].columns)
 
-    def restore(self, tensors: Mapping[str, torch.Tensor]) -> None:
+    def restore(self, tensors: Mapping[str, torch.Tensor], origin: Sequence[float]) -> None:
         """Take the features from a checkpoint, as networks go by them. The rest is loaded with the policy."""
         self.features, self.actions = Features(), self._action_head()
         self.features.load_state_dict({key: tensors[f"features.{key}"] for key in self.features.state_dict()})
+        self.origin = np.zeros(row_width(self.state_space)) + (origin or 0)
         self.settings = fill_auto(self.settings, points=(), angles=())  # as in version 1
         self.points = Layout(self.state_space).points(self.settings.points)
         self.geometry = self._geometry() if "geometry.home" in tensors else None
         self.history = self._history()
 
     def tabulate(self, demos: Demonstrations) -> Dataset:
-        """`demos` as flat arrays of states, checked against the spaces."""
-        states = demos if self.images is None else self.images.convert(demos)
-        return Dataset.of(states, self.state_space, self.action_space, self.settings.clip_actions)
+        """`demos` as flat arrays of states, checked against the spaces. The first call fixes the `origin`."""
+        space = self.state_space
+        states = (demos if self.images is None else self.images.convert(demos)).aligned_to(space)
+        if self.origin is None:
+            self.origin = origin_of(states, space)
+        return Dataset.of(states, space, self.action_space, self.settings.clip_actions, self.origin)
 
     def with_history(self, dataset: Dataset) -> Dataset:
         """What `tabulate` gave, in the form of the training set."""

@@ -1,4 +1,5 @@
 import gymnasium as gym
+import numpy as np
 import pytest
 from toys import to_origin
 
@@ -37,3 +38,8 @@ def build():
         return registry.make_agent(name, env, demos, **small | settings)
 
     return build
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

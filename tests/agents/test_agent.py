@@ -86,11 +86,10 @@ def test_awkward_but_valid_data(build, name):
         assert taken.contains(agent.predict(np.array([2.0, 70.0]))[0])
 
 
-def test_actions_outside_the_bounds_are_counted_and_clipped_only_on_request():
+def test_actions_outside_the_bounds_are_clipped_only_on_request():
     demos = Demonstrations.from_arrays([np.arange(4.0)[:, None]], [np.array([[1.79], [0], [-2]])])
     given = {"observation_space": spaces.Box(0, 9, (1,)), "action_space": spaces.Box(-1, 1, (1,))}
-    with pytest.warns(UserWarning, match="2 of 3 recorded actions are outside"):
-        assert PIDM(None, demos, **given).dataset.actions.max() == pytest.approx(1.79)
+    assert PIDM(None, demos, **given).dataset.actions.max() == pytest.approx(1.79)
     assert PIDM(None, demos, clip_actions=True, **given).dataset.actions.max() == 1
 
 
@@ -176,7 +175,7 @@ def test_misuse_gets_the_fix(cursor_demos, monkeypatch):
     with pytest.raises(ValueError, match="did you mean 'pidm'"):
         make_agent("pdim", env, cursor_demos)
     monkeypatch.setitem(sys.modules, "imitation.algorithms.bc", None)
-    with pytest.raises(ImportError, match=r"pip install \"\.\[imitation\]\""):
+    with pytest.raises(ImportError, match="pip install --no-deps imitation"):
         BC(env, cursor_demos)
 
 
@@ -200,16 +199,6 @@ def test_phases_are_found_where_the_environment_does_not_name_them(maze_demos):
     seen = np.c_[steps, steps > 0, steps > 40, steps % 20 > 9]  # a landing, a phase, and a blinking light
     given = {"observation_space": spaces.Box(0, 99, (4,)), "action_space": spaces.Box(0, 99, (1,))}
     assert PIDM(None, Demonstrations.from_arrays([seen], [steps]), **given).settings.match_on == (2,)
-
-
-def test_a_column_that_float32_would_blur_is_named():
-    seen = np.c_[np.linspace(0, 1, 9), 5e6 + np.linspace(0, 0.2, 9)]
-    given = {
-        "observation_space": spaces.Box(0, 1e7, (2,), np.float64),
-        "action_space": spaces.Box(0, 1, (1,)),
-    }
-    with pytest.warns(UserWarning, match="column 1 .* subtract that offset"):
-        PIDM(None, Demonstrations.from_arrays([seen], [seen[:, 0]]), **given)
 
 
 def test_a_diverged_agent_cannot_be_saved(cursor_demos, tmp_path):

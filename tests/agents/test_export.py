@@ -154,7 +154,7 @@ def test_the_file_describes_itself(tmp_path):
     export_onnx(trained(seen=NESTED, predictor="time"), tmp_path / "a.onnx")
     session = session_of(tmp_path / "a.onnx")
     header = json.loads(session.get_modelmeta().custom_metadata_map["pidm"])
-    assert (header["format"], header["version"], header["agent"]) == ("pidm-onnx", 2, "pidm")
+    assert (header["format"], header["version"], header["agent"]) == ("pidm-onnx", 3, "pidm")
     assert space_from_json(header["task"]["observation_space"]) == NESTED
     assert space_from_json(header["task"]["action_space"]) == FORCE
     model = onnx.load(tmp_path / "a.onnx")
@@ -171,10 +171,11 @@ def test_a_file_with_other_actions_replaces_nothing(tmp_path, taken):
             actions, state = super().predict(*arguments)
             return -actions, state
 
-    (tmp_path / "a.onnx").write_text("old")
+    export_onnx(trained(NearestNeighbor, taken=taken), tmp_path / "a.onnx")
+    old = (tmp_path / "a.onnx").read_bytes()
     with pytest.raises(ValueError, match="differ from the agent's"):
         export_onnx(trained(Reversed, taken=taken), tmp_path / "a.onnx")
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [old]
 
 
 def run(*words):
@@ -201,6 +202,6 @@ def test_the_command(tmp_path):
     result = json.loads(run(checkpoint, "--out", tmp_path / "b.onnx", "--json"))
     assert result["inputs"] == {"observations": [3]} and result["largest_difference"] < 1e-3
     assert (tmp_path / "a.onnx").read_bytes() == (tmp_path / "b.onnx").read_bytes()
-    with pytest.raises(ValueError, match="the checkpoint itself"):
+    with pytest.raises(ValueError, match="its source"):
         run(checkpoint, "--out", checkpoint)
     assert isinstance(load_agent(checkpoint), PIDM)

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents.algorithms.pidm.designs import PRESET_DESIGN, PRESETS, WHOLE
+from pidm_agents.algorithms.pidm.designs import PRESET_DESIGN, PRESETS, STANDALONE_DESIGNS
 from pidm_agents.algorithms.pidm.inverse import InverseModel, StateDisplacementModel, StateFutureModel
 from pidm_agents.algorithms.pidm.kernel import KernelPolicy
 from pidm_agents.algorithms.pidm.parts import Horizons, Prediction, Shared, TrainingData
@@ -177,12 +177,13 @@ class PIDM(Agent[PIDMSettings]):
             demos = demos + predictor_demos.without_actions()
         if idm_demos is not None:
             check_demonstrations(idm_demos, "idm_demos")
+            idm_demos = idm_demos.aligned(demos.observation_names, demos.action_names)
         self.take_demos(demos, idm_demos)
         super().__init__(env, demos, **arguments)
         self.demo_sets |= {} if idm_demos is None else {"idm_demos": idm_demos}
 
     def take_demos(self, demos: Demonstrations, idm_demos: Demonstrations | None = None) -> None:
-        self.demos, self.idm_demos = demos, idm_demos
+        self.idm_demos = idm_demos
 
     def relative_to(self) -> tuple[Point, ...]:
         return self.pipeline.points if self.settings.design == "relative" else ()
@@ -233,7 +234,8 @@ class PIDM(Agent[PIDMSettings]):
             inputs, state, single = self._start(observation)
             state["place"] = torch.as_tensor(step, device=self.device).expand(len(inputs.rows))
             rows = self.policy.future(inputs, state, row_width(self.pipeline.state_space))
-        return rows[0 if single else slice(None)].cpu().numpy()
+        futures, origin = rows[0 if single else slice(None)].cpu().numpy(), self.pipeline.origin
+        return futures + origin if origin is not None and origin.any() else futures
 
     def inverse_action(self, observation: Any, future: Any) -> np.ndarray:
         """The IDM's action for getting from `observation` to `future` in k steps."""
@@ -259,8 +261,13 @@ class PIDM(Agent[PIDMSettings]):
 
     def choose_settings(self, dataset: Dataset, features: Features, actions: ActionHead) -> PIDMSettings:
         images: Any = self.pipeline.images
+        if self.own_predictor is not None and np.any(self.pipeline.origin):
+            raise ValueError(
+                "a predictor of your own gets float32 rows, which would blur these large coordinates; "
+                "subtract their offset from the observations"
+            )
         if self.idm_demos is not None:
-            if self.settings.whole_design == "kernel":
+            if self.settings.standalone_design == "kernel":
                 raise ValueError("the design 'kernel' would take idm_demos for the task; choose another")
             if features.past:
                 raise ValueError("idm_demos do not go with a history, which would tell the tasks apart")
@@ -283,7 +290,7 @@ class PIDM(Agent[PIDMSettings]):
         settings = self.settings
         if settings.design == "kernel":
             return KernelPolicy(features, actions)
-        if settings.design in WHOLE:
+        if settings.design in STANDALONE_DESIGNS:
             kind = RelativePolicy if settings.design == "relative" else ServoPolicy
             return kind(self.pipeline, cast(float, settings.steering_gain))
         horizons, encoder = Horizons(cast(tuple[int, ...], settings.k)), StateEncoder(features, settings)

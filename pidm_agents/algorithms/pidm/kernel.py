@@ -4,8 +4,6 @@ One kernel regression predicts the demonstrator's step and the action that makes
 action for that step, and is linear in any other. Nothing steers, so any gain over BC is the regression's.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -37,10 +35,6 @@ class KernelPolicy(FeaturePolicy):
         for name in ("limits", "gain"):
             self.register_buffer(name, torch.empty(0))
         self.register_buffer("easing", torch.zeros(()))
-
-    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any) -> None:
-        state_dict.setdefault(prefix + "easing", torch.zeros(()))  # a checkpoint without it eases nothing
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
     def fit(self, dataset: Dataset, monitor: Monitor, updates: int) -> None:
         """Learn the metric in at most `updates` updates, spread over the monitor's, and then solve."""

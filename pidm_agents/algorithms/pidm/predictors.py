@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents.algorithms.pidm.designs import DESIGNS, WHOLE
+from pidm_agents.algorithms.pidm.designs import DESIGNS, STANDALONE_DESIGNS
 from pidm_agents.algorithms.pidm.detours import dead_ends, detours
 from pidm_agents.algorithms.pidm.parts import Horizon, Prediction, Shared
 from pidm_agents.base.plugins import Registry
@@ -260,7 +260,7 @@ class OwnPredictor(Predictor):
         return Prediction(inputs.features, features(futures) - inputs.features)
 
 
-OF_WHOLE_DESIGNS = [DESIGNS[design]["predictor"] for design in WHOLE]
+STANDALONE_PREDICTORS = [DESIGNS[design]["predictor"] for design in STANDALONE_DESIGNS]
 _BUILT_IN = ("nearest", "average", "tracking", "sequence", "time", "learned", "own")
 PREDICTORS = Registry(
     "predictor",
@@ -276,14 +276,14 @@ def register_predictor(name: str, predictor: Any = None) -> Any:
     A subclass of `Predictor` is saved and exported with the agent. A `StatePredictor`, its class or a
     function is Python code: it is not exported, and if it has ``fit``, loading needs it again.
     """
-    if name in ("auto", *OF_WHOLE_DESIGNS):
+    if name in ("auto", *STANDALONE_PREDICTORS):
         raise ValueError(f"PIDM has its own meaning for the predictor {name!r}; choose another name")
     return PREDICTORS.register(name, predictor)
 
 
 def list_predictors() -> list[str]:
     """The name of every predictor, ours first. No plug-in is imported."""
-    return [it for name in PREDICTORS.names() for it in (OF_WHOLE_DESIGNS if name == "own" else [name])]
+    return [it for name in PREDICTORS.names() for it in (STANDALONE_PREDICTORS if name == "own" else [name])]
 
 
 def predictor_class(name: str) -> type[Predictor]:

@@ -15,11 +15,12 @@ from pidm_agents.algorithms.pidm.demonstrator import describe_demonstrator
 from pidm_agents.algorithms.pidm.designs import DESIGNS, USUAL
 from pidm_agents.algorithms.pidm.kernel import MAX_CHOICES, MAX_FEATURES, MAX_ROWS
 from pidm_agents.algorithms.pidm.predictors import OwnPredictor, predictor_class
-from pidm_agents.algorithms.pidm.servo.recordings import ARM, Recordings
+from pidm_agents.algorithms.pidm.servo.recordings import Recordings
 from pidm_agents.algorithms.pidm.settings import PIDMSettings
 from pidm_agents.algorithms.pidm.view_shift import steering_horizon
 from pidm_agents.base.settings import fill_auto
 from pidm_agents.data.dataset import Dataset
+from pidm_agents.geometry.joints import ARM
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.pipeline import Pipeline
@@ -42,8 +43,8 @@ def choose_design(
     `thumbnails` gives those of its rows, if it has images.
     """
     features, actions = pipeline.features, pipeline.actions
-    if design := _whole_design(settings, dataset, pipeline, recordings):
-        return _whole(settings, design)
+    if design := _standalone_design(settings, dataset, pipeline, recordings):
+        return _standalone(settings, design)
     if settings.joint is True:
         settings = fill_auto(settings, predictor="learned")
     if settings.design != "auto":
@@ -57,12 +58,12 @@ def choose_design(
     if settings.design == "auto":
         design = _suited(settings, dataset, features, actions)
         if design == "joint" and _is_kernel(settings, dataset, pipeline):
-            return _whole(settings, "kernel")
+            return _standalone(settings, "kernel")
         settings = fill_auto(settings, design=design)
     return _applied(settings, actions)
 
 
-def _whole(settings: PIDMSettings, design: str) -> PIDMSettings:
+def _standalone(settings: PIDMSettings, design: str) -> PIDMSettings:
     return fill_auto(settings, design=design, train_on="true", joint=False, **USUAL, **DESIGNS[design])
 
 
@@ -75,14 +76,14 @@ def _is_kernel(settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[Any]
     return plain and small and settings.standardize and not (extra or settings.asks_for_networks)
 
 
-def _whole_design(
+def _standalone_design(
     settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[Any], recordings: Recordings
 ) -> str | None:
     """The design without a network that the user asks for, or that suits."""
     joints = recordings.joints
-    if settings.whole_design == "kernel":
+    if settings.standalone_design == "kernel":
         return "kernel"
-    if settings.whole_design == "servo":
+    if settings.standalone_design == "servo":
         if not (len(joints) and recordings.scale.any()):
             raise ValueError(
                 "the design 'servo' needs actions that are the targets or the velocities of observed joints, "
@@ -107,7 +108,7 @@ def _in_joint_space(pipeline: Pipeline[Any], recordings: Recordings) -> bool:
 
 def _is_relative(settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[Any]) -> bool:
     """Whether the user asks for the design "relative", or there is a hand with something to go by."""
-    if settings.whole_design == "relative":
+    if settings.standalone_design == "relative":
         if not pipeline.points:
             raise ValueError(
                 "the design 'relative' needs points, and none were found; declare them with points="

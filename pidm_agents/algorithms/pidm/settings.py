@@ -3,15 +3,15 @@
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from pidm_agents.algorithms.pidm.designs import DESIGNS, WHOLE
+from pidm_agents.algorithms.pidm.designs import DESIGNS, STANDALONE_DESIGNS
 from pidm_agents.algorithms.pidm.predictors import predictor_class
 from pidm_agents.base.messages import unknown
 from pidm_agents.base.settings import Auto, positive
 from pidm_agents.nn.settings import NetworkSettings
 from pidm_agents.preprocess.settings import Settings
 
-NEEDED_BY_WHOLE = {"k": (1,), "history": 1, "train_on": "true"}
-NEEDED_BY_WHOLE |= {"detours": False, "residual": False, "joint": False, "squash": False}
+NEEDED_BY_STANDALONE = {"k": (1,), "history": 1, "train_on": "true"}
+NEEDED_BY_STANDALONE |= {"detours": False, "residual": False, "joint": False, "squash": False}
 NEEDED_BY_SHIFT = {
     "steering": "full",
     "steering_gain": 1,
@@ -63,7 +63,7 @@ class PIDMSettings(NetworkSettings):
             raise ValueError(unknown("design", self.design, ["auto", *DESIGNS]))
         if self.k != "auto" and not 0 < len(self.k) == len(set(self.k)):
             raise ValueError(f"k must be one or more different numbers, not {self.k}")
-        if design := self.whole_design:
+        if design := self.standalone_design:
             for name in self.against(design):
                 raise ValueError(f"{name}={getattr(self, name)!r} does not go with the design {design!r}")
             return
@@ -77,9 +77,9 @@ class PIDMSettings(NetworkSettings):
             )
 
     @property
-    def whole_design(self) -> str | None:
-        """The design of `WHOLE` that these settings name, or name a part of."""
-        for name in WHOLE:
+    def standalone_design(self) -> str | None:
+        """The design of `STANDALONE_DESIGNS` that these settings name, or name a part of."""
+        for name in STANDALONE_DESIGNS:
             parts = DESIGNS[name]
             if (
                 name == self.design
@@ -90,9 +90,9 @@ class PIDMSettings(NetworkSettings):
         return None
 
     def against(self, design: str) -> list[str]:
-        """The settings that rule out a design of `WHOLE`."""
+        """The settings that rule out a design of `STANDALONE_DESIGNS`."""
         parts = {name: DESIGNS[design][name] for name in ("predictor", "steering", "idm_input")}
-        needed = {"design": design, **parts, **NEEDED_BY_WHOLE}
+        needed = {"design": design, **parts, **NEEDED_BY_STANDALONE}
         return [name for name, it in needed.items() if getattr(self, name) not in ("auto", it)]
 
     @property
@@ -105,6 +105,6 @@ class PIDMSettings(NetworkSettings):
     def allows_shift(self) -> bool:
         """Whether the other settings go with ``idm_input="shift"``."""
         recalls = self.predictor == "auto" or (
-            not self.whole_design and predictor_class(self.predictor).recalls()
+            not self.standalone_design and predictor_class(self.predictor).recalls()
         )
         return recalls and all(getattr(self, name) in ("auto", it) for name, it in NEEDED_BY_SHIFT.items())

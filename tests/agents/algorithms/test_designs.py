@@ -3,7 +3,7 @@ import released
 
 from pidm_agents import PIDM, export_onnx, load_agent
 from pidm_agents.algorithms.pidm import DESIGNS
-from pidm_agents.algorithms.pidm.designs import WHOLE
+from pidm_agents.algorithms.pidm.designs import STANDALONE_DESIGNS
 
 
 def untrained(task="force", **settings):
@@ -11,7 +11,7 @@ def untrained(task="force", **settings):
 
 
 @pytest.mark.parametrize(
-    "design", [name for name in DESIGNS if name not in WHOLE]
+    "design", [name for name in DESIGNS if name not in STANDALONE_DESIGNS]
 )  # those have their own tests
 def test_every_design_learns_loads_and_exports(design, tmp_path):
     case = "pidm-shift" if design == "view-shift" else "pidm-force"

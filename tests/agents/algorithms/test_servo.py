@@ -13,11 +13,6 @@ from pidm_agents import PIDM, collect, export_onnx, load_agent, load_demos, load
 from pidm_agents.analysis.faults import check_demos
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 @pytest.fixture(scope="module")
 def fetcher():
     return taught(fetching(np.random.default_rng(0)))
@@ -229,6 +224,7 @@ def test_the_design_is_refused_with_the_cause(rng):
 
 
 def test_its_future_and_its_inverse_model_agree(fetcher):
+    fetcher = taught([(e.observations, e.actions) for e in fetcher.demos], max_change=9)
     pose = np.float32([0.5, 0.3, 0])
     future = fetcher.predict_future(pose)
     assert 0.02 < future[0] - pose[0] < 0.06

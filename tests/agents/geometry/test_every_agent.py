@@ -139,12 +139,13 @@ def test_targets_are_learned_as_steps_along_the_frames_axes(tasks):
 def test_an_action_moves_and_turns_with_the_frame_but_keeps_to_its_bounds(tasks):
     env, demos, *_ = tasks["orbit"]
     agent, seen = (
-        NearestNeighbor(env, demos[:1], points=FRAMED, standardize=False).learn(),
+        NearestNeighbor(env, demos[:1], points=FRAMED, standardize=False, max_change=999).learn(),
         demos[0].observations[2],
     )
     moved = np.append(seen[:4].reshape(2, 2) @ turn(1).T + 5, seen[4] + 1)
     np.testing.assert_allclose(agent.predict(moved)[0], turn(1) @ demos[0].actions[2] + 5, atol=1e-3)
-    assert agent.predict(np.append(seen[:4] + 500, seen[4]))[0].tolist() == [50, 50]
+    with agent.trusting_readings():
+        assert agent.predict(np.append(seen[:4] + 500, seen[4]))[0].tolist() == [50, 50]
 
 
 @pytest.mark.parametrize(

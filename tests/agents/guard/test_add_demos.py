@@ -31,8 +31,10 @@ def test_images_and_a_users_own_parts_are_taught_more(case, tmp_path):
     if case == "bc-encoder":
         pytest.importorskip("imitation")
     (live := released.untrained(case).learn()).save(tmp_path / "a.pidm")
-    loaded, more = load_agent(tmp_path / "a.pidm", **released.own_parts(case)), live.get_demos()[:1]
-    first, second = (released.actions(agent.add_demos(more).learn(), case) for agent in (live, loaded))
+    loaded, old = load_agent(tmp_path / "a.pidm", **released.own_parts(case)), live.get_demos()
+    more = Demonstrations([replace(old[0], actions=0.9 * old[0].actions)])
+    live.add_demos(more), loaded.add_demos(more, old=old)
+    first, second = (released.actions(agent.learn(), case) for agent in (live, loaded))
     assert first == second and len(loaded.dataset) > more.steps * 2
 
 
@@ -66,7 +68,7 @@ def test_a_failure_leaves_the_agent_as_it_was(cursor_demos):
     before = dict(vars(agent)), agent.predict(seen)[0], agent.novelty(seen)
     for more, settings, message in [
         (cursor_demos, {}, "shape"),
-        (replace(tank(1), observation_names=NAMES[::-1]), {}, "read them in its order"),
+        (replace(tank(1), observation_names=["depth", *NAMES[1:]]), {}, "lack 'level'"),
         (tank(1), {"ignore": [9]}, "names column 9"),
         ("log.csv", {}, "must be Demonstrations"),
     ]:
@@ -115,12 +117,13 @@ def test_the_command_widens_a_range_that_came_from_the_log(tmp_path, monkeypatch
     tank(2).save("old.npz")
     Demonstrations.from_arrays([np.tile([5.0, 1, 1, 0], (3, 1))], [np.full((3, 1), 2.5)]).save("more.npz")
     assert main(["train", "nearest", "--demos", "old.npz", "--no-keep-demos"]) == 0
-    words = ["train", "--from", "agent.pidm", "--demos", "more.npz"]
+    words = ["train", "--from", "agent.pidm", "--demos", "more.npz", "--out", "agent.pidm"]
     assert main(words) == 1 and "--old-demos" in capsys.readouterr().err
     assert main([*words, "bc"]) == 1 and "holds a 'nearest' agent" in capsys.readouterr().err
-    assert main([*words, "--old-demos", "old.npz"]) == main(words) == 0
+    assert main([*words, "--old-demos", "old.npz"]) == 0 and load_agent("agent.pidm").get_demos() is None
+    assert main([*words, "--old-demos", "old.npz", "--keep-demos"]) == 0
     agent = load_agent("agent.pidm")
-    assert agent.predict([5, 1, 1, 0])[0] == 2.5 and len(agent.get_demos()) == 4
+    assert agent.action_space.high == 2.5 and len(agent.get_demos()) == 3
 
 
 def test_a_callback_may_dump_the_logs(cursor_demos):

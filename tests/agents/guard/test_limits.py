@@ -63,7 +63,7 @@ def test_a_limit_that_does_not_bind_changes_nothing():
 
 
 def test_actions_keep_to_the_demonstrated_range(tmp_path):
-    demos, far = tank(3), [[-100.0, 1, 1, 0], [200.0, 1, 1, 0]]
+    demos, far = tank(3), [[-60.0, 1, 1, 0], [190.0, 1, 1, 0]]
     low, high = (end(np.vstack(demos.actions)) for end in (np.min, np.max))
     settings = {"design": "joint", "updates": 60, "hidden": (16,)}
     assert np.ptp(learned(demos, PIDM, **settings).predict(far)[0]) > high - low
@@ -83,7 +83,7 @@ def test_actions_keep_to_the_demonstrated_range(tmp_path):
 )
 def test_a_limit_that_cannot_hold_is_refused(taken, change, message):
     with pytest.raises(ValueError, match=message):
-        learned(servo(1), taken=taken, max_change=change)
+        learned(Demonstrations.from_arrays([np.eye(3)], [np.eye(3)]), taken=taken, max_change=change)
 
 
 @pytest.mark.parametrize("history", [1, 2])

@@ -1,7 +1,5 @@
 """Knowing when an agent is lost."""
 
-import warnings
-
 import numpy as np
 import pytest
 import released
@@ -13,7 +11,7 @@ from toys import Cursor, Panner, to_origin
 from pidm_agents import PIDM, Demonstrations, NearestNeighbor, collect, evaluate, load_agent, load_onnx
 from pidm_agents.core.novelty import MAX_STATES
 from pidm_agents.io.checkpoint import read_checkpoint, write_checkpoint
-from pidm_agents.io.ranges import ImpossibleReadingWarning
+from pidm_agents.io.ranges import ImpossibleReading
 from pidm_agents.reports.failures import report_failures
 
 
@@ -64,13 +62,11 @@ def test_a_failed_sensor_is_named_in_any_column(tmp_path):
             bad = np.where(np.arange(4) == column, -9999, good)
             explained = policy.novelty(bad, explain=True)
             assert explained.columns == [name] and explained.novelty == policy.novelty(bad) > 10
-            with pytest.warns(ImpossibleReadingWarning, match=f"'{name}' has read -9999"):
+            with pytest.raises(ImpossibleReading, match=f"'{name}' has read -9999"):
                 policy.predict(bad)
         fine, both = policy.novelty([good, [-9999, 1.5, -9999, 0]], explain=True)
         assert fine.columns == [] and set(both.columns) == {"level", "valve"}
-        with warnings.catch_warnings():
-            warnings.simplefilter("error")
-            policy.predict(np.tile([150.0, 4, 0, 5], (50, 1)))  # far, but possible
+        assert len(policy.predict(np.tile([150.0, 4, 0, 5], (50, 1)))[0]) == 50  # far, but possible
     assert agent.novelty(good, explain=True)[2:] == (2, 7)
 
 

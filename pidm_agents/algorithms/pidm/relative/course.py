@@ -33,15 +33,15 @@ class Row(NamedTuple):
 
     points: Any  # (P, 3) as demonstrated
     weights: Any  # (4, P) from the points' offsets to the hand's, the anchor's, the slip and the check
-    less: Any  # (3,) the share of the way to the anchor's offset that is gone, where that is less
-    more: Any  # (3,) and where it is more
+    blend_rate_down: Any  # (3,) the share of the way to the anchor's offset that is gone, where that is less
+    blend_rate_up: Any  # (3,) and where it is more
     grip: Any  # (1,)
     tolerance: Any  # (1,)
     slack: Any  # (1,) a longer check means that the object is lost
     command: Any  # (3,) the demonstrator's
     velocity: Any  # (3,) that it arrived with
     # For turning:
-    arms: Any  # (2, 3) the parts of the hand's position and of the command that turn
+    lever_arms: Any  # (2, 3) the parts of the hand's position and of the command that turn
     turn: Any  # (1,) the share of the way to the anchor's turn that is gone
     facing: Any  # (P,) marks an anchor whose orientation gives that turn
     aim: Any  # (P,) or else, from the points to the way that a push has yet to go
@@ -62,7 +62,9 @@ class Course:
     rows: Row
     steps: np.ndarray  # (rows,) the demonstration's step at each
     back: np.ndarray  # (rows,) where another try starts
-    likeness: np.ndarray  # (P, P) from the points' offsets to vectors that say how far it must be bent
+    warp_cost: (
+        np.ndarray
+    )  # (P, P) from the points' offsets to vectors whose squares sum to the cost of warping it
     cost: float  # of choosing it, in the units of those vectors' squares
 
 
@@ -113,7 +115,7 @@ class Planner:
         start, before = 0, 0
         for stop, anchor, carry in sorted(meetings, key=lambda meeting: meeting[0]):
             weight = 0.3 if carry in pushes or not start else 1.0
-            course.likeness[max(anchor, 0)] += weight * (self.marks[anchor] - self.marks[before])
+            course.warp_cost[max(anchor, 0)] += weight * (self.marks[anchor] - self.marks[before])
             if stop > start:
                 rows.weights[start:, 1] = self.marks[anchor]
                 if anchor == carry.point:
@@ -139,8 +141,8 @@ class Planner:
         free = self._free_from(carry) < stop
         rates = self._rates(start, stop, APPROACH if free else CARRY) * (left >= TOUCH * self.reach)
         rates[0] += not rates.any()
-        rows.less[start:] = rows.more[start:] = 0
-        rows.less[span] = rows.more[span] = rates[:, None]
+        rows.blend_rate_down[start:] = rows.blend_rate_up[start:] = 0
+        rows.blend_rate_down[span] = rows.blend_rate_up[span] = rates[:, None]
         if free:
             grasp = self._grasp(carry)  # fingers that close early press the object down, and miss it
             left = lengths(self.hand[span] - self.hand[grasp]) * (np.arange(start, stop) < grasp - 1)
@@ -152,9 +154,9 @@ class Planner:
         """An object, or the hand itself, goes to its goal, and then stays with it."""
         way = self.travelled[stop] - self.travelled[start]
         straight = lengths(self.hand[stop] - self.hand[start]) > 0.95 * way
-        rows.less[start:] = FOLLOW
-        rows.less[start:stop] = self._rates(start, stop, STRAIGHT if straight else CARRY)[:, None]
-        rows.more[start:] = rows.less[start:]
+        rows.blend_rate_down[start:] = FOLLOW
+        rows.blend_rate_down[start:stop] = self._rates(start, stop, STRAIGHT if straight else CARRY)[:, None]
+        rows.blend_rate_up[start:] = rows.blend_rate_down[start:]
         if not straight:
             self._clear(rows, start, stop)
 
@@ -163,7 +165,11 @@ class Planner:
         around = np.searchsorted(self.travelled, self.travelled[start] + np.array([-0.15, 0.15]) * self.reach)
         came, goes = self.hand[np.minimum(around, len(self.hand) - 1)] - self.hand[start]
         if (axis := abs(goes).argmax()) == abs(came).argmax() and goes[axis] * came[axis] > 0:
-            up, down = (rows.more, rows.less) if goes[axis] > 0 else (rows.less, rows.more)
+            up, down = (
+                (rows.blend_rate_up, rows.blend_rate_down)
+                if goes[axis] > 0
+                else (rows.blend_rate_down, rows.blend_rate_up)
+            )
             up[start:stop, axis], down[start:stop, axis] = (
                 self._rates(start, stop, w) for w in (RAISE, LOWER)
             )
@@ -205,10 +211,10 @@ class Planner:
             len(ways) if carry == self.demo.deliveries[-1] else arrival
         )  # with no more to do, it stops there
         pushed = slice(carry.start, end)
-        rows.points[pushed, 0], rows.arms[pushed, 0] = self.paths[pushed, carry.point] + arm, arm
+        rows.points[pushed, 0], rows.lever_arms[pushed, 0] = self.paths[pushed, carry.point] + arm, arm
         rows.velocity[pushed] = rows.command[pushed] = 0
         rows.velocity[span], rows.command[span] = taper * speed * ahead, taper * command * ahead
-        rows.arms[carry.start :, 1] = rows.command[carry.start :]
+        rows.lever_arms[carry.start :, 1] = rows.command[carry.start :]
         rows.aim[start:], rows.plane[start:] = (
             self.marks[goal] - self.marks[carry.point],
             [ahead, np.cross(up, ahead)],
@@ -216,8 +222,8 @@ class Planner:
         far = left > left[-1] + NEARLY * self.reach  # nearer, the direction to the goal means little
         rows.turn[span, 0], rows.pushing[span] = STEER * far, np.column_stack([np.where(far, 0.8, 0.7), left])
         rows.weights[carry.start :, 1], rows.grip[carry.start :] = self.marks[carry.point], 0
-        rows.less[carry.start :] = rows.more[carry.start :] = 0
-        rows.less[span] = rows.more[span] = 1
+        rows.blend_rate_down[carry.start :] = rows.blend_rate_up[carry.start :] = 0
+        rows.blend_rate_down[span] = rows.blend_rate_up[span] = 1
         rows.weights[pushed, 2:], rows.slack[pushed] = (
             self.marks[0] - self.marks[carry.point],
             SLID * self.reach,
@@ -247,10 +253,13 @@ class Planner:
         """Turn the hand's path about the object, or about where that was met. Gives the first such step."""
         start = min(self._free_from(carry), carry.start - 1)
         pivots = self.paths[carry.start, carry.point] if whole_way else self.paths[start:, carry.point]
-        rows.arms[start:, 0], rows.arms[start:, 1] = self.hand[start:] - pivots, self.commands[start:]
-        rows.arms[carry.start :, 1] *= whole_way
+        rows.lever_arms[start:, 0], rows.lever_arms[start:, 1] = (
+            self.hand[start:] - pivots,
+            self.commands[start:],
+        )
+        rows.lever_arms[carry.start :, 1] *= whole_way
         rows.turn[start:] = 0
-        rows.turn[start : carry.start] = rows.less[start : carry.start, :1]
+        rows.turn[start : carry.start] = rows.blend_rate_down[start : carry.start, :1]
         return start
 
     def _is_push(self, carry: Carry) -> bool:

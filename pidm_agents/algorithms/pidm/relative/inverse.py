@@ -8,7 +8,10 @@ from pidm_agents.geometry.hand import Hand
 from pidm_agents.preprocess.buffers import BufferModule, derived
 
 DAMPING = 1 / 3  # the share of a hand's inertia that is cancelled
-TRUST, HEAVY = 0.05, 0.4  # the share of a surprise that is believed; more by this times the inertia
+TRUST, TRUST_PER_INERTIA = (
+    0.05,
+    0.4,
+)  # the share of a surprise that is believed; more by this times the inertia
 DISTURBANCE = 0.6  # at most, as a share of a command's limit
 
 
@@ -64,18 +67,18 @@ class LinearInverseModel(BufferModule):
         """The actions and the next memory. `usual` is the demonstrator's command and velocity at the present
         pace, and `extra` the velocity that is requested beyond that."""
         (inertia, drive, _), (expected, disturbance) = self.model, memory.unbind(1)
-        disturbance = disturbance.add(hand - expected, alpha=(TRUST + HEAVY * inertia) / drive).clamp(
-            *self.believed
-        )
+        disturbance = disturbance.add(
+            hand - expected, alpha=(TRUST + TRUST_PER_INERTIA * inertia) / drive
+        ).clamp(*self.believed)
         damping = DAMPING * inertia / drive
         command = (usual[0] - disturbance).add(usual[1] - velocity, alpha=damping)
         command = command.add(extra, alpha=(1 - inertia) / drive + damping)
         command = command / (command / self.limit).abs().amax(dim=1, keepdim=True).clamp_min(1)
         expected = hand.add(velocity, alpha=inertia).add(command + disturbance, alpha=drive)
         memory = torch.stack([expected + self.surprise.index_select(0, rows), disturbance], dim=1)
-        return self.spell(hand, command, rows), memory
+        return self.command_to_action(hand, command, rows), memory
 
-    def spell(self, hand: Tensor, command: Tensor, rows: Tensor) -> Tensor:
+    def command_to_action(self, hand: Tensor, command: Tensor, rows: Tensor) -> Tensor:
         """The actions that give `command`, and are otherwise those of `rows`."""
         target = command + hand if self.model[2] else command
         return torch.addmm(self.actions.index_select(0, rows), target, self.spread)

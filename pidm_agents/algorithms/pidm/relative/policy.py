@@ -14,14 +14,17 @@ from pidm_agents.algorithms.pidm.relative.wrist import Wrist
 from pidm_agents.core.policy import FeaturePolicy, Inputs, State
 from pidm_agents.data.dataset import Dataset, bounds
 from pidm_agents.data.spaces import row_width
-from pidm_agents.geometry.contacts import Contacts, reach_of
+from pidm_agents.geometry.contacts import Contacts, reach_of, with_every_carry
 from pidm_agents.geometry.hand import Hand
 from pidm_agents.preprocess.buffers import derived
 from pidm_agents.preprocess.pipeline import Pipeline
 
 SLOWEST = 0.2  # rows a step: something may keep the hand from ever closing a gap
 MAX_EPISODES = 200  # that are kept
-GAIN, HEAVY = 0.6, 0.45  # the share of the gap to close a step; less by this times the hand's inertia
+GAIN, GAIN_PER_INERTIA = (
+    0.6,
+    0.45,
+)  # the share of the gap to close a step; less by this times the hand's inertia
 
 
 class RelativePolicy(FeaturePolicy):
@@ -82,12 +85,14 @@ class RelativePolicy(FeaturePolicy):
         here, there = (it.rows[:, : len(self.selection)] for it in (now, later))
         points, progress, _ = self._see(here, self.initial_state(len(here)))
         command = ((there - here) @ self.selection)[:, :3] / self.inverse.model[1]
-        return self.inverse.spell(points[:, 0], command, progress[:, 0].long()).clamp(*self.limits)
+        return self.inverse.command_to_action(points[:, 0], command, progress[:, 0].long()).clamp(
+            *self.limits
+        )
 
     def steer(self, moved: Moved, tolerance: Tensor) -> tuple[Tensor, Tensor]:
         """The velocity to request beyond the demonstrator's, and the pace, which waits for a lagging hand."""
         pace = 2 - torch.linalg.vector_norm(moved.gap, dim=1, keepdim=True) / tolerance
-        share = self.gain * (GAIN - HEAVY * self.inverse.model[0])
+        share = self.gain * (GAIN - GAIN_PER_INERTIA * self.inverse.model[0])
         return moved.shift.add(moved.gap, alpha=share), pace.clamp(SLOWEST, 1)
 
     def _see(self, observation: Tensor, state: State) -> tuple[Tensor, Tensor, Tensor]:
@@ -118,6 +123,8 @@ class RelativePolicy(FeaturePolicy):
         selection, (low, high) = self.selection.double().numpy(force=True), self.limits.numpy(force=True)
         paths = [(dataset.observations[rows] @ selection).reshape(len(rows), -1, 3) for rows in episodes]
         reach = reach_of([path[:, 0] for path in paths])
+        whole = with_every_carry([Contacts(path, reach) for path in paths])
+        episodes, paths = [episodes[i] for i in whole], [paths[i] for i in whole]
         skipped = [Contacts(path, reach).last_attempt() for path in paths]
         episodes, axes = [rows[skip:] for rows, skip in zip(episodes, skipped, strict=True)], len(hand.bias)
         demos = [Contacts(path[skip:], reach) for path, skip in zip(paths, skipped, strict=True)]

@@ -33,11 +33,11 @@ class RelativePredictor(BufferModule):
     links: Tensor  # (rows, 2) where another try starts, and the last row of the course
     orientations: Tensor  # (rows, oriented points, 4) as demonstrated
     starts: Tensor  # (courses,) first rows
-    likeness: Tensor  # (courses, points, points)
+    warp_cost: Tensor  # (courses, points, points)
     costs: Tensor  # (courses,)
 
     def __init__(self, points: tuple[Point, ...]) -> None:
-        super().__init__("table", "links", "orientations", "starts", "likeness", "costs")
+        super().__init__("table", "links", "orientations", "starts", "warp_cost", "costs")
         self.oriented = {i: point.angle for i, point in enumerate(points) if i and point.angle}
         self.shapes = Row.shapes(len(points))
         self.sizes = [math.prod(shape) for shape in self.shapes]
@@ -54,7 +54,7 @@ class RelativePredictor(BufferModule):
             links=np.column_stack([back, np.repeat(starts + sizes - 1, sizes)]),
             orientations=torch.stack(facing, dim=1) if facing else torch.empty(0),
             starts=starts,
-            likeness=np.stack([course.likeness for course in courses]),
+            warp_cost=np.stack([course.warp_cost for course in courses]),
             costs=np.array([course.cost for course in courses]),
         )
 
@@ -74,8 +74,8 @@ class RelativePredictor(BufferModule):
         return Row(*(p.view(-1, *s) if len(s) > 1 else p for p, s in zip(parts, self.shapes, strict=True)))
 
     def choose(self, points: Tensor, seen: Tensor) -> Tensor:
-        """The (N,) courses that need the least bending to fit (N, points, 3)."""
-        bends = self.likeness @ ((points[:, None] - self.first_points) * seen[:, None])
+        """The (N,) courses that cost least to warp to fit (N, points, 3)."""
+        bends = self.warp_cost @ ((points[:, None] - self.first_points) * seen[:, None])
         return (bends.square().sum(dim=(2, 3)) + self.costs).argmin(dim=1)
 
     def move(
@@ -91,12 +91,12 @@ class RelativePredictor(BufferModule):
         """The state at `row`, and the next frame. `before` are the last step's `points`."""
         offset, grip, turn = frame.unbind(1)
         offsets, hurry, turning = torch.bmm(row.weights, points - row.points), None, None
-        if self.oriented or (self.aims and (torch.jit.is_tracing() or row.arms.any())):
+        if self.oriented or (self.aims and (torch.jit.is_tracing() or row.lever_arms.any())):
             way = torch.bmm(row.aim[:, None], torch.lerp(points, before, -COASTING))
             change = _shortest(self._wanted_turn(observation, way, rows, row) - turn) * (row.turn * pace)
             turn = turn + change
-            arms = turned(row.arms, turn)
-            swing, command = (arms - row.arms).split_with_sizes([1, 1], dim=1)
+            arms = turned(row.lever_arms, turn)
+            swing, command = (arms - row.lever_arms).split_with_sizes([1, 1], dim=1)
             offsets = offsets.addcmul(row.weights[:, :, :1], swing, value=-1)  # the hand is meant to be there
             turning = cross(change, arms[:, 0]).addcmul(command[:, 0], pace)
             if self.aims:  # by how far the goal is still ahead of the push
@@ -106,7 +106,7 @@ class RelativePredictor(BufferModule):
                 )
         hand, anchor, slip, check = offsets.unbind(1)
         left = anchor - offset
-        shift = left * torch.where(left < 0, row.less, row.more) * pace
+        shift = left * torch.where(left < 0, row.blend_rate_down, row.blend_rate_up) * pace
         offset = offset + shift
         gap = offset - hand
         if turning is not None:  # a pushed object's own motion is not asked of the hand again

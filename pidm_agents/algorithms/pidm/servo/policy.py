@@ -65,11 +65,14 @@ class ServoPolicy(FeaturePolicy):
         followed = torch.where(fresh[:, None], scene, torch.lerp(followed, scene, self.fading))
 
         row, shift = self._course(place, followed)
-        lost, misled = fresh | (waited > PATIENCE), predictor.misled(observation, place.long())
+        lost, flag_mismatches = (
+            fresh | (waited > PATIENCE),
+            predictor.flag_mismatches(observation, place.long()),
+        )
         over = predictor.ends[place.long()]
-        if torch.jit.is_tracing() or (lost | over | (misled > 0)).any():
+        if torch.jit.is_tracing() or (lost | over | (flag_mismatches > 0)).any():
             best = predictor.search(observation, pose, scene, row.stage * ~fresh[:, None], fresh)
-            moves = lost | over | (predictor.misled(observation, best) < misled)
+            moves = lost | over | (predictor.flag_mismatches(observation, best) < flag_mismatches)
             place, waited = torch.where(moves, best.double(), place), waited * ~moves
             # The new course begins where the old one aimed or, if the joints are not there, where they are.
             left = torch.where(lost[:, None], pose, row.pose + row.lead + shift + offsets[2])

@@ -83,7 +83,7 @@ class CoursePredictor(BufferModule):
         self.keep(
             smooth=np.r_[np.ones(2 * len(scale)), recordings.smooth, np.ones(sizes[3] + 1)], ends=ends[rows]
         )
-        cues = np.array([data.observations[:, recordings.cues], recordings.heeded()])
+        cues = np.array([data.observations[:, recordings.cues], recordings.required_flags()])
         self.keep(cue_columns=np.flatnonzero(recordings.cues), cues=cues[:, rows])
         self.keep(last=np.repeat(np.cumsum(lengths) - 1, lengths), period=recordings.joints.period)
 
@@ -110,7 +110,7 @@ class CoursePredictor(BufferModule):
             return differences
         return differences - self.period * (differences / self.period.clamp_min(1e-9)).round()
 
-    def misled(self, observation: Tensor, rows: Tensor) -> Tensor:
+    def flag_mismatches(self, observation: Tensor, rows: Tensor) -> Tensor:
         """(N,) how many cues differ from those of `rows`."""
         return ((observation[:, self.cue_columns] != self.cues[0, rows]) * self.cues[1, rows]).sum(dim=1)
 

@@ -11,11 +11,10 @@ from scipy.spatial.distance import cdist
 from pidm_agents.data.columns import Columns
 from pidm_agents.data.dataset import Dataset, spread_out, whole_episodes
 from pidm_agents.data.spaces import categories
-from pidm_agents.geometry.joints import SLOW, TINY, Joints, turns, unwrapped
+from pidm_agents.geometry.joints import ARM, SLOW, TINY, Joints, turns, unwrapped
 from pidm_agents.preprocess.pipeline import Pipeline
 
 MAX_EPISODES = 200  # that are kept
-ARM = 4  # joints: with fewer, a column that moves by itself is more likely the task than a by-product
 PAUSE = 8  # steps
 BLURS = (0.6, 1.0, 1.5, 2.5)  # steps
 
@@ -121,7 +120,7 @@ class Recordings:
         """The episodes that are not mere pieces of the task, as corrections are."""
         return whole_episodes(self.episodes)
 
-    def heeded(self) -> np.ndarray:
+    def required_flags(self) -> np.ndarray:
         """(N, cues) whether each must match at each row.
 
         One that changed while the joints rested is a signal to wait for. One that changed as they moved, as

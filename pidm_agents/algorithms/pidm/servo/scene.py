@@ -28,7 +28,7 @@ class Scene(BufferModule):
         super().__init__("reader", "fixed", "slopes")
 
     def fit(self, recordings: Recordings, paths: np.ndarray) -> np.ndarray:
-        """From the whole episodes' aligned (episodes, stages, joints) `paths`. Gives what it leaves open."""
+        """Fit to aligned (episodes, stages, joints) `paths`. Returns each episode's residual."""
         seen, used = recordings.dataset.observations.astype(float), recordings.fixed | recordings.others
         scale = used / (seen.std(axis=0) + TINY)
         starts = seen[[rows[0] for rows in recordings.whole]] * scale
