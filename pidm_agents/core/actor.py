@@ -77,8 +77,9 @@ class Actor:
         rows, single = self.border.read(observation)
         with self.inference():
             seen = torch.from_numpy(rows.copy()).to(self.device)
-            seen = measure.low.expand(0, -1) if not len(seen) else seen if images is None else images(seen)
-            values, faults, nearest = zip(*map(measure, seen.split(NOVELTY_BATCH)), strict=True)
+            states = measure.low.expand(0, -1) if not len(seen) else seen if images is None else images(seen)
+            batches = map(self.guard.measure, seen.split(NOVELTY_BATCH), states.split(NOVELTY_BATCH))
+            values, faults, nearest = zip(*batches, strict=True)
             origins = measure.origins[torch.cat(nearest)].numpy(force=True) if measure.searches else None
             novelty, parts = (torch.cat(it).numpy(force=True) for it in (values, faults))
         return report_novelty(novelty, parts, origins, self.guard.labels() if explain else None, single)

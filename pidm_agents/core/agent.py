@@ -109,6 +109,7 @@ class Agent(Actor, ABC, Generic[S]):
         self.dataset = self.prepare(table)
         if hasattr(pipeline, "points"):  # a subclass's `prepare` may not have fitted it
             guard.fit(table, pipeline, self.relative_to(), self.episodes)
+            guard.cameras.fit(demos)
         self._set_guard(guard)
 
     def relative_to(self) -> tuple[Point, ...]:

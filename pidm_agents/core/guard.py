@@ -8,6 +8,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from pidm_agents.core.camera_novelty import CameraNovelty
 from pidm_agents.core.limits import Limits
 from pidm_agents.core.novelty import Novelty
 from pidm_agents.core.policy import Policy, State
@@ -42,6 +43,7 @@ class Guard(nn.Module):
         ignored = getattr(settings, "ignore", "auto")
         self.unchecked = () if ignored == "auto" else ignored  # the columns that the user leaves out
         self.novelty, self.space, self.fitted = Novelty(), state_space, False
+        self.cameras = CameraNovelty(task.observation_space, state_space)
         self.names: Sequence[str] = ()  # a log's
         seen, states = list(parts(task.observation_space)), list(parts(state_space))
         self.is_component = np.repeat(list(map(is_image, seen)), list(map(row_width, states)))
@@ -94,6 +96,17 @@ class Guard(nn.Module):
         )
         novelty.low[source], novelty.high[source] = centre - 2 * scale, centre + 2 * scale
         novelty.allowance[source] = (SPREADS - 2) * scale
+
+    def measure(self, observation: Tensor, rows: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """What `Novelty` returns for an observation's state `rows`, with its cameras' novelty included."""
+        novelty, faults, nearest = self.novelty(rows)
+        if self.cameras.fitted:
+            cameras, camera_faults = self.cameras(observation)
+            # A wrong picture misleads the search, which would then blame sound columns too.
+            outside = self.novelty.outside(rows)
+            faults = torch.where(cameras[:, None] > 1, camera_faults + outside * (outside > 1), faults)
+            novelty = torch.maximum(novelty, cameras)
+        return novelty, faults, nearest
 
     def initial_state(self, policy: Policy, batch: int) -> State:
         """The policy's, with the last actions if the limits need them and no history has them."""
@@ -157,7 +170,7 @@ class Guard(nn.Module):
     @property
     def judges(self) -> bool:
         """Whether it knows anything to measure novelty by."""
-        return self.novelty.searches or bool(self.novelty.allowance.isfinite().any())
+        return self.novelty.searches or self.cameras.fitted or bool(self.novelty.allowance.isfinite().any())
 
 
 def has_history(state: State) -> bool:

@@ -119,7 +119,7 @@ class Graph(nn.Module):
             torch.where(valid.reshape(-1, *[1] * (after[name].ndim - 1)), after[name], state[name])
             for name in self.carried
         ]
-        novelty, faults, _ = self.guard.novelty(rows)
+        novelty, faults, _ = self.guard.measure(observation, rows)
         novelty = torch.where(readable, novelty + (0 if self.guard.judges else torch.nan), torch.inf)
         checks = [novelty, valid, torch.where(readable[:, None], faults, 0)]
         checks += [state[STEPS] + valid.long()] if STEPS in state else []

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from pidm_agents.data import frames, trees
 from pidm_agents.data.alignment import column_order, key_order
-from pidm_agents.data.images import channel_axis, is_image
+from pidm_agents.data.images import channel_axis, is_image, white
 from pidm_agents.data.spaces import categories, check_ids, is_single, parts, to_rows
 from pidm_agents.data.trees import Tree
 
@@ -81,7 +81,7 @@ class ImageReader:
 
     def __init__(self, space: spaces.Box) -> None:
         self.shape, self.axis = space.shape, channel_axis(space.shape)
-        self.white = 1 if (space.high == 1).all() else 255
+        self.white = white(space)
         self.of_bytes = space.dtype == np.uint8 and self.white == 255
 
     def __call__(self, batch: Any, what: str) -> np.ndarray:

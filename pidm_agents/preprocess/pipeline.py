@@ -66,7 +66,8 @@ class Pipeline(Generic[S]):
         if encoder is None and settings.encoder == OWN:
             raise ValueError("for an encoder of your own, pass the module or function itself as encoder=")
         side = None if settings.encoder_size == "auto" else settings.encoder_size
-        made = make_encoder(settings.encoder if encoder is None else encoder, side, device, trust_remote_code)
+        given = settings.encoder if encoder is None else encoder
+        made = make_encoder(given, side, device, trust_remote_code, settings.encoder_processor)
         self.settings = replace(settings, encoder=OWN if callable(encoder) else made.name)
         camera = MotionCamera if self.settings.encoder == MOTION else Camera
         self.images = ImageFeatures(observation_space, made, settings.components, camera)

@@ -33,7 +33,9 @@ class Settings(Checked):
     encoder: str = "pixels"
     """What reads images: ``"pixels"``, ``"motion"``, a Hugging Face model's name or folder, or a module."""
     encoder_size: int | Auto = positive("auto")
-    """The side that images are resized to for the encoder. ``"auto"``: 16 for pixels, else their own."""
+    """The side of the images that the encoder gets. ``"auto"``: 16 for pixels, else its own choice."""
+    encoder_processor: bool = True
+    """Whether a Hugging Face model's own processor prepares its images. Checkpoint version 2 used none."""
     components: int = positive(64)
     """How many principal components of an image's embedding stand for it."""
     points: tuple[str | tuple[int | str, ...], ...] | Auto = field(default="auto", metadata=SIGNED)
