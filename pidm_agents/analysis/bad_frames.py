@@ -48,7 +48,13 @@ def freezes(demos: Demonstrations, space: spaces.Space) -> Iterator[tuple[int, s
 
 
 def _vary(actions: np.ndarray | None, start: int, stop: int) -> bool:
-    return actions is not None and actions[start:stop].var(axis=0).sum() > 0.5 * actions.var(axis=0).sum()
+    """Whether the actions vary between these steps as they usually do, and not only in a gripper's column."""
+    if actions is None or not (usual := actions.var(axis=0)).any():
+        return False
+    within = actions[start:stop].var(axis=0)
+    return bool(
+        within.sum() > 0.5 * usual.sum() and (within > 0.1 * usual).sum() > np.count_nonzero(usual) / 3
+    )
 
 
 def _jumps(video: np.ndarray, step: int) -> bool:

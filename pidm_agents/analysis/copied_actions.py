@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pidm_agents.analysis.encoded import action_name
 from pidm_agents.analysis.findings import Fault, Repair, to_leave_out
 from pidm_agents.analysis.motion import Motion
+from pidm_agents.analysis.units import UNIT_RATIOS
 from pidm_agents.base.messages import counted
 from pidm_agents.data.dataset import spread_out
 from pidm_agents.data.demonstrations import Demonstrations
 
-UNITS = np.array([1, 10, 100, 1000, 180 / np.pi, 4096 / (2 * np.pi), 4096 / 360]) ** np.array([[1], [-1]])
+UNITS = np.r_[1, UNIT_RATIOS, 1 / UNIT_RATIOS]
 LEAD = 0.4  # steps: a target that leads the state by less moves no servo. The next state leads by one
 
 
@@ -31,11 +33,13 @@ def copied_actions(demos: Demonstrations, motion: Motion) -> Iterator[Fault]:
     for column in varying.tolist():
         if (match := _match(actions[:, column], states, speeds)) is not None:
             source, ahead = match
+            if _is_tracking_error(source, states, calm[rows], episodes):
+                continue
             speed = speeds[:, source]
             along, moved = (np.bincount(episodes, speed * each, len(demos)) for each in (ahead, speed))
             leads.append(np.divide(along, moved, out=np.full(len(demos), np.nan), where=moved > 0))
             if not example and (np.abs(leads[-1]) < LEAD).any():
-                example = f", as action column {column} does {motion.names[columns[source]]}"
+                example = f", as action {action_name(demos, column)} does {motion.names[columns[source]]}"
     if not leads or len(leads) < len(varying) / 2:
         return
     copied = (np.array(leads) < LEAD).sum(axis=0)
@@ -67,7 +71,7 @@ def _match(action: np.ndarray, states: np.ndarray, speeds: np.ndarray) -> tuple[
     """
     spread, centred = states.std(axis=0) + 1e-30, states - states.mean(axis=0)
     slopes = centred.T @ action / len(action) / spread**2
-    units = UNITS.ravel()[np.abs(np.log(np.abs(slopes)[:, None] / UNITS.ravel() + 1e-30)).argmin(axis=1)]
+    units = UNITS[np.abs(np.log(np.abs(slopes)[:, None] / UNITS + 1e-30)).argmin(axis=1)]
     units = np.where(np.abs(slopes / units - 1) < 0.1, units, 1)
     ahead = action[:, None] / units - states
     misfit = np.sqrt(np.square(ahead).mean(axis=0)) / spread
@@ -82,6 +86,22 @@ def _match(action: np.ndarray, states: np.ndarray, speeds: np.ndarray) -> tuple[
     if (speed - design @ np.linalg.lstsq(design, speed, rcond=1e-7)[0]).var() < 0.5 * speed.var():
         return None
     return best, (action - action.mean()) / slopes[best] - centred[:, best]
+
+
+def _is_tracking_error(column: int, states: np.ndarray, steps: np.ndarray, episodes: np.ndarray) -> bool:
+    """Whether a state column is the distance to a goal. An action in proportion to that is feedback.
+
+    Such a column decays to zero, or is the difference between a goal and a column that it drives.
+    `states` and `steps` are (N, columns), and `episodes` has each row's episode.
+    """
+    error, change = states[:, column], steps[:, column]
+    cosines = error @ steps / (_norms(error) * _norms(steps) + 1e-30)
+    ends = error[np.flatnonzero(np.diff(episodes, append=-1))]
+    if cosines[column] < -0.6 and np.median(np.abs(ends)) < 0.3 * np.sqrt(np.square(error).mean()):
+        return True
+    goal_steps = change + steps[:, cosines.argmax()]
+    candidates = np.column_stack([steps, np.zeros(len(steps))])  # a fixed goal is no moving column
+    return cosines.max() > 0.7 and _norms(candidates - goal_steps[:, None]).min() < 0.1 * _norms(change)
 
 
 def _norms(columns: np.ndarray) -> np.ndarray:

@@ -85,7 +85,7 @@ def _gaps(motion: Motion, resets: np.ndarray) -> np.ndarray:
 
     Uneven timing, and contacts, make steps fall short as often as they overshoot. A gap only overshoots.
     """
-    dataset, used, every = motion.dataset, motion.travels, np.arange(len(motion.steps))
+    dataset, used, every = motion.dataset, motion.travels & ~motion.snaps, np.arange(len(motion.steps))
     inner = (every > dataset.first) & (every + 1 < dataset.last)
     rows = np.flatnonzero(inner & ~np.isin(every, resets[:, None] + [-1, 0, 1]))
     if len(rows) < FEWEST + 2 * used.sum() or not used.any():

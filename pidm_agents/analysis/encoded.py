@@ -101,6 +101,12 @@ def column_name(demos: Demonstrations, path: str, column: int) -> str:
     return f"column {column} ({names[column]!r})" if column < len(names) else f"column {column}"
 
 
+def action_name(demos: Demonstrations, column: int) -> str:
+    """An action column by its number, and by the log's name for it, if any."""
+    names = demos.action_names
+    return f"column {column} ({names[column]!r})" if column < len(names) else f"column {column}"
+
+
 def _parts(space: spaces.Space, images: Iterable[bool]) -> tuple[Part, ...]:
     parts, start = [], 0
     for (path, part), image in zip(named_parts(space), images, strict=False):

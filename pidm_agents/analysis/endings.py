@@ -36,6 +36,7 @@ def other_endings(demos: Demonstrations, motion: Motion) -> Iterator[Fault]:
         return
     if (shared & away).any():
         far &= ~_went_on(motion, offsets[:, shared & away], far)
+    far &= ~_rewarded(demos, far)
     if far.any() and not _outlasted(demos, far):
         found = np.flatnonzero(far).tolist()
         values = motion.dataset.observations[lasts, columns[worst := ends[found[0]].argmax()]]
@@ -116,6 +117,19 @@ def _went_on(motion: Motion, offsets: np.ndarray, far: np.ndarray) -> np.ndarray
         return reached & ((far & reached).sum() < max(3, len(far) / 4))
     early = np.arange(len(dataset)) - dataset.first < 0.7 * (dataset.last - dataset.first)
     return reached | ((np.bincount(motion.episodes, there & early)[~far] > 0).mean() > 0.5)
+
+
+def _rewarded(demos: Demonstrations, far: np.ndarray) -> np.ndarray:
+    """(episodes,) those whose reward rose as high as it does at the end of the episodes that are not `far`.
+
+    It must be so at the last step or, if the episode terminated, at any step.
+    """
+    rewards = [np.full(1, np.nan) if episode.rewards is None else episode.rewards for episode in demos]
+    first, last = np.median(np.array([own[[0, -1]] for own in rewards], dtype=float)[~far], axis=0)
+    reached = np.array(
+        [own.max() if e.terminated else own[-1] for own, e in zip(rewards, demos, strict=True)]
+    )
+    return (last > first) & (reached >= last - 0.1 * (last - first))
 
 
 def _outlasted(demos: Demonstrations, far: np.ndarray) -> bool:

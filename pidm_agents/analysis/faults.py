@@ -2,45 +2,49 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from pidm_agents.algorithms.pidm.agent import PIDM
 from pidm_agents.analysis.action_timing import likely_shift, likely_shift_by_flow
 from pidm_agents.analysis.bad_frames import freezes, wrong_ranges
 from pidm_agents.analysis.copied_actions import copied_actions
 from pidm_agents.analysis.discontinuities import discontinuities
-from pidm_agents.analysis.encoded import Encoded
+from pidm_agents.analysis.encoded import Encoded, action_name
 from pidm_agents.analysis.endings import other_endings
 from pidm_agents.analysis.findings import Fault, Repair, named, to_leave_out
-from pidm_agents.analysis.forecast import Forecast, forecast
-from pidm_agents.analysis.landmarks import Landmarks, find_landmarks
 from pidm_agents.analysis.motion import Motion
 from pidm_agents.analysis.optical_flow import optical_flow
 from pidm_agents.analysis.outliers import outlying_episodes
+from pidm_agents.analysis.policy_summary import Landmarks, PolicySummary, summarise_policy
 from pidm_agents.analysis.rates import mixed_rates
 from pidm_agents.analysis.spikes import spikes
 from pidm_agents.analysis.transitions import TooLittleDataError, Transitions, tabulate
+from pidm_agents.analysis.units import mixed_units
 from pidm_agents.base.messages import counted
+from pidm_agents.data import trees
 from pidm_agents.data.columns import Columns
 from pidm_agents.data.dataset import Dataset, bounds
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.inferred import observation_space_of
-from pidm_agents.data.repair import idle_steps, shift_actions
+from pidm_agents.data.repair import idle_steps
 from pidm_agents.data.spaces import categories, parts, to_rows
+
+RUN_UP = 8  # steps that a machine may need to get going from rest
 
 
 @dataclass(frozen=True)
 class Checkup:
-    """The faults, the forecast, and the points and angles. `notes` say what could not be judged, and why."""
+    """The result of `check_demos`. `notes` say what could not be judged, and why."""
 
     faults: list[Fault]
-    forecast: Forecast | None
     notes: list[str]
-    landmarks: Landmarks | None = None
+    policy: PolicySummary | None = None  # `None` where PIDM cannot learn from the demonstrations
+    landmarks: Landmarks = field(default_factory=Landmarks)
 
 
 def check_demos(
@@ -51,25 +55,23 @@ def check_demos(
     *,
     points: Any = "auto",
     angles: Any = "auto",
+    env: Any = None,
 ) -> Checkup:
-    """Look for faults and for points, and forecast whether PIDM will pay.
+    """Look for faults, and say which design PIDM takes and what its policy reacts to.
 
-    Ranges are checked against the spaces given. `points` and `angles` are the agents' settings.
+    Ranges are checked against the spaces given. `points` and `angles` are the agent's settings. With an
+    `env`, or an id or a function that makes one, the agent is built for that rather than for the spaces.
     """
-    faults, notes, encoded = _examine(demos, observation_space, action_space, match_on)
-    landmarks, foreseen = (
-        find_landmarks(demos, observation_space, action_space, match_on, points, angles),
-        None,
-    )
+    faults, notes = _examine(demos, observation_space, action_space, match_on)
+    settings = {"points": points, "angles": angles, "match_on": "auto" if match_on is None else match_on}
+    PIDM.configure(**settings)  # a wrong setting is an error, and data that PIDM refuses only a note
     try:
-        if encoded is not None:
-            foreseen = forecast(encoded[0], None, encoded[1], match_on)
-            foreseen = replace(
-                foreseen, relative=landmarks.design == "relative", servo=landmarks.design == "servo"
-            )
-    except TooLittleDataError as error:
-        notes.append(f"There is no forecast: {error}.")
-    return Checkup(faults, foreseen, notes, landmarks)
+        policy, landmarks = summarise_policy(demos, env, observation_space, action_space, **settings)
+    except ValueError as error:
+        if (points, angles) != ("auto", "auto"):
+            raise
+        return Checkup(faults, [*notes, f"PIDM cannot learn from these demonstrations as they are: {error}"])
+    return Checkup(faults, notes, policy, landmarks)
 
 
 def find_faults(
@@ -87,18 +89,17 @@ def _examine(
     observation_space: spaces.Space | None,
     action_space: spaces.Space | None,
     match_on: Sequence[int] | None,
-) -> tuple[list[Fault], list[str], tuple[Encoded, spaces.Space | None] | None]:
-    """The faults, the notes, and the data and action space from which a forecast can be made, if any."""
+) -> tuple[list[Fault], list[str]]:
+    """Returns the faults and the notes. It stops at a fault that would mislead the later checks."""
     faults, notes = list[Fault](), []
     if observation_space is None or action_space is None:
         notes.append("Without an environment, values were not checked against its bounds.")
     if action_space is not None:
-        faults += _out_of_range(demos, "actions", action_space, "column {}".format)
+        faults += _out_of_range(demos, "actions", action_space, partial(action_name, demos))
     space = observation_space_of(demos[0].observations) if observation_space is None else observation_space
     plain = [*_frozen(demos, space), *_idle_starts(demos), *_duplicates(demos)]
     if pixels := list(_wrong_pixels(demos, space)):
-        notes.append("There is no forecast, and most checks were left out, until the pixels are in range.")
-        return [*pixels, *faults, *plain], notes, None
+        return [*pixels, *faults, *plain], [*notes, "Most checks wait until the pixels are in range."]
 
     encoded = Encoded.of(demos, observation_space)
     if observation_space is not None and encoded.space is not None:
@@ -110,46 +111,46 @@ def _examine(
         )
         encoded = replace(encoded, space=state_space)
     dataset, state_space, _ = tabulate(encoded.demos, encoded.space, action_space)
+    if units := list(mixed_units(dataset, encoded)):
+        return [*units, *faults, *plain], [*notes, "Most checks wait until all episodes share their units."]
+
     faults += [*spikes(dataset, encoded), *_overruns(dataset, state_space, encoded), *plain]
     endings = []
     if (motion := Motion.of(demos)) is not None:
-        faults += [
-            *copied_actions(demos, motion),
-            *discontinuities(demos, motion),
-            *mixed_rates(demos, motion),
-        ]
+        for find in (copied_actions, discontinuities, mixed_rates):
+            faults += find(demos, motion)
         endings = list(other_endings(demos, motion))
     kinds = {fault.kind for fault in faults}
     if "overrun" in kinds:  # a column that is stuck spoils the model of a step
         faults = [fault for fault in faults if fault.kind != "dropped-frames"]
 
-    data, shift, flow = None, 0, optical_flow(encoded) if encoded.images else None
-    with suppress(TooLittleDataError):  # the forecast reports it
-        # A shifted action's effect looks like noise.
-        triples = partial(Transitions.of, encoded, None, action_space, match_on, keep_noise=True)
-        data = triples()
-        if flow is None:
-            shift = likely_shift(data)
-        else:  # components change too unevenly with a move to tell its timing
-            shift = likely_shift(triples(components=0)) or likely_shift_by_flow(data, flow)
-    if shift and not kinds & {"copied-state", "mixed-rates"}:  # which both bend the timing
-        faults.insert(0, _shifted(shift))
-        kept = [i for i, episode in enumerate(demos) if len(episode) > abs(shift)]
-        recorded, states = (shift_actions(each[kept], shift) for each in (demos, encoded.demos))
-        encoded = replace(encoded, recorded=recorded, demos=states)
-        notes.append("The forecast is for the actions once shifted.")
+    data, flow = None, optical_flow(encoded) if encoded.images else None
+    # Noise columns stay, since the effect of a shifted action looks like noise.
+    transitions = partial(Transitions.of, encoded, None, action_space, match_on, keep_noise=True)
+    with suppress(TooLittleDataError):
+        data = transitions()
+        # An image's components change too unevenly with a move to show its timing.
+        shift = likely_shift(data if flow is None else transitions(components=0))
+        if shift is None and flow is not None:
+            shift = likely_shift_by_flow(data, flow)
+        if shift and not kinds & {"copied-state", "mixed-rates"}:  # both distort the timing
+            faults.insert(0, _shifted(shift))
     if kinds & {"reset", "mixed-rates"}:
         notes.append("Outliers are not looked for until each episode is one attempt, at one rate.")
-        return [*faults, *endings], notes, (encoded, action_space)
-    outliers = outlying_episodes(demos, data, flow)
+        return [*faults, *endings], notes
+    return [*faults, *_unusual_episodes(demos, outlying_episodes(demos, data, flow), endings)], notes
+
+
+def _unusual_episodes(
+    demos: Demonstrations, outliers: dict[str, list[int]], endings: list[Fault]
+) -> Iterator[Fault]:
+    """The `outliers` and the `endings`, without a finding whose episodes the other kind already names."""
     failed = {number for fault in endings for number in fault.episodes}
     for reason, numbers in outliers.items():
-        if set(numbers) < failed:
-            continue
-        problem = f"{reason.capitalize()}: {named(demos, numbers)}."
-        faults.append(to_leave_out("outlier", problem, "If they are mistakes,", numbers, len(demos)))
-    faults += [fault for fault in endings if list(fault.episodes) not in outliers.values()]
-    return faults, notes, (encoded, action_space)
+        if not set(numbers) < failed:
+            problem = f"{reason.capitalize()}: {named(demos, numbers)}."
+            yield to_leave_out("outlier", problem, "If they are mistakes,", numbers, len(demos))
+    yield from (fault for fault in endings if list(fault.episodes) not in outliers.values())
 
 
 def _shifted(shift: int) -> Fault:
@@ -178,9 +179,14 @@ def _frozen(demos: Demonstrations, space: spaces.Space) -> Iterator[Fault]:
 
 
 def _idle_starts(demos: Demonstrations) -> Iterator[Fault]:
-    """A rare hesitation is outvoted by the other episodes, so it is let pass."""
+    """A rare hesitation is not reported, since the other episodes outvote it. Nor is a slow start."""
     idle = np.array([idle_steps(episode) for episode in demos])
-    numbers = np.flatnonzero(idle > 2).tolist()
+    numbers = [
+        number
+        for number in np.flatnonzero(idle > 2).tolist()
+        if idle[number] > RUN_UP
+        or all((leaf[:5] == leaf[0]).all() for _, leaf in trees.leaves(demos[number].observations))
+    ]
     if len(numbers) >= 0.1 * len(demos) or idle[numbers].sum() > 0.01 * demos.steps:
         problem = (
             f"{len(numbers)} of {len(demos)} episodes start idle, for up to {idle.max()} steps, "
@@ -217,7 +223,7 @@ def _overruns(dataset: Dataset, space: spaces.Space, encoded: Encoded) -> Iterat
 
 
 def _out_of_range(
-    demos: Demonstrations, field: str, space: spaces.Space, name: Callable[[int], str]
+    demos: Demonstrations, part: str, space: spaces.Space, name: Callable[[int], str]
 ) -> Iterator[Fault]:
     first, count = categories(space)
     limits = [
@@ -226,9 +232,9 @@ def _out_of_range(
     low, high = np.where(count > 0, [first, first + count - 1], np.hstack(limits))
     steps, numbers, example = 0, [], ""
     for number, episode in enumerate(demos):
-        if (values := getattr(episode, field)) is None:
+        if (values := getattr(episode, part)) is None:
             continue
-        rows = to_rows(space, values, f"the {field} of {episode.name}")
+        rows = to_rows(space, values, f"the {part} of {episode.name}")
         wrong = (rows < low) | (rows > high) | ((count > 0) & (rows != rows.round()))
         if wrong.any():
             step, column = np.argwhere(wrong)[0]
@@ -240,11 +246,11 @@ def _out_of_range(
             numbers.append(number)
     if numbers:
         fix = "Check the units and the order of the columns"
-        if field == "actions" and isinstance(space, spaces.Box):
+        if part == "actions" and isinstance(space, spaces.Box):
             fix += "; if the environment clipped them, train with the setting clip_actions=true."
         else:
-            fix += f", which --read {field}=... names."
-        problem = f"The {field} of {counted(steps, 'step')} are out of range, such as {example}."
+            fix += f", which --read {part}=... names."
+        problem = f"The {part} of {counted(steps, 'step')} are out of range, such as {example}."
         yield Fault("out-of-range", problem, fix, tuple(numbers))
 
 

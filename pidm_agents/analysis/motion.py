@@ -83,6 +83,14 @@ class Motion:
         in_runs = (moved & self.shifted(moved, 1)).sum(axis=0) > 0.5 * moved.sum(axis=0)
         return in_runs & (np.square(further).sum(axis=0) > 1.5 * np.square(calm).sum(axis=0))
 
+    @cached_property
+    def snaps(self) -> np.ndarray:
+        """(columns,) those that mostly rest and then move in a few large steps, as a gripper does."""
+        sizes = np.abs(self.steps)
+        largest = np.median(np.maximum.reduceat(sizes, np.unique(self.dataset.first)), axis=0)
+        ranges = np.ptp(self.dataset.observations, axis=0)
+        return (largest > 0.2 * ranges) & (largest > 20 * np.median(sizes, axis=0))
+
     def shifted(self, values: np.ndarray, by: int) -> np.ndarray:
         """`values`, which has a row for each step, `by` steps later, or 0 outside the episode."""
         rows, moved = np.arange(len(values)) + by, np.roll(values, -by, axis=0)

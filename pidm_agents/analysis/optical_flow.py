@@ -1,9 +1,12 @@
-"""How what an image shows moves from step to step, which tells far more of an action than components do."""
+"""Optical flow between recorded frames, which shows an action far better than principal components do."""
 
 import numpy as np
+import torch
 from scipy.ndimage import gaussian_filter
 
+from pidm_agents.algorithms.pidm.view_shift import steering_horizon
 from pidm_agents.analysis.encoded import Encoded
+from pidm_agents.analysis.transitions import Transitions
 from pidm_agents.data import trees
 from pidm_agents.data.images import in_grey
 
@@ -22,6 +25,14 @@ def optical_flow(encoded: Encoded) -> np.ndarray:
             found = [_flow(in_grey(leaves[part.path][: count + 1], SIDE)) for part in encoded.images]
             flows[-1][: len(found[0])] = np.hstack(found)
     return np.concatenate(flows)
+
+
+def camera_moves(data: Transitions) -> bool:
+    """Whether the view's shift shows the actions well enough for PIDM to steer by it."""
+    if (features := data.encoded.features) is None:
+        return False
+    thumbnails = torch.cat([features.thumbnails(batch) for batch in data.encoded.recorded.observations])
+    return steering_horizon(thumbnails, data.dataset, data.encode(data.dataset.actions)) is not None
 
 
 def _flow(frames: np.ndarray) -> np.ndarray:

@@ -23,20 +23,22 @@ def outlying_episodes(
     """
     lengths = np.log([max(len(episode), 1) for episode in demos])
     returns = np.array([np.nan if e.rewards is None else e.rewards.sum(dtype=float) for e in demos])
+    known = returns[~np.isnan(returns)]
+    sizes = np.maximum(np.abs(returns), abs(np.median(known)) if len(known) else 0)
     found = {
         "far longer than the others": _above(lengths, np.log(2)),
         "far shorter than the others": _above(-lengths, np.log(2)),
-        "a far lower return than the others": _above(-returns, 0.25 * np.abs(returns)),
+        "a far lower return than the others": _above(-returns, 2 / 3 * sizes),
     }
     if data is not None:
         episodes = np.unique(data.dataset.first).searchsorted(data.dataset.first[data.rows])
         distances = _medians(*_distances_to_others(data, episodes), len(demos))
-        found["states far from those of the others"] = _above(np.log(distances + 0.1), np.log(4))
+        found["states far from those of the others"] = _above(np.log(distances + 0.1), np.log(8))
         errors = _medians(episodes, unexplained_actions(data), len(demos))
         unusual = _above(np.log(errors + 0.1), np.log(4))
         if flow is not None:
-            known, unexplained = unexplained_by_flow(data, flow)
-            errors = _medians(episodes[known], unexplained, len(demos))
+            measured, unexplained = unexplained_by_flow(data, flow)
+            errors = _medians(episodes[measured], unexplained, len(demos))
             unusual = sorted({*unusual, *_above(np.log(errors + 0.1), np.log(4))})
         found["actions with another effect than in the others"] = unusual
     return {reason: numbers for reason, numbers in found.items() if numbers}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.ndimage import median_filter
+from scipy.stats import iqr
 
 from pidm_agents.analysis.encoded import Encoded
 from pidm_agents.analysis.findings import Fault, to_leave_out
@@ -13,14 +14,20 @@ from pidm_agents.data.dataset import Dataset, spread_out
 def spikes(dataset: Dataset, encoded: Encoded) -> Iterator[Fault]:
     """Readings of a step or two that leave their column's usual range by ten times its width.
 
-    A gripper's velocity and a contact's force are pulses by nature: see `_pulse`.
+    A gripper's velocity and a contact's force are pulses by nature: see `_pulse`. The usual range of a
+    column that mostly rests is only its jitter, so its spike must also exceed every other column's range.
     """
     starts = np.unique(dataset.first)
-    for column in np.delete(np.arange(dataset.observations.shape[1]), encoded.components()).tolist():
-        values = dataset.observations[:, column]
-        steady = median_filter(values, 5, mode="mirror")
-        width, sizes = np.ptp(steady), np.abs(values - steady)
-        if not width or not len(rows := np.flatnonzero(sizes > 10 * width)):
+    columns = np.delete(np.arange(dataset.observations.shape[1]), encoded.components()).tolist()
+    smoothed = {
+        column: median_filter(dataset.observations[:, column], 5, mode="mirror") for column in columns
+    }
+    widest = max(map(np.ptp, smoothed.values()), default=0)
+    for column, steady in smoothed.items():
+        values, width = dataset.observations[:, column], np.ptp(steady)
+        sizes = np.abs(values - steady)
+        rests = iqr(steady) < 0.15 * width or width < 0.01 * np.abs(steady).max()
+        if not width or not len(rows := np.flatnonzero(sizes > max(10 * width, widest * rests))):
             continue
         if len(rows := rows[sizes[rows] > 10 * _pulse(dataset, column, rows, sizes[rows])]):
             numbers = np.unique(starts.searchsorted(dataset.first[rows])).tolist()

@@ -60,10 +60,10 @@ def analyze(
         f"{variance.given_state_mean:.3g}, of which knowing the future removes Δ.",
     ]
     if images:
-        from pidm_agents.analysis.forecast import view_shift_horizon
+        from pidm_agents.analysis.optical_flow import camera_moves
 
         result["notes"] = [f"{data.encoded.legend()} Components hide small moves, so Δ may be too low."]
-        if view_shift_horizon(data):
+        if camera_moves(data):
             result["notes"].append("The camera moves, so PIDM steers by the view's shift, which Δ misses.")
         lines += [f"Note: {note}" for note in result["notes"]]
     if plane is not None:

@@ -1,4 +1,4 @@
-"""``pidm check``: what is wrong with demonstrations, and whether PIDM is likely to pay."""
+"""``pidm check``: what is wrong with demonstrations, and what PIDM will make of them."""
 
 from dataclasses import asdict
 from typing import Annotated
@@ -29,7 +29,7 @@ def check(
     as_json: JsonFlag = False,
     pairs: Declared = None,
 ) -> None:
-    """Find faults, points and angles in demonstrations, and forecast whether PIDM will pay over BC."""
+    """Find faults in demonstrations, and say which design PIDM will use and what it will react to."""
     from pidm_agents.analysis.faults import check_demos
 
     given = parse_pairs(pairs)
@@ -37,7 +37,8 @@ def check(
         raise ValueError(unknown("setting of `pidm check`", name, SETTINGS))
     study = read_study(source, read, env_id, env_args, match_on)
     demos = study.demos
-    checkup = check_demos(demos, study.observation_space, study.action_space, study.match_on, **given)
+    spaces = study.observation_space, study.action_space
+    checkup = check_demos(demos, *spaces, study.match_on, env=study.make_env, **given)
     repairs = [fault.repair for fault in checkup.faults]
     command = repair_command(repairs, len(demos), source, study.published, read or [])
     result = {"episodes": len(demos), "steps": demos.steps, **asdict(checkup), "command": command}
@@ -47,8 +48,6 @@ def check(
     lines += [f"- {fault.problem}\n  {fault.fix}" for fault in checkup.faults]
     if command:
         lines.append(f"To write a repaired copy, which you should check in turn:\n  {command}")
-    lines.append(str(checkup.landmarks))
-    if checkup.forecast is not None:
-        result["forecast"]["pays"] = checkup.forecast.pays
-        lines.append(str(checkup.forecast))
+    if checkup.policy is not None:
+        lines += [str(checkup.policy), str(checkup.landmarks)]
     emit(result, "\n".join([*lines, *(f"Note: {note}" for note in checkup.notes)]), as_json)

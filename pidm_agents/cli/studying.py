@@ -1,6 +1,8 @@
 """Demonstrations with what an optional environment says of them, for the commands that measure data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,7 +12,7 @@ from pidm_agents.cli.reading import published_for, read_demos
 
 if TYPE_CHECKING:
     import numpy as np
-    from gymnasium import Space
+    from gymnasium import Env, Space
 
     from pidm_agents.data.demonstrations import Demonstrations
 
@@ -33,7 +35,7 @@ MatchOn = Annotated[
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """The spaces, the position and the picture are `None` without an environment."""
+    """Demonstrations and their environment. The environment's fields are `None` where there is none."""
 
     demos: "Demonstrations"
     match_on: tuple[int, ...] | None  # `None` leaves the phases to be found
@@ -42,6 +44,7 @@ class Study:
     position_columns: tuple[int, int] | None = None
     picture: "np.ndarray | None" = None
     published: str | None = None  # the set's name, where the source is a published one
+    make_env: "Callable[[], Env] | None" = None
 
 
 def read_study(
@@ -58,9 +61,10 @@ def read_study(
         if env_args:
             raise ValueError("--env-arg needs --env")
         return Study(read_demos(source, read), tuple(match_on or ()) or None, published=published_for(source))
-    with make_env(env_id, **parse_pairs(env_args)) as env:
+    factory = partial(make_env, env_id, **parse_pairs(env_args))
+    with factory() as env:
         task, base = Task.of(env), env.unwrapped
-        demos = read_demos(source, read, task.name or env_id)
+        demos = read_demos(source, read, task.name or env_id).aligned_to(task.observation_space)
         check_same_task(env, demos)
         return Study(
             demos,
@@ -70,4 +74,5 @@ def read_study(
             getattr(base, "position_columns", None),
             base.draw_map() if hasattr(base, "draw_map") else None,
             published_for(source, task.name or env_id),
+            factory,
         )

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from pidm_agents.analysis.faults import check_demos
+from pidm_agents.analysis.faults import check_demos, find_faults
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.load import load_demos
 from pidm_agents.data.published import PUBLISHED, load_published
@@ -13,7 +13,7 @@ from pidm_agents.data.repair import shift_actions, trim_idle
 
 
 def found(demos, *task):
-    return [(fault.kind, fault.episodes) for fault in check_demos(demos, *task).faults]
+    return [(fault.kind, fault.episodes) for fault in find_faults(demos, *task)]
 
 
 def with_episode(demos, number, **fields):
@@ -33,11 +33,9 @@ def test_feedback_on_a_noisy_state_is_not_a_shift(cursor):
 @pytest.mark.parametrize("episodes", [1, 12])
 def test_a_shift_is_found_and_its_option_repairs_it(cursor, episodes, late):
     shifted = shift_actions(cursor(episodes), -late)
-    checkup = check_demos(shifted)
-    (fault,) = checkup.faults
+    (fault,) = find_faults(shifted)
     assert ("late" if late > 0 else "early") in fault.problem
     assert found(shift_actions(shifted, int(re.search(r"shift_actions=(-?\d)", fault.fix)[1]))) == []
-    assert checkup.forecast.pays  # as the actions in their right rows do
 
 
 def test_idle_starts_are_found_and_trimming_repairs_them(cursor):
@@ -104,10 +102,11 @@ def test_a_long_episode_and_copies(cursor):
 
 def test_what_cannot_be_judged_is_a_note(cursor):
     tiny = Demonstrations([Episode(np.zeros((1, 2)), np.zeros((1, 2)))])
-    for demos in (cursor().without_actions(), cursor(1, 3), tiny):
+    for demos in (cursor().without_actions(), tiny):
         checkup = check_demos(demos)
-        assert (checkup.faults, checkup.forecast) == ([], None)
-        assert checkup.notes[-1].startswith("There is no forecast")
+        assert (checkup.faults, checkup.policy) == ([], None)
+        assert checkup.notes[-1].startswith("PIDM cannot learn")
+    assert check_demos(cursor(1, 3)).faults == []
 
 
 @pytest.mark.parametrize("name", PUBLISHED)

@@ -12,8 +12,7 @@ from toys import Pan, Panner
 from pidm_agents import Demonstrations, collect
 from pidm_agents.analysis.action_fans import action_fans
 from pidm_agents.analysis.action_variance import action_variance
-from pidm_agents.analysis.faults import check_demos
-from pidm_agents.analysis.forecast import forecast
+from pidm_agents.analysis.faults import check_demos, find_faults
 from pidm_agents.analysis.transitions import Transitions
 from pidm_agents.data.repair import end_at, shift_actions, trim_idle
 
@@ -40,7 +39,7 @@ def maze():
 
 
 def found(demos, *task):
-    return [(fault.kind, fault.episodes) for fault in check_demos(demos, *task).faults]
+    return [(fault.kind, fault.episodes) for fault in find_faults(demos, *task)]
 
 
 def shown(demos, form, numbers=None):
@@ -57,44 +56,39 @@ def frozen(start, stop):
 
 
 @pytest.mark.parametrize("episodes", [[1], [9], range(10)])
-def test_a_moving_camera_has_no_faults_and_pidm_pays(pan, episodes):
+def test_a_moving_camera_has_no_faults_and_pidm_steers_by_it(pan, episodes):
     checkup = check_demos(pan[episodes], *PAN)
     assert (checkup.faults, checkup.notes) == ([], [])
-    assert checkup.forecast.pays
-    assert "moving camera" in str(checkup.forecast)
+    assert (checkup.policy.design, checkup.policy.reacts_to) == ("view-shift", ("the camera",))
 
 
-def test_a_fixed_camera_has_no_faults_and_pidm_does_not_pay(maze):
+def test_a_fixed_camera_has_no_faults(maze):
     demos, task = maze
     checkup = check_demos(demos, *task)
-    assert (checkup.faults, checkup.forecast.pays, checkup.forecast.view_shift_k) == ([], False, None)
-    assert forecast(demos) == checkup.forecast
+    assert checkup.faults == [] and checkup.policy.design != "view-shift"
 
 
 def test_a_stream_with_latency_and_repeated_frames_has_no_faults():
     pytest.importorskip("pybullet")
     with gym.make("PIDM-Tour-v0", image_size=32) as env:
         demos = collect(env, episodes=1, seed=0)
-    checkup = check_demos(demos, env.observation_space, env.action_space)
-    assert (checkup.faults, checkup.forecast.pays) == ([], True)
+    assert found(demos, env.observation_space, env.action_space) == []
     assert found(shown(demos, frozen(300, 330))) == [("frozen", (0,))]
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
-def test_frames_of_any_form_are_told_without_an_environment(pan, form):
+def test_frames_of_any_form_are_recognised_without_an_environment(pan, form):
     demos = shown(pan[:2], form)
     checkup = check_demos(demos)
-    assert (checkup.faults, checkup.forecast.pays) == ([], True)
-    assert "shift_actions=2," in check_demos(shift_actions(demos, -2)).faults[0].fix
+    assert (checkup.faults, checkup.policy.design) == ([], "view-shift")
+    assert "shift_actions=2," in find_faults(shift_actions(demos, -2))[0].fix
 
 
 @pytest.mark.parametrize("late", [-2, 1, 3])
 def test_a_shift_is_found_from_a_moving_or_a_fixed_camera(pan, maze, late):
     for demos in (pan[:1], maze[0][:1]):
-        checkup = check_demos(shift_actions(demos, -late))
-        (fault,) = checkup.faults
+        (fault,) = find_faults(shift_actions(demos, -late))
         assert f"shift_actions={late}," in fault.fix
-        assert checkup.forecast.pays == forecast(demos).pays
 
 
 @pytest.mark.parametrize(("start", "stop"), [(20, 40), (30, 151), (0, 151)])
@@ -104,7 +98,7 @@ def test_frozen_frames_are_found(pan, start, stop):
     assert f"from step {start} to step {stop - 1}" in faults[0].problem
 
 
-def test_a_dead_camera_is_named_and_a_picture_of_the_goal_is_let_pass(pan):
+def test_a_dead_camera_is_named_and_a_picture_of_the_goal_is_no_fault(pan):
     (fault,) = check_demos(shown(pan[:2], lambda frames: {"head": frames, "wrist": 0 * frames})).faults
     assert (fault.kind, fault.episodes) == ("frozen", (0, 1))
     assert "observations['wrist']" in fault.problem
@@ -119,7 +113,7 @@ def test_pixels_on_another_scale_than_the_space_are_a_fault(pan, wrong, white):
     demos = shown(shown(pan[:3], wrong, [2]), lambda frames: frames / 255 * white, [0, 1])
     checkup = check_demos(demos, spaces.Box(0, white, (32, 32, 3)), Pan.action_space)
     (fault,) = checkup.faults
-    assert (fault.kind, fault.episodes, checkup.forecast) == ("out-of-range", (2,), None)
+    assert (fault.kind, fault.episodes) == ("out-of-range", (2,))
     assert fault.problem.endswith(f"not 0 to {white}.")
 
 
@@ -158,13 +152,11 @@ def test_faults_of_a_state_beside_an_image_name_its_key(pan):
     assert "column 0 of ['state'], which takes 0 to 2" in fault.problem
 
 
-def test_what_cannot_be_judged_of_images_is_a_note(pan):
+def test_images_without_actions_or_in_few_steps_have_no_faults(pan):
     frames, actions = pan[0].observations, pan[0].actions
     short = [Demonstrations.from_arrays([frames[:n]], [actions[:n]]) for n in (1, 3)]
     for demos in (pan[:2].without_actions(), *short):
-        checkup = check_demos(demos)
-        assert (checkup.faults, checkup.forecast) == ([], None)
-        assert checkup.notes[-1].startswith("There is no forecast")
+        assert check_demos(demos).faults == []
 
 
 @pytest.mark.parametrize(

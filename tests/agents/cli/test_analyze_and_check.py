@@ -81,7 +81,7 @@ def test_check_names_the_option_that_repairs_a_file(demos, file):
     shift_actions(demos, -1).save(file)
     assert "--read shift_actions=1" in run("check", file)
     result = json.loads(run("check", file, *ZIGZAG, "--read", "shift_actions=1", "--json"))
-    assert (result["faults"], result["notes"], result["forecast"]["pays"]) == ([], [], True)
+    assert (result["faults"], result["notes"]) == ([], [])
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +108,7 @@ def test_both_commands_take_images(pan, tmp_path, form, env, legend):
     assert "--read shift_actions=2" in run("check", path, *env)
     words = path, *env, "--read", "shift_actions=2", "--json"
     result = json.loads(run("check", *words))
-    assert (result["faults"], result["forecast"]["pays"]) == ([], True)
+    assert (result["faults"], result["policy"]["design"]) == ([], "view-shift")
     options = "--clusters", 10, "--fans", 8, "--set", "updates=30", "--out", tmp_path
     result = json.loads(run("analyze", *words, *options))
     assert result["variance_given_state"] < result["action_variance"]

@@ -33,8 +33,8 @@ def test_check_prints_the_points_that_pidm_finds(pidm, env):
     settings, text = PIDM(Carry(), load_demos("log.npz")).settings, pidm(f"check log.npz {env}")
     result = json.loads(pidm(f"check log.npz {env} --json"))
     assert tuple(result["landmarks"]["points"]) == settings.points == POINTS
-    assert result["landmarks"]["design"] == settings.design == "relative" and result["forecast"]["pays"]
-    assert f"points={json.dumps(NAMED)}" in text and "PIDM is likely to pay" in text
+    assert result["landmarks"]["design"] == settings.design == result["policy"]["design"] == "relative"
+    assert f"points={json.dumps(NAMED)}" in text and "PIDM will use the design 'relative'" in text
 
 
 def test_train_takes_the_option_that_check_prints(pidm):
@@ -47,7 +47,7 @@ def test_train_takes_the_option_that_check_prints(pidm):
 def test_check_says_why_it_found_no_points(pidm, maze_demos):
     maze_demos.save("maze.npz")
     text, design = pidm("check maze.npz --env PIDM-Maze-v0"), PIDM("PIDM-Maze-v0", maze_demos).settings.design
-    assert "No points: the task has stages" in text and f"falls back to the design {design!r}" in text
+    assert "No points: the task has stages" in text and f"will use the design {design!r}" in text
 
 
 def test_check_tries_declared_points_and_angles(pidm):
@@ -58,8 +58,8 @@ def test_check_tries_declared_points_and_angles(pidm):
 
 
 def test_a_checkup_of_data_that_pidm_refuses_says_so():
-    landmarks = check_demos(Demonstrations.from_arrays(carried(1).observations)).landmarks
-    assert landmarks.design is None and "no actions" in landmarks.reason
+    checkup = check_demos(Demonstrations.from_arrays(carried(1).observations))
+    assert checkup.policy is None and "no actions" in checkup.notes[-1]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ import pytest
 from PIL import Image
 
 from pidm_agents import compare, load_agent, load_demos
-from pidm_agents.analysis.forecast import Forecast
 from pidm_agents.cli.main import main
 from pidm_agents.core import registry
 
@@ -104,14 +103,6 @@ def test_compare_needs_no_environment_and_the_winner_learns_from_all(pidm, idle)
 )
 def test_a_mistake_gets_one_line(pidm, line, message):
     assert message in pidm(line, fails=True)
-
-
-def test_the_forecast_states_its_own_record():
-    tally = (BENCHMARKS / "results/forecast_score.md").read_text()
-    cells, right, constant = next(line for line in tally.splitlines() if "ahead of BC  " in line).split()[-3:]
-    for forecast in (Forecast(0.5, 0.1, 0.0), Forecast(0, 0, 0), Forecast(0, 0, 0, relative=True)):
-        assert f"right in {right} of {cells} cases, and a constant answer in {constant}." in str(forecast)
-        assert "pidm compare --demos" in str(forecast)
 
 
 def test_the_benchmark_counts_only_pairs_that_truly_differ(pidm, monkeypatch, tmp_path):
