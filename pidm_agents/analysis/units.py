@@ -28,7 +28,7 @@ class Split(NamedTuple):
 
 
 def mixed_units(dataset: Dataset, encoded: Encoded) -> Iterator[Fault]:
-    """Episodes whose scale differs in half of the observation's or action's columns, or beyond chance in one."""
+    """Episodes whose scale differs in half of the state's or action's columns, or beyond chance in one."""
     rows = [np.arange(first, dataset.last[first] + 1) for first in np.unique(dataset.first)]
     states = np.array([_log_scales(dataset.observations[own]) for own in rows])
     states[:, :, encoded.components()] = np.nan

@@ -1,13 +1,12 @@
 """``pidm compare``: find the agent that suits a task, and keep it."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from pidm_agents.cli import offline, options
 from pidm_agents.cli.reading import ReadOptions
-from pidm_agents.cli.train import DEFAULT_CHECKPOINT, DemosHelp, Subset, check_replaceable, read_subset
+from pidm_agents.cli.train import CheckpointOut, DemosHelp, Subset, checkpoint_target, read_subset
 
 if TYPE_CHECKING:
     from pidm_agents.experiments.comparison import Comparison
@@ -27,7 +26,7 @@ def compare(
     ] = None,
     episodes: Subset = None,
     rollouts: Annotated[int, typer.Option(min=2, help="Evaluation episodes for each candidate.")] = ROLLOUTS,
-    out: Annotated[Path, typer.Option(help="Where to save the best.")] = DEFAULT_CHECKPOINT,
+    out: CheckpointOut = None,
     measure: options.Measure = "task",
     pairs: options.SetOptions = None,
     read: ReadOptions = None,
@@ -44,7 +43,7 @@ def compare(
     from pidm_agents.data.tasks import make_env, task_of
     from pidm_agents.experiments import comparison
 
-    check_replaceable(out)
+    out = checkpoint_target(out, source)
     settings = options.parse_pairs(pairs)
     if env_id is None:
         played = {"--env-arg": env_args, "--measure": measure != "task", "--rollouts": rollouts != ROLLOUTS}
@@ -52,7 +51,6 @@ def compare(
         offline.check(plot)
         demos = read_subset(source, read, None, episodes, seed)
         settings |= {"action_space": infer_spaces(demos, actions)[1]}
-        settings |= {"action_names": offline.action_names(demos, read)}
     else:
         offline.refuse({"--actions": actions, "--plot": plot}, "is for comparing without --env")
         settings |= {"measure": measure, "env_options": (env_options := options.parse_pairs(env_args))}
@@ -62,16 +60,17 @@ def compare(
     found = comparison.compare(env_id, demos, names, rollouts, seed, progress_bar=watched, **settings)
     if env_id is None:
         found.agents[found.best].inferred_actions = True
+    ending = "It has no save(), so no file was written."
     if saved := hasattr(found.agents[found.best], "save"):
-        found.agents[found.best].save(out)
+        holds = found.agents[found.best].save(out)  # a plug-in's save() may return nothing
+        ending = f"Saved it to {out}" + (f", which holds {holds}." if isinstance(holds, str) else "")
     if env_id is None:
         result, text = offline.describe(found.scores, plot)
         result["held_out"] = found.held_out
         text += f"\nHeld out: {len(found.held_out)} of {len(demos)} episodes. "
-        text += f"{found.best} then learned anew from all of them."
+        text += f"{found.best} was then trained again on all of them."
     else:
         result, text = _describe(found, measure)
-    ending = f"Saved it to {out}" if saved else "It has no save(), so no file was written."
     result |= {"path": out if saved else None, "skipped": found.skipped}
     options.emit(result, "\n".join([*found.skipped.values(), text, ending]), as_json)
 

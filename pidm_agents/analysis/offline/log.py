@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from pidm_agents.data import trees
+from pidm_agents.data.alignment import are_positions
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.images import is_image, space_of
 from pidm_agents.data.inferred import infer_spaces, look_like_ids, observation_space_of
@@ -83,7 +84,12 @@ class Log:
         return actions
 
     def action_names(self) -> list[str]:
-        """A target takes its state column's name. Another action is numbered, with any column it drives."""
+        """The log's names for the actions. Without any, a position target takes its state column's name.
+
+        Any other action is then numbered, with the column that it drives.
+        """
+        if self.demos.action_names and not are_positions(self.demos.action_names):
+            return list(self.demos.action_names)
         names = self.demos.observation_names
         numbered = [f"action[{j}]" for j in range(len(self.targets))]
         if not names or len(names) != self.states[0].shape[1]:
@@ -130,6 +136,7 @@ def find_targets(states: Sequence[np.ndarray], actions: Sequence[np.ndarray]) ->
     distance = leads / (len(taken) * taken.var(axis=0)[:, None] + 1e-30)
     near = (distance < 0.5) & (by_lead < 1 - 1e-9) | (distance < 0.01)
     fits = (near | (by_lead < 0.5 * by_action - 0.01)) & moves.any(axis=0)
+    fits[np.ptp(taken, axis=0) == 0] = False  # a constant action is no evidence of a target
     for j, i in zip(*np.unravel_index(np.argsort(leads, axis=None), leads.shape), strict=True):
         if fits[j, i] and targets[j] == NO_TARGET and i not in targets:
             targets[j] = i

@@ -273,10 +273,10 @@ def test_a_reaction_to_the_state_is_no_target(momentum, episodes):
     }
 
 
-def test_the_check_names_the_joints_and_expects_a_gain(rng):
+def test_the_check_names_the_joints(rng):
     checkup = check_demos(as_demos([(poses[:, ::-1], targets) for poses, targets in fetching(rng)]))
     assert "actions [0, 1, 2] are the targets of columns [2, 1, 0]" in str(checkup.landmarks)
-    assert checkup.forecast.pays and "keeps its place" in str(checkup.forecast)
+    assert checkup.policy.design == "servo"
 
 
 def test_a_version_2_checkpoint_gives_its_actions():

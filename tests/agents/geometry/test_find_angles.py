@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from pidm_agents import Demonstrations, NearestNeighbor, collect, load_demos
-from pidm_agents.analysis.landmarks import find_landmarks
+from pidm_agents.analysis.policy_summary import summarise_policy
 from pidm_agents.data.published import PUBLISHED, load_published
 from pidm_agents.preprocess.preparation import PushT
 
@@ -54,6 +54,10 @@ def test_a_long_turn_a_switch_and_noise_are_no_wraps(column):
 
 def test_an_ignored_column_is_not_searched():
     assert angles_in(500 * TIME % 360, ignore=[1]) == ()
+
+
+def find_landmarks(demos):
+    return summarise_policy(demos)[1]
 
 
 @pytest.mark.parametrize("name", sorted(set(PUBLISHED) - {"pusht"}))
