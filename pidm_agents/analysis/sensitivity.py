@@ -13,6 +13,7 @@ from pidm_agents.data.dataset import spread_out
 from pidm_agents.geometry.syntax import Layout
 
 EPISODES = 3  # that are replayed
+SAMPLE = 100  # steps of each, but for a design that follows a demonstration step by step
 BATCH = 64  # inputs that are changed side by side
 FEW_VALUES = 8  # a column with no more values is a flag or an id
 Step = Callable[[Tensor, State], tuple[Tensor, State]]
@@ -29,21 +30,24 @@ class Input(NamedTuple):
 def probe_inputs(agent: PIDM) -> dict[Input, bool]:
     """Returns whether the policy of an untrained `agent` reacts to each input. The agent is used up.
 
-    A design without gradient updates is fitted, and reacts to an input that changes an action while recorded
-    episodes are replayed. Any other design reacts to an input that changes the features of its model.
+    It reacts to an input that changes an action while recorded episodes are replayed. One gradient update
+    is enough to see that. Where the action is a choice among ids, or even one update is costly, it reacts
+    to an input that changes the features of its model.
     """
     policy, table, inputs = agent.policy, agent.pipeline.table, _inputs(agent)
+    has_updates = agent.default_timesteps() > 0
 
     def features(rows: Tensor, state: State) -> tuple[Tensor, State]:
         return policy.observe(rows, state)[0].features, state
 
-    if agent.default_timesteps() == 0:
-        agent.learn()
-        firsts = spread_out(np.unique(table.first[table.acted]), EPISODES)
-        step: Step = policy.step
-        replays = [np.arange(first, table.last[first] + 1) for first in firsts]
-    else:
+    step: Step = policy.step
+    if has_updates and (policy.actions.discrete or policy.images or agent.settings.design == "kernel"):
         step, replays = features, [spread_out(np.arange(len(table)), 10)]
+    else:
+        agent.learn(1 if has_updates else None)
+        firsts = spread_out(np.unique(table.first[table.acted]), EPISODES)
+        replays = [np.arange(first, table.last[first] + 1) for first in firsts]
+        replays = [spread_out(rows, SAMPLE) for rows in replays] if has_updates else replays
     policy.images = None  # the table already holds each image as its components
     # Steering by the view's shift reads the pixels themselves.
     reacts = {each: each.is_camera and agent.settings.idm_input == "shift" for each in inputs}

@@ -16,7 +16,7 @@ from pidm_agents.data.dataset import Dataset
 UNIT_RATIOS = np.array([10, 100, 1000, 180 / np.pi, 25.4, 1000 / 25.4, 4096 / (2 * np.pi), 4096 / 360])
 MIN_STEPS = 10  # of an episode whose units are judged
 MIN_RATIO = 7  # smaller differences of scale are usual between episodes
-CHANCE = 0.02  # the most that luck alone may give a finding
+CHANCE = 0.001  # the most that luck alone may give a finding
 
 
 class Split(NamedTuple):
@@ -46,7 +46,11 @@ def mixed_units(dataset: Dataset, encoded: Encoded) -> Iterator[Fault]:
             columns[split.minority].append((name(column), split.ratio))
             if split.chance * len(judged) < CHANCE or groups.count(split.minority) >= max(len(judged) / 2, 3):
                 convincing.append(split.minority)
-    for numbers in dict.fromkeys(convincing):
+    reported: set[int] = set()
+    for numbers in sorted(dict.fromkeys(convincing), key=lambda group: -len(columns[group])):
+        if not reported.isdisjoint(numbers):
+            continue  # the same change, as a less regular column shows it
+        reported.update(numbers)
         (example, ratio), *others = columns[numbers]
         problem = (
             f"{len(numbers)} of {len(rows)} episodes seem to be in other units than the rest: "

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.utils import EzPickle
 
@@ -46,7 +47,10 @@ class Panda(ArmTask, EzPickle):
         super().__init__(actions, render_mode)
         self.task, self.image_size, self.experts = f"panda-{task}", image_size, {"expert": demonstrator}
         self._connect()
-        self.observation_space = self._simulator.observation_space
+        parts = dict(self._simulator.observation_space.spaces)
+        # The library declares ±10, which the cube's angular velocity exceeds when the hand strikes it.
+        parts["observation"] = gym.spaces.Box(-np.inf, np.inf, parts["observation"].shape, np.float32)
+        self.observation_space = gym.spaces.Dict(parts)
 
     def close(self) -> None:
         """Free the physics world. A later `reset` makes a new one."""

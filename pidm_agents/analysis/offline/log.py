@@ -136,7 +136,7 @@ def find_targets(states: Sequence[np.ndarray], actions: Sequence[np.ndarray]) ->
     distance = leads / (len(taken) * taken.var(axis=0)[:, None] + 1e-30)
     near = (distance < 0.5) & (by_lead < 1 - 1e-9) | (distance < 0.01)
     fits = (near | (by_lead < 0.5 * by_action - 0.01)) & moves.any(axis=0)
-    fits[np.ptp(taken, axis=0) == 0] = False  # a constant action is no evidence of a target
+    fits[~taken.any(axis=0)] = False  # an action that is always zero is unused
     for j, i in zip(*np.unravel_index(np.argsort(leads, axis=None), leads.shape), strict=True):
         if fits[j, i] and targets[j] == NO_TARGET and i not in targets:
             targets[j] = i

@@ -34,7 +34,7 @@ def test_what_a_built_in_expert_records_has_no_faults(env_id, options):
     with env:
         if env_id == "PIDM-Door-v0":
             pytest.skip("the door has only a person's demonstrations")
-        is_slow = len(env.observation_space.shape or ()) > 1 or env.spec.max_episode_steps >= 1000
+        is_slow = len(env.observation_space.shape or ()) > 1 or (env.spec.max_episode_steps or 1000) >= 1000
         for expert in getattr(env.unwrapped, "experts", None) or ["expert"]:
             demos = collect(env, expert, 1 if is_slow else 10, seed=0)
             for count in {1, min(3, len(demos)), len(demos)}:
@@ -55,7 +55,7 @@ def test_actions_in_proportion_to_an_observed_error_are_no_copies(gain, drift):
 
 def reaching(rng, rest=10):
     """The poses and targets of two joints that go to an object, rest there and carry it away."""
-    home, there, away = [[0, 0], [1, 0.6], [-0.5, 0.9]] + rng.normal(0, 0.03, (3, 2))
+    home, there, away = rng.normal([[0, 0], [1, 0.6], [-0.5, 0.9]], 0.03)
     targets = legs((home, 0), (there, 30), (there, rest), (away, 30), (home, 30))
     return served(targets, home, 0.25), targets
 

@@ -97,8 +97,10 @@ def test_the_trained_agent_reacts_to_the_listed_columns_alone(
     rows = demos[0].observations
     rows, ranges = rows[:: 1 + len(rows) // 200], np.ptp(np.vstack(demos.observations), axis=0)
     usual = actions_on(agent, rows)
-    for name, shift in zip(demos.observation_names, np.diag(-0.8 * ranges - 0.01), strict=True):
-        reacted = not np.allclose(actions_on(agent, rows + shift), usual, atol=1e-6)
+    for name, shift in zip(demos.observation_names, np.diag(ranges + 0.01), strict=True):
+        reacted = any(
+            not np.allclose(actions_on(agent, rows + by), usual, atol=1e-6) for by in (-shift, shift)
+        )
         assert reacted == (name in said["reacts_to"]), name
 
 
@@ -109,8 +111,8 @@ def test_the_design_is_the_one_for_the_environment(checked_and_trained, maze_dem
 
 def test_a_camera_that_the_policy_does_not_read_is_named(checked_and_trained):
     ((poses, targets),) = fetching(np.random.default_rng(0), 1)
-    frames = np.zeros((len(poses), 32, 32, 3), np.uint8)
-    frames[np.arange(len(poses)), 10, np.arange(len(poses)) // 8] = 255
+    frames = np.full((len(poses), 32, 32, 3), 100, np.uint8)
+    frames[:, :8] = 100 + 60 * poses[:, 0, None, None, None]  # a patch that brightens as the arm turns
     said, agent = checked_and_trained(Demonstrations.from_arrays([{"arm": poses, "top": frames}], [targets]))
     assert (said["design"], said["ignores"]) == ("servo", ["the camera top"])
     seen, dark = ({"arm": poses, "top": view} for view in (frames, 0 * frames))
