@@ -84,7 +84,7 @@ def find_package(name: str) -> ModuleSpec | None:
 
 def locations(spec: ModuleSpec) -> list[Path]:
     """A package's folders, or a module's file."""
-    return [Path(place) for place in spec.submodule_search_locations or [spec.origin] if place]
+    return [Path(place) for place in spec.submodule_search_locations or [spec.origin or ""] if place]
 
 
 def source_files(spec: ModuleSpec, pattern: str = "*.py") -> dict[Path, str]:

@@ -47,7 +47,8 @@ def predictor_error(given: ProbeInput) -> float | None:
     if given.demos is None or given.held_out is None:
         return None
     with given.make_env() as env:
-        return held_out_error(given.demos, given.held_out, Task.of(env).match_on)
+        match_on = Task.of(env).match_on
+    return held_out_error(given.demos, given.held_out, match_on)
 
 
 def latching(given: ProbeInput) -> dict[str, Any] | None:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from pidm_agents.experiments.trial import Job, failure
@@ -53,7 +52,7 @@ class WorkerPool:
 def run_locally(jobs: Jobs, count: int) -> Outcomes:
     """Run `jobs` on `count` processes of this machine."""
     with ThreadPoolExecutor(count) as threads, closing(WorkerPool()) as pool:
-        yield from _run_all(jobs, partial(threads.submit, pool.run), lambda: count)
+        yield from _run_all(jobs, lambda request: threads.submit(pool.run, request), lambda: count)
 
 
 def run_on_dask(jobs: Jobs, address: str) -> Outcomes:
