@@ -17,7 +17,7 @@ import numpy as np
 from pidm_agents.base.seeding import derive
 from pidm_agents.data import trees
 from pidm_agents.data.tasks import is_vector, opened_copies
-from pidm_agents.io.ranges import ImpossibleReadingWarning as ImpossibleReading
+from pidm_agents.io.ranges import ImpossibleReading
 from pidm_envs.contracts import SCORE, SUCCESS_KEYS, Expert
 
 MAX_COPIES = 50  # of an environment, in lockstep

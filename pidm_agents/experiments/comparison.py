@@ -16,6 +16,7 @@ from pidm_agents.core.agent import check_demonstrations
 from pidm_agents.core.evaluation import Evaluation, evaluate
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.inferred import infer_spaces
+from pidm_agents.data.takes import usable_episodes
 from pidm_agents.data.tasks import make_env, opened
 
 CANDIDATES = ("pidm", "bc", "nearest")
@@ -81,9 +82,9 @@ def compare(
     if env is None:
         if env_options or measure != "task":
             raise ValueError("env_options and measure need an environment")
-        held_out = _hold_out(demos, seed)
+        kept, held_out = _split(demos, seed)
         train = partial(train, **_inferred(demos, settings) | settings)
-        trained = train(names, None, demos[[i for i in range(len(demos)) if i not in held_out]])
+        trained = train(names, None, demos[kept])
         ranking = rank_offline(trained, demos[held_out], seed, action_names=action_names)
         best = next(iter(ranking))
         trained |= train([best], None, demos)
@@ -113,16 +114,19 @@ def _train(
     return agents
 
 
-def _hold_out(demos: Demonstrations, seed: int) -> list[int]:
+def _split(demos: Demonstrations, seed: int) -> tuple[list[int], list[int]]:
+    """The numbers of the episodes to learn from and to judge on. Copies and stopped takes are in neither."""
     check_demonstrations(demos)
-    acted = [i for i, actions in enumerate(demos.actions) if actions is not None]
+    usable = usable_episodes(demos)
+    acted = [i for i in usable if demos[i].actions is not None]
     if len(acted) < 2:
         raise ValueError(
             "comparing without an environment needs 2 episodes with actions, one to learn from and one to "
             f"judge on, and there are {len(acted)}; record more, or give an environment"
         )
     shuffled = np.random.default_rng(derive(seed, "hold out")).permutation(acted)
-    return sorted(shuffled[: min(round(len(acted) / 3), MAX_HELD_OUT)].tolist())
+    held_out = sorted(shuffled[: min(round(len(acted) / 3), MAX_HELD_OUT)].tolist())
+    return [i for i in usable if i not in held_out], held_out
 
 
 def _inferred(demos: Demonstrations, settings: Mapping[str, Any]) -> dict[str, gym.Space]:

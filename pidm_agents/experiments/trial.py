@@ -27,7 +27,7 @@ from pidm_agents.experiments.probes import PROBES, ProbeInput
 from pidm_agents.experiments.references import reference_policy
 from pidm_agents.experiments.registered import Packed, unpack
 from pidm_agents.experiments.spec import REFERENCES, EnvEntry
-from pidm_agents.io.ranges import ImpossibleReadingWarning as ImpossibleReading
+from pidm_agents.io.ranges import ImpossibleReading
 from pidm_agents.preprocess.preparation import load_preparation
 
 PACKAGES = ("pidm", "gymnasium", "numpy", "torch", "stable-baselines3", "imitation")

@@ -99,5 +99,6 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
     result = json.loads(pidm("eval --expert expert --measure success --json"))
     assert 0 < result["mean"] == result["success_rate"] < 1
     assert "success rate" in pidm("compare --demos demos.npz --agents nearest").splitlines()[0]
-    compared = json.loads(pidm("compare --demos demos.npz --agents nearest --measure success --json"))
+    again = "compare --demos demos.npz --agents nearest --out agent.pidm"
+    compared = json.loads(pidm(f"{again} --measure success --json"))
     assert compared["agents"]["nearest"]["mean"] == result["mean"]
