@@ -37,7 +37,8 @@ class Leading:
         self.agent = agent
 
     def predict(self, poses, state):
-        leads, state = self.agent.predict(poses, state)
+        with self.agent.trusting_readings():  # it runs far out of range, which is what its row shows
+            leads, state = self.agent.predict(poses, state)
         return poses + leads, state
 
 
