@@ -11,15 +11,13 @@ from pathlib import PurePath
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 import pidm_envs  # noqa: F401  (registers the environments)
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.env_options import storable_options
 from pidm_agents.data.registering import safe_to_import
 from pidm_agents.data.spaces import space_from_json, space_to_json
-from pidm_agents.data.wrappers import layers, refuse_normalised
-from pidm_agents.data.wrappers import normalisers as normalisers
+from pidm_agents.data.wrappers import layers, refuse_normalised, refuse_rescaled
 from pidm_envs.extras import require
 
 # Namespaces that one of our extras installs. Each registers its environments when it is imported.
@@ -326,39 +324,18 @@ def _family(env_id: str) -> str:
 
 
 def check_same_task(env: Any, demos: Demonstrations) -> None:
-    """Refuse demonstrations that were recorded on another task than `env`'s."""
+    """Refuse demonstrations that were recorded on another task than `env`'s, or in other units."""
     if difference := Task.of(env).differs_from(demos.task, demos.env_id):
         raise ValueError(
             f"these demonstrations are of {difference}; use that environment or record new ones "
             "(to use them here on purpose, pass env=None and the two spaces)"
         )
-    _check_not_rescaled(env, demos)
+    fields = ("observations", "actions")
+    for name, outer, inner in zip(fields, spaces_of(env), spaces_of(_base(env)), strict=True):
+        refuse_rescaled(name, [getattr(episode, name) for episode in demos], outer, inner)
     if check := _observation_attribute(env, "check_observations"):
         for episode in demos:
             try:
                 check(episode.observations)
             except ValueError as error:
                 raise ValueError(f"{episode.name}: {error}") from error
-
-
-def _check_not_rescaled(env: Any, demos: Demonstrations) -> None:
-    """Refuse demonstrations that keep to the bare environment's bounds, but not to those of its wrappers."""
-    fields = ("observations", "actions")
-    for name, outer, inner in zip(fields, spaces_of(env), spaces_of(_base(env)), strict=True):
-        boxes = isinstance(outer, gym.spaces.Box) and isinstance(inner, gym.spaces.Box)
-        if not boxes or outer == inner or outer.shape != inner.shape:
-            continue
-        arrays = [getattr(episode, name) for episode in demos]
-        arrays = [array for array in arrays if getattr(array, "shape", ())[1:] == outer.shape]
-        if all(_within(inner, array) for array in arrays) and not all(
-            _within(outer, array) for array in arrays
-        ):
-            raise ValueError(
-                f"a wrapper rescales the {name} to {outer}, and the demonstrations are in the environment's "
-                "own units; leave the wrapper out, or record them with it"
-            )
-
-
-def _within(box: Any, values: np.ndarray) -> bool:
-    """Whether (steps, *box.shape) `values` keep to the bounds, up to rounding."""
-    return bool(np.allclose(values, values.clip(box.low, box.high), rtol=1e-4, atol=1e-4))

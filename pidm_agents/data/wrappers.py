@@ -1,7 +1,10 @@
 """Finding the wrappers that change an environment's units."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Space
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -41,3 +44,26 @@ def _describe_workers(env: Any) -> str:
         return ""
     call = getattr(inner, "env_method", None) or getattr(inner, "call", None)  # Stable-Baselines3, Gymnasium
     return "" if call is None else " ".join(call("__str__"))
+
+
+def refuse_rescaled(name: str, episodes: Sequence[Any], outer: Space, inner: Space) -> None:
+    """Refuse values that keep to the bare environment's space, `inner`, but not to its wrappers', `outer`.
+
+    `episodes` holds each episode's observations or actions, and `name` says which.
+    """
+    if (
+        not (isinstance(outer, Box) and isinstance(inner, Box))
+        or outer == inner
+        or outer.shape != inner.shape
+    ):
+        return
+    arrays = [array for array in episodes if getattr(array, "shape", ())[1:] == outer.shape]
+
+    def within(box: Box) -> bool:
+        return all(np.allclose(array, array.clip(box.low, box.high), 1e-4, 1e-4) for array in arrays)
+
+    if within(inner) and not within(outer):
+        raise ValueError(
+            f"a wrapper rescales the {name} to {outer}, and the demonstrations are in the environment's own "
+            "units; leave the wrapper out, or record them with it"
+        )

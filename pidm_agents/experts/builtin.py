@@ -125,17 +125,16 @@ def collect(
         played = play(expert, made, tries, seed, "collect", deterministic=deterministic, record=True)
         if successes_only:
             played = islice(_successes(played), episodes)
-        recorded = [
-            Episode(
-                trees.stack(r.observations),
-                np.array(r.actions),
-                np.array(r.rewards),
-                r.terminated,
-                f"episode {i}",
-            )
-            for i, r in enumerate(tqdm(played, total=episodes, unit="episode", disable=not progress_bar))
-        ]
+        progress = tqdm(played, total=episodes, unit="episode", disable=not progress_bar)
+        recorded = [_as_episode(rollout, f"episode {i}") for i, rollout in enumerate(progress)]
         return Demonstrations(recorded, id_of(made), task_of(made), source)
+
+
+def _as_episode(rollout: Rollout, name: str) -> Episode:
+    if rollout.stop_reason:
+        raise ValueError(f"the demonstrator did not finish {name}: {rollout.stop_reason}")
+    observations, actions = trees.stack(rollout.observations), np.array(rollout.actions)
+    return Episode(observations, actions, np.array(rollout.rewards), rollout.terminated, name)
 
 
 def _below_vec_normalize(vector: Any, model: Any) -> tuple[gym.Env, Any]:
@@ -152,9 +151,10 @@ def _below_vec_normalize(vector: Any, model: Any) -> tuple[gym.Env, Any]:
 def _successes(played: Iterator[Rollout]) -> Iterator[Rollout]:
     failures, reported = 0, False
     for rollout in played:
-        failures = 0 if rollout.success else failures + 1
+        succeeded = rollout.success and not rollout.stop_reason
+        failures = 0 if succeeded else failures + 1
         reported |= rollout.success is not None
-        if rollout.success:
+        if succeeded:
             yield rollout
         elif failures == MAX_FAILURES and not reported:
             raise no_success_reported("keeping only successes")

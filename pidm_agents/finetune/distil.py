@@ -37,6 +37,8 @@ class Simulator:
             play(policy, self.env, episodes, self.seed, purpose, deterministic=deterministic, record=True)
         )
         for rollout in played:
+            if not rollout.actions:
+                raise ValueError(f"the agent cannot start an episode: {rollout.stop_reason}")
             self.steps += len(rollout.actions)
             rollout.infos.clear()
         return played
@@ -85,7 +87,7 @@ def distil(agent: Any, student: Student, simulator: Simulator, max_steps: int) -
         )
         so_far = [episode for played in rounds for episode in played]
         student.imitate(
-            torch.cat([episode.features[:-1] for episode in so_far]),
+            torch.cat([episode.features[: len(episode.labels)] for episode in so_far]),
             torch.cat([episode.labels for episode in so_far]),
             min(UPDATES * growth, MAX_UPDATES),
         )

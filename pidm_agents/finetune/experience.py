@@ -1,6 +1,5 @@
 """The student's training data: episodes, labelled with the agent's actions."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ from torch import Tensor
 from pidm_agents.core.rollout import Rollout
 from pidm_agents.core.shadow import Shadow
 from pidm_agents.data import trees
+from pidm_agents.io.ranges import ImpossibleReadingWarning as ImpossibleReading
 
 
 @dataclass
@@ -20,7 +20,7 @@ class LabelledEpisode:
 
     rollout: Rollout
     features: Tensor  # (T + 1, width)
-    labels: Tensor  # (T, action width): what the agent would have done
+    labels: Tensor  # (T or fewer, action width): what the agent would have done
 
 
 def preprocessed(model: Any, rollout: Rollout) -> Any:
@@ -31,14 +31,21 @@ def preprocessed(model: Any, rollout: Rollout) -> Any:
 
 
 def label(agent: Any, rollouts: list[Rollout]) -> list[Tensor]:
-    """The agent's action at each step. It follows all the episodes at once, each with its own memory."""
-    shadow, labels = Shadow(agent, len(rollouts)), []
-    lengths = [len(rollout.actions) for rollout in rollouts]
-    for t in range(max(lengths)):
-        steps = [(rollout, min(t, length - 1)) for rollout, length in zip(rollouts, lengths, strict=True)]
-        with warnings.catch_warnings():  # a student strays far, and that is no failed sensor
-            warnings.filterwarnings("ignore", "observation column")
-            labels.append(shadow.propose(trees.stack([rollout.observations[i] for rollout, i in steps])))
-        shadow.executed([rollout.actions[i] for rollout, i in steps])
-    table = torch.tensor(np.array(labels), dtype=torch.float32).reshape(len(labels), len(rollouts), -1)
+    """The agent's actions for each episode, up to any observation that it refuses as impossible.
+
+    It follows all the episodes in one batch, each with its own memory.
+    """
+    shadow, labels = Shadow(agent, len(rollouts)), list[np.ndarray]()
+    lengths = np.array([len(rollout.actions) for rollout in rollouts])
+    while (running := lengths > (t := len(labels))).any():
+        # The row of an episode that has ended repeats one that goes on.
+        batch = [rollouts[i] for i in np.where(running, np.arange(len(rollouts)), running.argmax())]
+        try:
+            labels.append(shadow.propose(trees.stack([rollout.observations[t] for rollout in batch])))
+        except ImpossibleReading as error:
+            lengths[running & error.rows] = t
+        else:
+            shadow.executed([rollout.actions[t] for rollout in batch])
+    shape = len(labels), len(rollouts), np.size(rollouts[0].actions[0])
+    table = torch.tensor(np.array(labels), dtype=torch.float32).reshape(shape)
     return [table[:length, i] for i, length in enumerate(lengths)]

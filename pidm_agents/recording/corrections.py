@@ -17,6 +17,7 @@ from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.spaces import categories, check_ids, to_rows
 from pidm_agents.data.tasks import Task, id_of, opened, task_of
+from pidm_agents.io.ranges import ImpossibleReadingWarning as ImpossibleReading
 from pidm_agents.recording.file import RecordingFile
 
 
@@ -76,7 +77,8 @@ class Step(NamedTuple):
 class Takeovers:
     """Episodes in which `policy` acts unless it is given an action. Its own actions are never kept.
 
-    The policy sees every step, and is told what was executed, so it can drive on from anywhere.
+    The policy sees every step, and is told what was executed, so it can resume after a takeover. Where it
+    refuses an observation as impossible, its last proposal stands, and only a takeover can go on.
     """
 
     observation: Any
@@ -111,12 +113,21 @@ class Takeovers:
 
     def _observe(self, observation: Any) -> None:
         self.observation = copy.deepcopy(observation)
-        self.proposal = None if self.done else self._shadow.propose(observation)
+        try:
+            self.proposal = None if self.done else self._shadow.propose(observation)
+            self._refused = False
+        except ImpossibleReading:
+            if not self.steps:
+                raise
+            self._refused = True
 
     def step(self, action: Any = None, idle: bool = False) -> None:
         """Execute `action`, or else the policy's. `idle` steps at the end of a takeover are dropped."""
         if action is None:
             self.hand_back()
+            if self._refused:
+                self.done = True
+                return
         executed = np.array(self.proposal if action is None else action)
         next_observation, reward, terminated, truncated, _ = self._env.step(
             for_env(self._env, executed.copy())
