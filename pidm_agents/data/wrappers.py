@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Space
+from gymnasium.spaces import Box
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -46,16 +46,13 @@ def _describe_workers(env: Any) -> str:
     return "" if call is None else " ".join(call("__str__"))
 
 
-def refuse_rescaled(name: str, episodes: Sequence[Any], outer: Space, inner: Space) -> None:
+def refuse_rescaled(name: str, episodes: Sequence[Any], outer: Any, inner: Any) -> None:
     """Refuse values that keep to the bare environment's space, `inner`, but not to its wrappers', `outer`.
 
     `episodes` holds each episode's observations or actions, and `name` says which.
     """
-    if (
-        not (isinstance(outer, Box) and isinstance(inner, Box))
-        or outer == inner
-        or outer.shape != inner.shape
-    ):
+    boxes = isinstance(outer, Box) and isinstance(inner, Box)
+    if not boxes or outer == inner or outer.shape != inner.shape:
         return
     arrays = [array for array in episodes if getattr(array, "shape", ())[1:] == outer.shape]
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from pidm_agents.core.rollout import Rollout
 from pidm_agents.core.shadow import Shadow
 from pidm_agents.data import trees
-from pidm_agents.io.ranges import ImpossibleReadingWarning as ImpossibleReading
+from pidm_agents.io.ranges import ImpossibleReading
 
 
 @dataclass

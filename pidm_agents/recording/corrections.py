@@ -17,7 +17,7 @@ from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.spaces import categories, check_ids, to_rows
 from pidm_agents.data.tasks import Task, id_of, opened, task_of
-from pidm_agents.io.ranges import ImpossibleReadingWarning as ImpossibleReading
+from pidm_agents.io.ranges import ImpossibleReading
 from pidm_agents.recording.file import RecordingFile
 
 

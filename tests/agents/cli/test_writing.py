@@ -55,6 +55,13 @@ def test_a_checkpoint_is_replaced_only_when_it_is_named(pidm):
     assert load_agent("agent.pidm").seed == 1
 
 
+def test_train_says_what_it_left_out_and_what_the_file_holds(pidm):
+    assert "agent.pidm, which holds the demonstrations" in pidm(TRAIN)
+    printed = pidm("train --from agent.pidm --demos takes/a.npz --out agent.pidm --no-keep-demos")
+    assert "which holds the states and actions" in printed
+    assert "Warning: " in printed and "cop" in printed
+
+
 def test_a_wrong_target_is_refused_before_learning(pidm, monkeypatch):
     monkeypatch.setattr(NearestNeighbor, "learn", None)
     Path("notes.pidm").write_text("mine")

@@ -148,6 +148,15 @@ def test_the_teacher_is_told_the_students_actions(cursor_demos):
         state = (*state[:-1], np.float32([[1, -1]]))
 
 
+def test_labels_end_where_the_agent_refuses_an_observation(cursor_demos):
+    agent = NearestNeighbor("Cursor-v0", cursor_demos).learn()
+    rollouts = list(play(to_origin, "Cursor-v0", 3, 0, "test", record=True))
+    whole = label(agent, rollouts)
+    rollouts[0].observations[4][:] = rollouts[1].observations[0][:] = 1e6
+    for labels, expected in zip(label(agent, rollouts), (whole[0][:4], whole[1][:0], whole[2]), strict=True):
+        assert torch.equal(labels, expected)
+
+
 def echoing(seen, taken):
     env = Echo(seen, taken)
     return NearestNeighbor(env, collect(env, lambda _: taken.sample(), 2)).learn()

@@ -3,7 +3,16 @@ import numpy as np
 import pytest
 from toys import to_origin
 
-from pidm_agents import PIDM, NearestNeighbor, collect, evaluate, export_onnx, load_demos, load_onnx
+from pidm_agents import (
+    PIDM,
+    Demonstrations,
+    NearestNeighbor,
+    collect,
+    evaluate,
+    export_onnx,
+    load_demos,
+    load_onnx,
+)
 from pidm_agents.cli.main import main
 from pidm_agents.recording import collect_corrections, recorder
 from pidm_agents.recording.controls import Inputs, make_controls
@@ -162,3 +171,17 @@ def test_the_command_finds_the_policys_task_and_saves_on_ctrl_c(tmp_path, monkey
     assert episode.actions.tolist() == [[-1, 0]] * 2 and np.ptp(episode.observations[:, 1]) == 0
     assert main([*words, "--env", "PIDM-Zigzag-v0"]) == 1 and "learned Maze" in capsys.readouterr().err
     assert main(["record", *words[3:]]) == 2 and "--env" in capsys.readouterr().err
+
+
+class Pushed(gym.ActionWrapper):
+    def action(self, action):
+        return np.ones_like(action)
+
+
+def test_where_the_agent_refuses_only_the_corrector_can_drive_on():
+    near = Demonstrations.from_arrays([np.linspace(0, 0.001, 10)[:, None]], [np.full((9, 1), 0.3)])
+    agent = NearestNeighbor(env := Track(), near).learn()
+    with pytest.raises(ValueError, match="did not finish episode 0: observation column"):
+        collect(Pushed(env), agent)
+    corrections = collect_corrections(env, agent, lambda seen, _: np.float32([1]) if seen[0] < 5 else None)
+    assert corrections.steps == 5 and env.taken == [1] * 5
