@@ -192,8 +192,3 @@ def checkpoint_target(out: Path | None, *sources: str | None) -> Path:
     if out is None and target.exists():
         raise FileExistsError(f"{target} exists; choose a name with --out, or replace it with --out {target}")
     return target
-
-
-def check_replaceable(out: Path) -> None:
-    """Refuse, before training, to put a checkpoint in the place of anything but another."""
-    checkpoint_target(out)

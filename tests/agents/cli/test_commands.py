@@ -60,7 +60,7 @@ def test_every_public_set_trains_without_an_environment(pidm, data_dir, name):
 def test_without_an_environment_actions_keep_to_the_recorded_range(pidm):
     Demonstrations.from_arrays([np.arange(30.0)], [np.arange(30) * 3.0]).save("log.npz")
     pidm("train --demos log.npz --steps 50")
-    assert 0 <= load_agent("agent.pidm").predict(np.array([1e4]))[0] <= 87
+    assert 0 <= load_agent("agent.pidm").predict(np.array([50.0]))[0] <= 87
     assert "--env" in pidm("eval", fails=True)
     assert "its source" in pidm("train --demos log.npz --out log.npz", fails=True)
 

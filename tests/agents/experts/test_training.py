@@ -117,13 +117,16 @@ def test_the_rate_is_constant_and_then_falls():
 def test_files_of_other_runs_are_left_alone(out):
     settings = TrainingSettings(steps=1)
     out.write_text("mine")
-    with pytest.raises(ValueError, match="exists and has no checkpoint"):
+    with pytest.raises(FileExistsError, match="is not a pidm expert"):
         train_expert(CHEETAH, out, settings)
     assert out.read_text() == "mine"
     out.unlink()
     train_expert(CHEETAH, out, settings)
     with pytest.raises(ValueError, match="run on cheetah, not ant"):
         train_expert(ANT, out, settings)
+    checkpoint_path(out).unlink()
+    with pytest.raises(ValueError, match="exists and has no checkpoint"):
+        train_expert(CHEETAH, out, settings)
     assert TrainedExpert.load(out).task == "cheetah"
 
 

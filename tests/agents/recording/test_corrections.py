@@ -5,7 +5,6 @@ from toys import to_origin
 
 from pidm_agents import (
     PIDM,
-    Demonstrations,
     NearestNeighbor,
     collect,
     evaluate,
@@ -173,15 +172,17 @@ def test_the_command_finds_the_policys_task_and_saves_on_ctrl_c(tmp_path, monkey
     assert main(["record", *words[3:]]) == 2 and "--env" in capsys.readouterr().err
 
 
-class Pushed(gym.ActionWrapper):
-    def action(self, action):
-        return np.ones_like(action)
+class Spiking(Track):
+    """Its sensor fails at the third step."""
+
+    def step(self, action):
+        observation, *rest = super().step(action)
+        return observation + 1e6 * (len(self.taken) >= 3), *rest
 
 
 def test_where_the_agent_refuses_only_the_corrector_can_drive_on():
-    near = Demonstrations.from_arrays([np.linspace(0, 0.001, 10)[:, None]], [np.full((9, 1), 0.3)])
-    agent = NearestNeighbor(env := Track(), near).learn()
+    agent = NearestNeighbor(env := Spiking(), collect(Track(), crawl)).learn()
     with pytest.raises(ValueError, match="did not finish episode 0: observation column"):
-        collect(Pushed(env), agent)
-    corrections = collect_corrections(env, agent, lambda seen, _: np.float32([1]) if seen[0] < 5 else None)
+        collect(env, agent)
+    corrections = collect_corrections(env, agent, lambda *_: np.float32([1]) if len(env.taken) < 5 else None)
     assert corrections.steps == 5 and env.taken == [1] * 5
