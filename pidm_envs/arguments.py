@@ -27,12 +27,17 @@ def check_amount(name: str, value: Any, most: float) -> None:
         raise ValueError(f"{name} must be a number from 0 to {most:g}, not {value!r}")
 
 
-def read_sticks(action: Any, count: int) -> list[float]:
-    """The action clipped to [-1, 1], as Python floats, which are faster than so small an array."""
+def read_action(action: Any, count: int) -> list[float]:
+    """The action's `count` finite numbers, as Python floats, which are faster than so small an array."""
     array = np.asarray(action, dtype=np.float64)
     if array.shape != (count,):
         raise ValueError(f"action must have shape {(count,)}, not {array.shape}")
-    values = array.tolist()
+    values: list[float] = array.tolist()
     if not math.isfinite(sum(values)):
         raise ValueError("action must be finite, but NaN or infinity was given; check what produced it")
-    return [-1.0 if value < -1.0 else 1.0 if value > 1.0 else value for value in values]
+    return values
+
+
+def read_sticks(action: Any, count: int) -> list[float]:
+    """The action clipped to [-1, 1]."""
+    return [-1.0 if value < -1.0 else 1.0 if value > 1.0 else value for value in read_action(action, count)]

@@ -5,6 +5,10 @@ from ``env.unwrapped``:
 
 ``task: str``
     Names the task. Demonstrations and checkpoints of another task are refused.
+``robot: str``
+    Names the robot, such as ``"so101"``, so that an agent can look up its kinematics.
+``joint_names: Sequence[str]``
+    Where actions are joint targets, the name of each column of the action and of ``observation["joints"]``.
 ``match_on: tuple[int, ...]``
     Observation columns that mark a phase of the task. Neighbours must agree on them exactly.
 ``experts: Mapping[str, Callable[[], Expert]]``
