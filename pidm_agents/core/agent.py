@@ -11,10 +11,11 @@ import torch
 
 from pidm_agents.base.seeding import derive
 from pidm_agents.base.settings import build
-from pidm_agents.core import registry, storage
-from pidm_agents.core.actor import Actor, stored_name, stored_settings
+from pidm_agents.core import registry
+from pidm_agents.core.actor import Actor
 from pidm_agents.core.guard import Guard
 from pidm_agents.core.policy import FeaturePolicy, Policy
+from pidm_agents.core.storage import StoredAgent
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath
@@ -24,9 +25,7 @@ from pidm_agents.data.tasks import Task, as_vec_env, check_same_task, opened
 from pidm_agents.data.units import check_action_precision, check_units
 from pidm_agents.geometry.syntax import Point
 from pidm_agents.io import stored_demos
-from pidm_agents.io.allocation import WithinFile
-from pidm_agents.io.checkpoint import blaming, check_parts, read_checkpoint, read_header
-from pidm_agents.io.migrations import REFIT_LIMITS
+from pidm_agents.io.checkpoint import read_header
 from pidm_agents.nn.settings import NetworkSettings, size_for
 from pidm_agents.nn.training import DIVERGED, Monitor, seeded
 from pidm_agents.preprocess.actions import ActionHead
@@ -44,7 +43,7 @@ NO_DEMOS = (
 )
 
 
-class Agent(Actor, ABC, Generic[S]):
+class Agent(StoredAgent, ABC, Generic[S]):
     """A learner from demonstrations. A subclass gives its settings, `build_policy` and `fit`.
 
     `env` is an environment, an id, a function that makes one, or `None` together with the two spaces. An
@@ -54,15 +53,10 @@ class Agent(Actor, ABC, Generic[S]):
 
     settings_class: ClassVar[type[Settings]] = Settings
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-    interactive: ClassVar[bool] = False  # whether `learn` steps the environment
     settings: S
     env: Any = None
     dataset: Dataset | None = None  # what it learns from; a loaded agent has none until it learns
-    inferred_actions = False  # whether the action space is only the recorded range, so that more may widen it
-    episodes: Sequence[int]  # the numbers of the given episodes, less those of copies and stopped takes
-    demos: Demonstrations  # those episodes
-    action_names: Sequence[str] = ()  # a log's
-    keep_demos: bool | None = None  # what `save` was last told, which a checkpoint remembers
+    demos: Demonstrations  # the `episodes` that it learns from
     logger: Any = None  # Stable-Baselines3's, while its callbacks or TensorBoard need one
 
     def __init__(
@@ -88,7 +82,7 @@ class Agent(Actor, ABC, Generic[S]):
             super().__init__(_task(made, demos, observation_space, action_space), seed, device)
         self.env, self._asked, self._encoder = env, checked, (encoder, trust_remote_code)
         demos = demos.aligned_to(self.observation_space)
-        self.demo_sets: dict[str, stored_demos.Stored] = {"demos": demos}  # by the argument that gave them
+        self.demo_sets = {"demos": demos}
         self._start_from(demos, checked)
 
     def _start_from(self, given: Demonstrations, settings: S, usable: Sequence[int] | None = None) -> None:
@@ -286,33 +280,9 @@ class Agent(Actor, ABC, Generic[S]):
             self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
             self.logger.dump(self.num_timesteps)
 
-    def save(self, path: StrPath, *, demos: bool | None = None) -> str:
-        """Write one checkpoint file, and return a phrase that says what it gives away.
-
-        It holds the demonstrations, for `add_demos`, unless they have camera frames or are over 64 MB.
-        `demos` overrules that, and the checkpoint remembers it. False also leaves out novelty's states.
-        """
-        self.check_learned("save")
-        keep = self.keep_demos if demos is None else demos
-        held = storage.contents(self.guard, self.demo_sets, keep, self.pipeline.images is not None)
-        origin = self.pipeline.origin
-        fields = {
-            "asked": stored_settings(self._asked),
-            "observation_names": list(self.guard.names),
-            "action_names": list(self.action_names),
-            "inferred_actions": self.inferred_actions,
-            "episodes": list(self.episodes),
-            "origin": origin.tolist() if origin is not None and origin.any() else [],
-        }
-        self._write(path, fields | ({} if keep is None else {"keep_demos": keep}), held.tensors)
-        return held.summary
-
     def own_parts(self) -> dict[str, str]:
         images = self.pipeline.images
         return {"encoder": images.encoder.name} if images and self.settings.encoder == OWN else {}
-
-    def attach(self, **parts: Any) -> None:
-        """Take back the objects of `own_parts` on loading."""
 
     @classmethod
     def load(
@@ -329,70 +299,7 @@ class Agent(Actor, ABC, Generic[S]):
         """
         if cls is Agent:
             return cast(A, load_agent(path, device=device, trust_remote_code=trust_remote_code, **parts))
-        header, tensors = read_checkpoint(path)
-        if (name := header.get("agent")) not in [*map(stored_name, cls.__mro__), cls.__name__]:
-            raise ValueError(f"{path} holds a {name!r} agent, not a {cls.__name__}; use load_agent()")
-        check_parts(path, header, tensors, parts)
-        agent = cls.__new__(cls)
-        agent._encoder = parts.pop("encoder", None), trust_remote_code
-        agent.demo_sets = storage.take(tensors, stored_demos.PREFIX)
-        guarding = storage.take(tensors, storage.GUARD)
-        agent._restore_policy(path, header, tensors, device, parts)
-        if agent.pipeline.images is not None:
-            agent.pipeline.images.check_encoder()
-        with blaming(path):
-            agent._restore_guard(header, guarding)
-        return agent
-
-    def _restore_policy(
-        self,
-        path: StrPath,
-        header: dict[str, Any],
-        tensors: storage.Tensors,
-        device: Any,
-        parts: dict[str, Any],
-    ) -> None:
-        with blaming(path):
-            task, settings = Task.from_json(header["task"]), self.configure(**header["settings"])
-            seed, updates = header["seed"], header["updates"]
-            self._asked = self.configure(**header.get("asked", header["settings"]))
-        self.inferred_actions, self.keep_demos = (
-            header.get("inferred_actions", False),
-            header.get("keep_demos"),
-        )
-        self.action_names, self.episodes = header.get("action_names", ()), header.get("episodes", ())
-        Actor.__init__(self, task, seed, device)
-        self.pipeline = Pipeline(task, settings, self.device, *self._encoder)
-        self.settings = self.pipeline.settings
-        self.attach(**parts)
-        with blaming(path):
-            self.pipeline.restore(tensors, header.get("origin", ()))
-        self.settings = self.pipeline.settings
-        try:
-            with WithinFile(tensors):
-                self._build(0)
-        except OverflowError as error:
-            raise ValueError(f"{path} is damaged: {error}; copy or save it again") from error
-        except (KeyError, TypeError, RuntimeError) as error:  # of the agent's code, or of odd settings
-            raise ValueError(f"cannot build the {header['agent']!r} agent of {path}: {error!r}") from error
-        with blaming(path):
-            self.policy.load_state_dict(tensors)
-        self.num_timesteps, self.learned = updates, True
-
-    def _restore_guard(self, header: dict[str, Any], tensors: storage.Tensors) -> None:
-        pipeline = self.pipeline
-        guard = Guard(self.task, pipeline.state_space, self._asked, pipeline.origin)
-        if tensors:
-            guard.load_state_dict(tensors)
-            guard.fitted, guard.names = True, tuple(header["observation_names"])
-        elif self.settings.standardize:
-            guard.estimate(pipeline.features)
-        if header.get(REFIT_LIMITS) and self.demo_sets and not guard.limits.discrete:
-            table = pipeline.tabulate(stored_demos.unpacked(self.demo_sets["demos"]))
-            pipeline.growing = self.interactive
-            pipeline.locate(table, ())
-            guard.fit_limits(table, pipeline)
-        self._set_guard(guard)
+        return cls._read(path, device, trust_remote_code, parts)
 
     def _build(self, seed: int) -> None:
         """Make the policy, and put the rest of the pipeline in it."""
