@@ -14,6 +14,7 @@ from pidm_agents.geometry.joints import Joints, turns
 from pidm_agents.preprocess.buffers import BufferModule, derived
 
 SPEED_FACTOR = 2  # by default, a target moves at most this many times as fast as it ever did
+BEYOND = 0.5  # of its demonstrated range: how far outside it an unbounded joint may be sent
 IDLE_SPEED = 0.5  # a joint that hardly moved counts as having had this share of the median joint's top speed
 
 
@@ -33,12 +34,12 @@ class Limits(BufferModule):
     )
     period: Tensor  # at which a target wraps, or 0
     default_change: Tensor  # infinite for an action that is no target
-    constant: Tensor  # whether it never changed in the demonstrations, and so must not
+    allowed: Tensor  # (2, width) what a policy may ask for by default
     ids: Tensor  # of discrete actions, the mask of those that were demonstrated
 
     def __init__(self, space: spaces.Space, max_change: float | Sequence[float] | None, shown: bool) -> None:
         super().__init__(
-            "shown", "begun", "rest", "pose", "pose_units", "period", "default_change", "constant", "ids"
+            "shown", "begun", "rest", "pose", "pose_units", "period", "default_change", "allowed", "ids"
         )
         self.space, self.discrete = space, not isinstance(space, spaces.Box)
         self.narrows, self.max_change = shown, None if max_change is None else np.array(max_change, float)
@@ -48,7 +49,7 @@ class Limits(BufferModule):
             self._check_max_change(self.max_change, len(first))
         self.ends = np.stack([first, first + sizes - 1] if self.discrete else bounds(cast(spaces.Box, space)))
         ends = self.ends.astype(float)
-        self.keep(shown=ends, begun=ends, rest=np.clip(0, *ends), constant=np.zeros(len(first), bool))
+        self.keep(shown=ends, begun=ends, rest=np.clip(0, *ends), allowed=ends)
         self._keep_no_targets()
 
     def _check_max_change(self, change: np.ndarray, width: int) -> None:
@@ -76,7 +77,9 @@ class Limits(BufferModule):
     @derived
     def acts(self) -> bool:
         """Whether it may change any action."""
-        return self.slows or self.narrows or bool(self.constant.any())
+        ends = torch.as_tensor(self.ends).to(self.rest)
+        tighter = (self.allowed[0] > ends[0]) | (self.allowed[1] < ends[1])
+        return self.slows or self.narrows or (not self.discrete and bool(tighter.any()))
 
     def forward(self, actions: Tensor, observation: Tensor, last: Tensor, known: Tensor) -> Tensor:
         """Continuous `actions` within the limits. `known` marks the `last` ones that there were."""
@@ -130,8 +133,9 @@ class Limits(BufferModule):
     @derived
     def _allowed(self) -> tuple[Tensor, ...]:
         """The lowest and highest that a policy may ask for."""
-        ends = torch.as_tensor(self.ends).to(self.rest)
-        return (self.shown if self.narrows else torch.where(self.constant, self.shown, ends)).unbind()
+        return (
+            self.shown if self.narrows else self.allowed.clamp(*torch.as_tensor(self.ends).to(self.rest))
+        ).unbind()
 
     @derived
     def _bounds(self) -> tuple[Tensor, ...]:
@@ -164,7 +168,13 @@ class Limits(BufferModule):
             self._fit_targets(dataset, targets, columns)
         is_target = self.pose.numpy(force=True) >= 0
         self.keep(rest=np.where(is_target, opening[0], np.clip(0, *shown)))
-        self.keep(constant=(np.ptp(recorded, axis=0) == 0) & (not growing))
+        allowed, spans = self.ends.astype(float), shown[1] - shown[0]
+        if (joints := targets.actions[~targets.in_hand & (targets.period == 0)]).size:
+            # A joint that the space leaves unbounded would follow a drifting network anywhere.
+            margin = BEYOND * np.maximum(spans[joints], np.median(spans[joints]))
+            near = shown[:, joints] + [-margin, margin]
+            allowed[:, joints] = np.where(np.isfinite(allowed[:, joints]), allowed[:, joints], near)
+        self.keep(allowed=np.where((np.ptp(recorded, axis=0) == 0) & (not growing), shown, allowed))
 
     def _fit_targets(self, dataset: Dataset, targets: Joints, columns: np.ndarray) -> None:
         own, unit = targets.actions, np.abs(targets.gain)

@@ -39,11 +39,13 @@ def row_width(space: spaces.Space) -> int:
 def categories(space: spaces.Space) -> tuple[np.ndarray, np.ndarray]:
     """For each column, its first id and its number of ids, which is 0 for a continuous column."""
     firsts, counts = [], []
+    first: Any
+    count: Any
     for part in parts(space):
         if isinstance(part, spaces.Discrete):
             first, count = part.start, part.n
         elif isinstance(part, spaces.MultiDiscrete):
-            first, count = part.start, part.nvec  # type: ignore[assignment]
+            first, count = part.start, part.nvec
         else:
             first, count = np.int64(0), np.int64(2 if isinstance(part, spaces.MultiBinary) else 0)
         firsts.append(np.broadcast_to(first, part.shape).ravel())

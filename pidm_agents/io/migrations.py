@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from pidm_agents.data.dataset import column_bounds
+from pidm_agents.data.spaces import space_from_json
+
 REFIT_LIMITS = "refit_limits"  # a header's flag: fit the limits again, if the demonstrations are there
 STEPS_A_RANGE = 5  # without them, a target takes at least this many steps to cross its demonstrated range
 RENAMED = {"sight.": "images."}
@@ -47,9 +50,9 @@ def from_version_2(header: dict[str, Any], tensors: dict[str, Any]) -> tuple[dic
     spans = np.ptp(tensors["guard.limits.shown"], axis=0)
     spans = np.maximum(spans, np.median(spans[pose >= 0]) if (pose >= 0).any() else 0)
     added = {
-        "pose_units": np.float32([np.ones(len(pose)), np.zeros(len(pose)), tensors["guard.limits.period"]]),
+        "pose_units": np.stack([np.ones_like(spans), np.zeros_like(spans), tensors["guard.limits.period"]]),
         "default_change": np.where((pose >= 0) & (spans > 0), spans / STEPS_A_RANGE, np.float32("inf")),
-        "constant": np.zeros(len(pose), bool),
+        "allowed": column_bounds(space_from_json(header["task"]["action_space"])).astype(np.float32),
     }
     has_demos = any(name.startswith("demonstrations.") for name in tensors)
     if not (has_demos or tensors["guard.novelty.states"].size):

@@ -1,6 +1,6 @@
 """Safetensors files with a versioned JSON header under the metadata key ``pidm``.
 
-Reading one runs no code from it, and a checksum covers it all. `docs/formats.md` lists each format's fields.
+Reading one runs no code from it, and a checksum covers it all. `docs/reference.md` lists the fields.
 """
 
 import hashlib

@@ -6,6 +6,7 @@ import pytest
 import robots
 import stored_designs
 import tabletop
+import torch
 from guarded import NAMES, exported, in_every_form, learned, tank
 from gymnasium import spaces
 
@@ -50,6 +51,14 @@ def test_targets_in_other_units_ease_in_too(tmp_path):
             policy, start, lambda _, pose, to: pose + 0.4 * (np.radians(90 - to) - pose), 60
         )
         assert (changes(start, np.radians(90 - sent))[:2] < 4 * FASTEST[:2]).all()
+
+
+def test_a_drifting_network_cannot_take_an_unbounded_joint_far():
+    agent = robots.taught(FETCHES, design="joint", hidden=(8,), updates=5)
+    with torch.no_grad():
+        agent.policy.inverse.head[-1].bias += 50
+    shown, sent = np.vstack([t for _, t in FETCHES]), robots.drive(agent, [0, 0, 0], robots.servo(0.4), 99)[1]
+    assert sent[-1, 0] == pytest.approx(shown[:, 0].max() + np.ptp(shown[:, 0]) / 2)
 
 
 def test_max_change_outranks_the_action_space():
