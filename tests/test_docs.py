@@ -31,7 +31,7 @@ NEEDS = {
     "CONTRIBUTING.md": ["onnx"],
     "docs/arms.md": ["metaworld"],
     "docs/export.md": ["onnx"],
-    "docs/history.md": ["imitation"],
+    "docs/agents.md": ["imitation"],
     "docs/images.md": ["pybullet"],
     "docs/tutorial.md": ["pyarrow", "onnx"],
 }
@@ -155,7 +155,7 @@ def test_the_public_names_are_those_that_the_packages_export():
 
 
 def test_every_setting_is_in_the_reference():
-    shown = re.findall(r"generated: settings (\S+)", read("docs/settings.md"))
+    shown = re.findall(r"generated: settings (\S+)", read("docs/api.md"))
     for name in registry.BUILT_IN:
         for kind in getattr(registry.agent_class(name), "settings_class", object).__mro__:
             if kind is not object and fields(kind):
