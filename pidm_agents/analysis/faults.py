@@ -33,7 +33,9 @@ from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.inferred import observation_space_of
 from pidm_agents.data.repair import idle_steps
 from pidm_agents.data.spaces import categories, parts, to_rows
+from pidm_agents.data.takes import find_copies, find_stopped
 
+SKIPPED = "Learning skips them. To remove them from the file too,"
 RUN_UP = 8  # steps that a machine may need to get going from rest
 
 
@@ -138,7 +140,12 @@ def _examine(
     if kinds & {"reset", "mixed-rates"}:
         notes.append("Outliers are not looked for until each episode is one attempt, at one rate.")
         return [*faults, *endings], notes
-    return [*faults, *_unusual_episodes(demos, outlying_episodes(demos, data, flow), endings)], notes
+    faults += _unusual_episodes(demos, outlying_episodes(demos, data, flow), endings)
+    reported = {number for fault in faults for number in fault.repair.drop}
+    if stopped := [number for number in find_stopped(demos) if number not in reported]:
+        problem = f"Takes that stop before the task is done: {named(demos, stopped)}."
+        faults.append(to_leave_out("stopped", problem, SKIPPED, stopped, len(demos)))
+    return faults, notes
 
 
 def _unusual_episodes(
@@ -255,8 +262,6 @@ def _out_of_range(
 
 
 def _duplicates(demos: Demonstrations) -> Iterator[Fault]:
-    originals: dict[str, int] = {}
-    digests = (Demonstrations([episode]).digest() for episode in demos)
-    if copies := [i for i, digest in enumerate(digests) if originals.setdefault(digest, i) != i]:
+    if copies := list(find_copies(demos)):
         problem = f"Exact copies of earlier episodes: {named(demos, copies)}."
-        yield to_leave_out("duplicate", problem, "To count each once,", copies, len(demos))
+        yield to_leave_out("duplicate", problem, SKIPPED, copies, len(demos))

@@ -1,5 +1,6 @@
 """How far an agent's actions are from the expert's, and how much they follow its own past actions."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,11 @@ def follow_along(agent: Any, env: Any, episodes: int = 10, seed: int = 0) -> Fol
     episode is shown to the agent again, with the same observations but the past actions of another
     episode. Latching is how far that moves its action, over how far its last action was moved.
     """
+    with getattr(agent, "trusting_readings", nullcontext)():  # a fall must not cut an episode short
+        return _follow(agent, env, episodes, seed)
+
+
+def _follow(agent: Any, env: Any, episodes: int, seed: int) -> Followed:
     played = list(play(agent, env, episodes, seed, "latching", record=True))
     lengths = np.array([len(rollout.actions) for rollout in played])
     errors = np.full((episodes, lengths.max()), np.nan)

@@ -14,6 +14,7 @@ from pidm_agents.algorithms.pidm.agent import PIDM
 from pidm_agents.analysis.sensitivity import probe_inputs
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.inferred import infer_spaces, observation_space_of
+from pidm_agents.data.selection import number_ranges
 from pidm_agents.geometry.joints import Joints
 from pidm_agents.geometry.syntax import Layout
 
@@ -27,12 +28,19 @@ class PolicySummary:
     design: str
     reacts_to: tuple[str, ...]
     ignores: tuple[str, ...]
+    skipped_episodes: tuple[int, ...] = ()  # copies and stopped takes, which it does not learn from
 
     def __str__(self) -> str:
-        return (
-            f"PIDM will use the design {self.design!r}.\n"
-            f"  It will react to: {_listed(self.reacts_to)}.\n  It will ignore: {_listed(self.ignores)}."
-        )
+        lines = [f"PIDM will use the design {self.design!r}."]
+        lines += [
+            f"It will react to: {_listed(self.reacts_to)}.",
+            f"It will ignore: {_listed(self.ignores)}.",
+        ]
+        if self.skipped_episodes:
+            lines.append(
+                f"It will not learn from the episodes numbered {number_ranges(self.skipped_episodes)}."
+            )
+        return "\n  ".join(lines)
 
 
 @dataclass(frozen=True)
@@ -80,7 +88,8 @@ def summarise_policy(
         agent = PIDM(env, demos, **settings)
         reacts = probe_inputs(agent)
     used, ignored = (tuple(each.name for each in reacts if reacts[each] == flag) for flag in (True, False))
-    return PolicySummary(agent.settings.design, used, ignored), _landmarks(agent)
+    skipped = tuple(sorted(set(range(len(demos))) - set(agent.episodes)))
+    return PolicySummary(agent.settings.design, used, ignored, skipped), _landmarks(agent)
 
 
 def _landmarks(agent: PIDM) -> Landmarks:

@@ -1,6 +1,7 @@
 """Which columns and cameras an agent's policy reacts to, found by changing each in turn."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -34,13 +35,13 @@ def probe_inputs(agent: PIDM) -> dict[Input, bool]:
     is enough to see that. Where the action is a choice among ids, or even one update is costly, it reacts
     to an input that changes the features of its model.
     """
-    policy, table, inputs = agent.policy, agent.pipeline.table, _inputs(agent)
+    policy, guard, table, inputs = agent.policy, agent.guard, agent.pipeline.table, _inputs(agent)
     has_updates = agent.default_timesteps() > 0
 
     def features(rows: Tensor, state: State) -> tuple[Tensor, State]:
         return policy.observe(rows, state)[0].features, state
 
-    step: Step = policy.step
+    step: Step = partial(guard.step, policy, policy.step)
     if has_updates and (policy.actions.discrete or policy.images or agent.settings.design == "kernel"):
         step, replays = features, [spread_out(np.arange(len(table)), 10)]
     else:
@@ -48,14 +49,16 @@ def probe_inputs(agent: PIDM) -> dict[Input, bool]:
         firsts = spread_out(np.unique(table.first[table.acted]), EPISODES)
         replays = [np.arange(first, table.last[first] + 1) for first in firsts]
         replays = [spread_out(rows, SAMPLE) for rows in replays] if has_updates else replays
-    policy.images = None  # the table already holds each image as its components
+    # The table holds each image as its components, so from here on the agent must read such rows.
+    policy.images, poses = None, guard.limits.pose.numpy()
+    poses[poses >= 0] = guard.readings[guard.columns.searchsorted(poses[poses >= 0])]
     # Steering by the view's shift reads the pixels themselves.
     reacts = {each: each.is_camera and agent.settings.idm_input == "shift" for each in inputs}
     changed = np.column_stack([_other_values(column) for column in table.observations.T])
     for rows in replays:
         pending = [each for each in inputs if not reacts[each]]
         for batch in (pending[i : i + BATCH] for i in range(0, len(pending), BATCH)):
-            state = policy.initial_state(1 + len(batch))
+            state = guard.initial_state(policy, 1 + len(batch))
             found = _replay(step, state, batch, table.observations[rows], changed[rows])
             reacts.update(zip(batch, found, strict=True))
     return reacts

@@ -1,13 +1,13 @@
 """Any demonstrations as (state, action, future) triples of plain numbers, for statistics."""
 
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from gymnasium import spaces
 
 from pidm_agents.analysis.encoded import Encoded
+from pidm_agents.data.centring import origin_of
 from pidm_agents.data.columns import Columns, noise_columns, phase_columns
 from pidm_agents.data.dataset import MAX_COLUMNS, Dataset, spread_out
 from pidm_agents.data.demonstrations import Demonstrations
@@ -137,9 +137,11 @@ def tabulate(
             action_space = spaces.MultiDiscrete((high - low + 1).astype(int), start=low.astype(int))
         else:
             action_space = spaces.Box(-np.inf, np.inf, low.shape)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* outside the bounds")  # that warning is about training
-        return Dataset.of(demos, observation_space, action_space), observation_space, action_space
+    origin = origin_of(demos := demos.aligned_to(observation_space), observation_space)
+    dataset = Dataset.of(demos, observation_space, action_space, origin=origin)
+    if origin.any():  # large coordinates keep their precision, and their own values
+        dataset = replace(dataset, observations=dataset.observations + origin)
+    return dataset, observation_space, action_space
 
 
 def one_hot(rows: np.ndarray, is_id: np.ndarray) -> np.ndarray:

@@ -112,7 +112,7 @@ def _judge(
     offline.check(plot)
     task = getattr(next(iter(policies.values())), "task", None)
     demos = read_subset(source, read, task and (task.name or task.env_id), count, seed)
-    ranking = rank_offline(policies, demos, seed, action_names=offline.action_names(demos, read))
+    ranking = rank_offline(policies, demos, seed)
     return offline.describe(ranking, plot)
 
 

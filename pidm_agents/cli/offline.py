@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pidm_agents.cli.options import columns, parse_pairs
+from pidm_agents.cli.options import columns
 
 if TYPE_CHECKING:
     from pidm_agents.analysis.offline.evaluation import OfflineEvaluation
-    from pidm_agents.data.demonstrations import Demonstrations
 
 Plot = Annotated[
     Path | None, typer.Option(help="Without a simulator: draw the best one's errors by joint in this .png.")
@@ -29,15 +28,6 @@ def check(plot: Path | None) -> None:
         from pidm_agents.reports.figure_files import check_figure_target
 
         check_figure_target(plot)
-
-
-def action_names(demos: "Demonstrations", read: list[str] | None) -> list[str]:
-    """The action columns as ``--read actions=`` names them, if it names each one."""
-    given = parse_pairs(read).get("actions", [])
-    names = [name.strip() for name in given.split(",")] if isinstance(given, str) else given
-    width = next((actions[0].size for actions in demos.actions if actions is not None), 0)
-    plain = isinstance(names, list) and all(isinstance(name, str) and "*" not in name for name in names)
-    return names if plain and len(names) == width else []
 
 
 def describe(ranking: "Mapping[str, OfflineEvaluation]", plot: Path | None) -> tuple[dict[str, Any], str]:

@@ -66,7 +66,7 @@ def report_failures(
         if has_images(made.observation_space):  # one episode's frames at a time
             source = made
         played = play(policy, source, episodes, seed, "evaluate", deterministic=deterministic, record=True)
-        scores, successes, *traces = zip(
+        scores, successes, refused, *traces = zip(
             *(_follow(policy, rollout, measure) for rollout in played), strict=True
         )
     reported = any(flag is not None for flag in successes)
@@ -79,6 +79,9 @@ def report_failures(
         failed, rule = [score < mark for score in scores], f"it scores below {number(mark)}"
         if pass_mark is None:
             rule += ", midway between the worst and the best" + " (all scored alike)" * (not any(failed))
+    if any(refused):
+        failed = [flag or stopped for flag, stopped in zip(failed, refused, strict=True)]
+        rule += ", or if the agent refuses a reading as impossible"
     outcomes = [Outcome(*row) for row in zip(scores, failed, *traces, strict=True)]
     content = list(_blocks(outcomes, rule))
     with atomic_write(path, PAGE) as temporary:
@@ -87,13 +90,13 @@ def report_failures(
 
 
 def _follow(policy: Any, rollout: Rollout, measure: str) -> tuple[Any, ...]:
-    """The score, the success, the novelty over time, and the step and explanation of any departure."""
+    """The score, the success, whether it was cut short, and the last three fields of an `Outcome`."""
     novelty = policy.novelty(trees.stack(rollout.observations))
     lost = np.pad(novelty > 1, (0, LASTING - 1), "edge")
     steps = np.flatnonzero(np.lib.stride_tricks.sliding_window_view(lost, LASTING).all(axis=1))
     step = int(steps[0]) if len(steps) else None
     departure = None if step is None else policy.novelty(rollout.observations[step], explain=True)
-    return MEASURES[measure](rollout), rollout.success, novelty, step, departure
+    return MEASURES[measure](rollout), rollout.success, bool(rollout.stop_reason), novelty, step, departure
 
 
 def _blocks(outcomes: list[Outcome], rule: str) -> Iterator[Block]:

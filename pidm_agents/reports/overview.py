@@ -25,6 +25,12 @@ def warnings(results: Results) -> list[str]:
         )
     if failed := len(results.failed):
         found.append(f"{failed} of {len(table)} trials failed, and are left out of the means.")
+    stopped = results.scored.astype({"stopped": float}).groupby(["agent", "env"], sort=False).stopped.sum()
+    found += [
+        f"{agent} on {short_name(env)}: {counted(int(count), 'episode')} ended early at an impossible "
+        "reading, and the score counts up to there."
+        for (agent, env), count in stopped[stopped > 0].items()
+    ]
     if pending := len(table) - failed - len(results.scored):
         found.append(
             f"{pending} of {len(table)} trials have not run. The same `pidm bench` command runs them."

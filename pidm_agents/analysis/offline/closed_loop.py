@@ -15,6 +15,7 @@ from pidm_agents.analysis.transitions import TooLittleDataError
 from pidm_agents.base.messages import counted
 from pidm_agents.base.seeding import derive
 from pidm_agents.io.observations import has_images
+from pidm_agents.io.ranges import ImpossibleReading
 
 STARTS = 10
 PUSHES = (0.0, 0.15, 0.3)  # of a column's spread, at the start and midway; each start is played with each
@@ -96,7 +97,7 @@ class FittedWorld:
     def _roll_out(
         self, policy: Any, starts: np.ndarray, lengths: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The (rollouts, steps, columns) states, and whether each rollout met an action that is no number."""
+        """The (rollouts, steps, columns) states, and a mask of the rollouts in which the policy failed."""
         log, rng = self.log, np.random.default_rng(derive(self.seed, "offline"))
         still, sizes = log.hold_still(starts), np.tile(PUSHES, STARTS)
         moment = Moment(starts, np.zeros_like(starts), np.repeat(still[:, None], LAGS, axis=1))
@@ -108,12 +109,16 @@ class FittedWorld:
                 states = moment.states + (sizes * pushed)[:, None] * self._push(moment, rng)
                 moment = moment._replace(states=self.metric.wrapped(states))
             paths.append(moment.states)
-            actions = driver.act(log.observations(moment.states))
-            failed = ~np.isfinite(actions).all(axis=1)
+            try:
+                actions, refused = driver.act(log.observations(moment.states)), False
+            except ImpossibleReading as error:  # those rollouts have run away, and the others go on
+                refused = error.rows
+                actions = driver.act(log.observations(np.where(error.rows[:, None], starts, moment.states)))
+            failed = ~np.isfinite(actions).all(axis=1) | refused
             driver.executed(actions := np.where(failed[:, None], still, actions))
             after = self.model.step(moment, actions, rng)
             broken |= failed & ~gone
-            # One that has run away stays where it was first seen to, in sight of the policy.
+            # A rollout that has run away stays in the batch, at the state where it did.
             moment = after._replace(states=np.where(gone[:, None], moment.states, after.states))
             gone |= broken | (np.linalg.norm(self.metric(moment.states), axis=1) > bound)
             if gone.all():

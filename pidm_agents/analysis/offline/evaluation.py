@@ -3,9 +3,8 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, TypeVar
-
-import numpy as np
 
 from pidm_agents.analysis.offline.action_error import ActionError
 from pidm_agents.analysis.offline.closed_loop import ClosedLoop, FittedWorld
@@ -14,6 +13,8 @@ from pidm_agents.analysis.transitions import TooLittleDataError
 from pidm_agents.base.messages import counted
 from pidm_agents.core.agent import check_demonstrations
 from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.takes import find_stopped
+from pidm_agents.io.border import Border
 
 MODEL_EPISODES = 20  # the closed loop uses no more
 FEW_EPISODES = 5
@@ -63,8 +64,8 @@ def evaluate_offline(
 ) -> OfflineEvaluation:
     """Judge `agent`, or anything else whose ``predict`` takes a batch, on episodes that it has not seen.
 
-    Those that an agent knows it learned from are left out. No environment and no reward is used. A position
-    target is named after its observation column, unless `action_names` gives a name for each action column.
+    Those that an agent knows it learned from are left out. No environment and no reward is used.
+    `action_names` replace the log's names for the action columns.
     """
     return rank_offline({"agent": agent}, demos, seed, action_names=action_names)["agent"]
 
@@ -78,7 +79,7 @@ def rank_offline(
         raise ValueError("name at least one agent to judge")
     for name, agent in agents.items():
         _check_fits(name, agent, demos)
-    demos, notes = _held_out(demos, list(agents.values()))
+    demos, notes = _held_out(_aligned(demos, agents), list(agents.values()))
     log, world = Log.of(demos, next(iter(agents.values()))), None
     if action_names and len(action_names) != len(log.targets):
         raise ValueError(f"there are {len(action_names)} action_names for {len(log.targets)} action columns")
@@ -111,6 +112,28 @@ def _check_fits(name: Any, agent: Any, demos: Demonstrations) -> None:
         raise ValueError(f"these demonstrations are of {difference}; judge {name} on a log of its own task")
 
 
+def _aligned(demos: Demonstrations, agents: Mapping[Any, Any]) -> Demonstrations:
+    """`demos` with their named columns in the order in which the agents learned them."""
+
+    def for_agent(demos: Demonstrations, agent: Any) -> Demonstrations:
+        if isinstance(border := getattr(agent, "border", None), Border):
+            demos = demos.aligned_to(agent.observation_space)
+            return demos.aligned(border.read.names, getattr(agent, "action_names", ()))
+        own = agent.get_demos() if hasattr(agent, "get_demos") else None
+        return (
+            demos.aligned(own.observation_names, own.action_names)
+            if isinstance(own, Demonstrations)
+            else demos
+        )
+
+    demos = reduce(for_agent, agents.values(), demos)
+    for name, agent in agents.items():
+        own = for_agent(demos, agent)
+        if (own.observation_names, own.action_names) != (demos.observation_names, demos.action_names):
+            raise ValueError(f"{name} learned its columns in another order than the others; judge it alone")
+    return demos
+
+
 def _held_out(demos: Demonstrations, agents: Sequence[Any]) -> tuple[Demonstrations, list[str]]:
     """The episodes that have actions and that no agent is known to have learned from, and notes on that."""
     if not (acted := [i for i, actions in enumerate(demos.actions) if actions is not None]):
@@ -119,15 +142,6 @@ def _held_out(demos: Demonstrations, agents: Sequence[Any]) -> tuple[Demonstrati
         )
     learned = [agent.get_demos() for agent in agents if hasattr(agent, "get_demos")]
     known = [it for it in learned if isinstance(it, Demonstrations)]
-    for own in known:
-        for column, (name, given) in enumerate(
-            zip(own.observation_names, demos.observation_names, strict=False)
-        ):
-            if name != given and given in own.observation_names:
-                raise ValueError(
-                    f"observation column {column} is {given!r} in this log, but the agent learned {name!r} "
-                    "there; read the columns in its order, by naming them in observations="
-                )
     seen = {own[[i]].digest() for own in known for i in range(len(own))}
     unseen, notes = [i for i in acted if not seen or demos[[i]].digest() not in seen], []
     if len(known) < len(agents):
@@ -138,4 +152,7 @@ def _held_out(demos: Demonstrations, agents: Sequence[Any]) -> tuple[Demonstrati
         notes.append("NOT HELD OUT: these episodes were learned from, which flatters. Give others.")
     elif left_out := len(acted) - len(unseen):
         notes.append(f"left out {counted(left_out, 'episode')} that served for training.")
-    return demos[np.array(unseen or acted)], notes
+    demos = demos[unseen or acted]
+    if stopped := find_stopped(demos):  # a policy that gave up as early would seem to finish
+        notes.append(f"left out {counted(len(stopped), 'take')} that stopped before the task was done.")
+    return demos[[i for i in range(len(demos)) if i not in stopped]], notes

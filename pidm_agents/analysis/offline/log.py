@@ -12,7 +12,7 @@ from pidm_agents.data.alignment import are_positions
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.images import is_image, space_of
 from pidm_agents.data.inferred import infer_spaces, look_like_ids, observation_space_of
-from pidm_agents.data.spaces import categories, row_width, to_rows
+from pidm_agents.data.spaces import as_rows, categories, row_width
 from pidm_agents.data.trees import Tree
 from pidm_agents.io.observations import has_images
 
@@ -47,12 +47,8 @@ class Log:
                 steps = trees.length(observations)
                 states.append(np.hstack([np.empty((steps, 0)), *(leaf.reshape(steps, -1) for leaf in kept)]))
             else:
-                states.append(
-                    to_rows(seen, observations, f"the observations of {episode.name}").astype(float)
-                )
-            actions.append(
-                to_rows(acted, recorded[:MAX_STEPS], f"the actions of {episode.name}").astype(float)
-            )
+                states.append(as_rows(seen, observations, f"the observations of {episode.name}", float))
+            actions.append(as_rows(acted, recorded[:MAX_STEPS], f"the actions of {episode.name}", float))
         targets = find_targets(states, actions)
         return cls(demos, seen, acted, states, actions, np.where(categories(acted)[1], NO_TARGET, targets))
 
@@ -162,7 +158,7 @@ def _standard(values: np.ndarray) -> np.ndarray:
 def _from_rows(space: spaces.Space, rows: np.ndarray) -> Tree:
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         whole = np.dtype(space.dtype).kind != "f"
-        return (rows.round() if whole else rows).astype(space.dtype).reshape(len(rows), *space.shape or ())
+        return (rows.round().astype(space.dtype) if whole else rows).reshape(len(rows), *space.shape or ())
     children = list(space.spaces.values() if isinstance(space.spaces, Mapping) else space.spaces)
     split = np.split(rows, np.cumsum([row_width(child) for child in children])[:-1], axis=1)
     values = tuple(map(_from_rows, children, split))

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from gymnasium import spaces
+from tabletop import carried
 
 from pidm_agents.analysis.faults import check_demos, find_faults
 from pidm_agents.data.demonstrations import Demonstrations, Episode
@@ -98,6 +99,24 @@ def test_an_outlying_episode_is_named(cursor, change, reason):
 def test_a_long_episode_and_copies(cursor):
     assert found(cursor() + cursor(1, 170, seed=1)) == [("outlier", (12,))]
     assert found(cursor() + cursor()[3:5]) == [("duplicate", (12, 13))]
+
+
+def test_the_check_names_the_episodes_that_learning_skips():
+    whole = carried(3)
+    stopped = Episode(whole[2].observations[:16], whole[2].actions[:15])
+    checkup = check_demos(Demonstrations([whole[0], stopped, whole[1], whole[0]]))
+    assert [(fault.kind, fault.repair.drop) for fault in checkup.faults] == [
+        ("duplicate", (3,)),
+        ("stopped", (1,)),
+    ]
+    assert checkup.policy.skipped_episodes == (1, 3)
+
+
+def test_map_coordinates_give_the_faults_of_local_ones(cursor):
+    for late, faults in ((0, []), (1, [("shifted", ())])):
+        demos = shift_actions(cursor(), -late)
+        far = [replace(e, observations=0.1 * e.observations + [5e6, 4e5]) for e in demos]
+        assert found(Demonstrations(far)) == faults
 
 
 def test_what_cannot_be_judged_is_a_note(cursor):

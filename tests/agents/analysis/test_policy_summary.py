@@ -81,7 +81,7 @@ def checked_and_trained(tmp_path, capsys):
     [
         (arm, "servo", {"pan", "lift"}, {"volts", "speed"}),
         (arm_with_goal, "servo", {"pan", "goal"}, {"volts"}),
-        (table, "relative", set(NAMES[1:]), {"grip", "volts"}),
+        (table, "relative", set(NAMES[1:]), {"volts"}),
         (maze, "displacement", {"c0", "c1"}, {"c2", "hiss"}),
     ],
 )
@@ -111,6 +111,7 @@ def test_the_design_is_the_one_for_the_environment(checked_and_trained, maze_dem
 
 def test_a_camera_that_the_policy_does_not_read_is_named(checked_and_trained):
     ((poses, targets),) = fetching(np.random.default_rng(0), 1)
+    poses, targets = (np.c_[rows, rows[:, :2] @ [[1, 0.5], [-2, 1]]] for rows in (poses, targets))
     frames = np.full((len(poses), 32, 32, 3), 100, np.uint8)
     frames[:, :8] = 100 + 60 * poses[:, 0, None, None, None]  # a patch that brightens as the arm turns
     said, agent = checked_and_trained(Demonstrations.from_arrays([{"arm": poses, "top": frames}], [targets]))

@@ -8,6 +8,7 @@ from pidm_agents import Demonstrations, NearestNeighbor, load_agent, load_demos
 from pidm_agents.analysis.offline import log as logs
 from pidm_agents.analysis.offline.evaluation import evaluate_offline, rank_offline
 from pidm_agents.analysis.offline.log import find_targets
+from pidm_agents.io.ranges import ImpossibleReading
 from pidm_agents.reports.offline import plot_offline
 
 
@@ -214,16 +215,45 @@ def test_episodes_that_were_learned_from_are_left_out(tmp_path):
     assert "does not say what it learned from" in repr(evaluate_offline(Scripted(swing), ARM))
 
 
+def test_a_logs_columns_are_lined_up_with_the_agents_by_name(tmp_path):
+    box, log = spaces.Box(-9, 9, (2,)), replace(ARM, action_names=["to_elbow", "to_wrist"])
+    swapped = log.aligned(["wrist", "elbow"], ["to_wrist", "to_elbow"])
+    agent, other = (
+        NearestNeighbor(None, d[:2], observation_space=box, action_space=box) for d in (log, swapped)
+    )
+    agent.learn().save(tmp_path / "a.pidm", demos=False)
+    first, second = (evaluate_offline(load_agent(tmp_path / "a.pidm"), d[2:]) for d in (log, swapped))
+    assert first.to_json() == second.to_json() and second.action_error.names == ["to_elbow", "to_wrist"]
+    with pytest.raises(ValueError, match="another order"):
+        rank_offline({"a": agent, "b": other.learn()}, log[2:])
+
+
+def test_a_rollout_whose_reading_the_policy_refuses_runs_away():
+    def wary(states, step):
+        if (far := states[:, 0] > 1.2).any():
+            error = ImpossibleReading("too far")
+            error.rows = far
+            raise error
+        return states + 0.1
+
+    assert evaluate_offline(Scripted(wary), ARM).closed_loop.shares["runs away"] == 1
+
+
+def test_a_stopped_take_is_no_standard_to_finish_by():
+    result = evaluate_offline(Scripted(swing), ARM + record(swing, servo, STARTS[:1] + 0.01, steps=8))
+    assert len(result.log.demos) == len(ARM) and "left out 1 take" in repr(result)
+
+
 def test_what_does_not_fit_is_refused():
     box = spaces.Box(-9, 9, (2,))
     agent = NearestNeighbor(None, ARM, observation_space=box, action_space=box).learn()
     wide = Demonstrations.from_arrays([np.zeros((5, 3))], [np.zeros((4, 2))])
-    swapped = replace(ARM, observation_names=["wrist", "elbow"])
+    renamed = replace(ARM, observation_names=["wrist", "knee"])
     for policy, demos, message in [
         (agent, wide, r"episode 0 have shape \(3,\)"),
         (agent, ARM.without_actions(), "no actions"),
         (Scripted(lambda s, t: s[:, :1]), ARM, "2 numbers an action"),
-        (Scripted(swing, get_demos=lambda: ARM), swapped, "column 0 is 'wrist'"),
+        (Scripted(swing, get_demos=lambda: ARM), renamed, "lack 'elbow'"),
     ]:
         with pytest.raises(ValueError, match=message):
             evaluate_offline(policy, demos)

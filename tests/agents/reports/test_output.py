@@ -64,6 +64,13 @@ def test_no_table_or_band_of_shares_leaves_zero_to_one():
     assert (min(printed), max(printed)) == (drawn.min(), drawn.max()) == (0, 1)
 
 
+def test_episodes_that_ended_at_an_impossible_reading_are_a_warning():
+    results = shares()
+    assert overview.warnings(results) == []
+    results.table.loc[:1, "stopped"] = 3
+    assert overview.warnings(results)[0].startswith("pidm on e: 6 episodes ended early")
+
+
 def test_a_margin_between_shares_may_still_be_negative():
     (table,) = (block for block in scaled.scaled(shares(), Section("scaled")) if isinstance(block, Table))
     assert ends(table.rows[0]) == [0, 1, 0, 1, -1, 1]
