@@ -42,15 +42,16 @@ class Renderer:
         with _opening_gl():
             backend = os.environ.get(BACKEND, "").strip().lower()
             module = importlib.import_module(f"mujoco.{backend}") if backend in ("egl", "osmesa") else mujoco
-            self._gl = module.GLContext(width, height)
-            self._gl.make_current()
+            gl = module.GLContext(width, height)
+            gl.make_current()
             self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         self._model, self._viewport = model, mujoco.MjrRect(0, 0, width, height)
         self._scene, self.options = mujoco.MjvScene(model, MAX_GEOMS), mujoco.MjvOption()
         self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = shadows
         self._scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
-        self._free = weakref.finalize(self, _free, self._gl, self._context)
+        # Only the finalizer owns the context, whose destructor fails if it lives until Python shuts down.
+        self._gl, self._free = weakref.proxy(gl), weakref.finalize(self, _free, gl, self._context)
         atexit.register(self._free)  # so that it runs before EGL's own exit handler
 
     def draw(self, data: Any, camera: str) -> np.ndarray:
