@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from pidm_agents.base.messages import counted
 from pidm_agents.cli.options import EnvArgs, JsonFlag, SetOptions, emit, parse_pairs, show_progress
 from pidm_agents.cli.reading import ReadOptions, read_demos
 
@@ -163,7 +164,11 @@ def _learn_and_save(
     settings = getattr(agent, "settings", None)
     result = {"agent": name, "path": out, "episodes": len(demos or ()), "seconds": seconds, "notes": notes}
     result["settings"] = asdict(settings) if is_dataclass(settings) else None  # type: ignore[arg-type]
-    text = f"Trained {name} on {demos or 'no demonstrations'} in {seconds:.1f} s, and saved it to {out}"
+    used, given = getattr(agent, "episodes", None), range(len(demos or ()))
+    result["left_out"] = left_out = [i for i in given if i not in used] if isinstance(used, list) else []
+    without = f", leaving out {counted(len(left_out), 'episode')}," if left_out else ""
+    text = f"Trained {name} on {demos or 'no demonstrations'}{without} in {seconds:.1f} s"
+    text += f", and saved it to {out}"
     if isinstance(holds, str):  # a plug-in's save() may return nothing
         result["holds"], text = holds, f"{text}, which holds {holds}."
     emit(result, "\n".join([*notes, text]), as_json)

@@ -102,7 +102,8 @@ class Script:
     def __init__(self, task: str) -> None:
         from metaworld.policies import ENV_POLICY_MAP
 
-        self._policy = ENV_POLICY_MAP[task]()
+        policy_class: Any = ENV_POLICY_MAP[task]
+        self._policy = policy_class()
 
     def reset(self, rng: np.random.Generator) -> None:
         """The scripts have no memory."""

@@ -59,7 +59,7 @@ def test_train_says_what_it_left_out_and_what_the_file_holds(pidm):
     assert "agent.pidm, which holds the demonstrations" in pidm(TRAIN)
     printed = pidm("train --from agent.pidm --demos takes/a.npz --out agent.pidm --no-keep-demos")
     assert "which holds the states and actions" in printed
-    assert "Warning: " in printed and "cop" in printed
+    assert "leaving out 2 episodes" in printed and "episodes 2, 3: each is a copy" in printed
 
 
 def test_a_wrong_target_is_refused_before_learning(pidm, monkeypatch):
