@@ -16,7 +16,7 @@ from pidm_envs.extras import require
 
 
 class BC(Agent[NetworkSettings]):
-    """Regresses the action on the state. Training needs the ``imitation`` extra; loading does not."""
+    """Regresses the action on the state. Training needs the imitation library; loading does not."""
 
     settings_class = NetworkSettings
     policy: CloningPolicy

@@ -148,12 +148,12 @@ class Actor:
 
 
 def stored_name(kind: type) -> str:
-    """What a file calls an agent of this class."""
+    """The name under which a checkpoint stores an agent of this class."""
     return registry.name_of(kind) or kind.__name__
 
 
 def stored_settings(settings: Any) -> dict[str, Any]:
-    """What a file keeps of them."""
+    """The settings as a checkpoint stores them: without the path of the user's logs."""
     return {key: value for key, value in asdict(settings).items() if key != "tensorboard_log"}
 
 

@@ -111,7 +111,7 @@ class Agent(StoredAgent, ABC, Generic[S]):
         return ()
 
     def get_demos(self) -> Demonstrations | None:
-        """What it learns from, unless it came from a checkpoint that does not hold them."""
+        """The demonstrations that it was given, or `None` if its checkpoint did not hold them."""
         return stored_demos.unpacked(self.demo_sets["demos"]) if self.demo_sets else None
 
     def add_demos(

@@ -25,7 +25,7 @@ Step = Callable[[np.ndarray, Arrays], tuple[np.ndarray, Arrays]]  # a `Policy`'s
 
 
 class Border:
-    """Between the values of two spaces and a policy's rows.
+    """Checks and converts the arguments and results of ``predict``, to and from a policy's rows.
 
     `names` are as for `ObservationReader`, and `ranges` are those of `Guard.ranges`.
     """
@@ -95,7 +95,7 @@ class Border:
         return tuple(state[name] for name in in_order(initial)) or None
 
     def _check(self, state: Arrays, initial: Arrays) -> None:
-        """Refuse last actions that are none. A policy would remember them, and never act again."""
+        """Refuse last actions that are NaN or no ids. A policy would remember them, and never act again."""
         if (last := state.get(LAST_ACTIONS)) is None:
             return
         what = "the last actions in state"
@@ -119,7 +119,7 @@ class Border:
 
 
 def in_order(state: Mapping[str, Any]) -> list[str]:
-    """The names of a state's parts, as its tuple has them."""
+    """The names of a state's parts, in the order of its tuple."""
     return sorted(state, key=LAST_ACTIONS.__eq__)
 
 

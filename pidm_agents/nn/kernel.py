@@ -52,7 +52,7 @@ class Metric:
 
     @property
     def noise(self) -> Tensor:
-        """Its variance, as a share of the signal's. It has the furthest to go, and so moves fastest."""
+        """The noise variance, as a share of the signal's. It starts far off, so it learns fastest."""
         return 1e-3 * (3 * self.log_noise).exp() + FLOOR
 
     @property

@@ -41,7 +41,7 @@ class Geometry(BufferModule):
         self.replaced += [column for point in points if self.frame for column in point.columns]
 
     def fit(self, dataset: Dataset, hand: Hand | None, action_space: spaces.Space) -> spaces.Space:
-        """Gives the space of the rewritten actions. With a `hand`, targets become relative to it, and in a
+        """Returns the space of the rewritten actions. With a `hand`, targets become relative to it, and in a
         frame all its commands go along the frame's axes."""
         if self.frame:
             self.keep(
@@ -115,7 +115,7 @@ class Geometry(BufferModule):
         return plain
 
     def _hand(self, rows: Tensor) -> Tensor:
-        """What absolute targets are measured from."""
+        """(N, axes) the hand's position where actions are absolute targets, and else zeros."""
         return rows[:, list(self.points[0].columns)] * self.absolute
 
     def _axes(self, rows: Tensor) -> Tensor:

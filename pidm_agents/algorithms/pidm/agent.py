@@ -113,7 +113,7 @@ class PIDMPolicy(FeaturePolicy):
         return self.predictor.initial_state(batch) | super().initial_state(batch)
 
     def future(self, inputs: Inputs, state: State, width: int) -> Tensor:
-        """What it would aim for, as observation rows of `width` columns."""
+        """The future state that it aims for, as observation rows of `width` columns."""
         prediction = self.predictor(inputs, self.predictor.locate(inputs.features, state)[0], 0)
         future = inputs.features + self.steering.displacement(inputs.features, prediction, 0)
         return self.restore(future, inputs.rows[:, :width])
@@ -124,7 +124,7 @@ class PIDMPolicy(FeaturePolicy):
         return actions if self.geometry is None else self.geometry.actions(actions, now.rows)
 
     def remember(self, data: TrainingData) -> None:
-        """Fit what needs no gradients."""
+        """Fit the parts that need no gradients: the horizons, the predictor's memory and the steering."""
         used = self.features.moving & ~self.features.matched
         self.horizons.fit(data.dataset, data.states, used, self.settings.scale_displacement)
         self.predictor.fit(data.own, data.states[: len(data.own)])

@@ -20,7 +20,7 @@ class Demonstrator:
 
 
 def describe_demonstrator(rows: np.ndarray, states: np.ndarray, actions: np.ndarray) -> Demonstrator:
-    """From transitions in order of time. Their `rows` in the dataset show what follows what."""
+    """Measure it on (N, width) transitions in order of time. `rows` are their numbers in the dataset."""
     held = rows // BLOCK % 3 == 1
     known = spread_out(np.flatnonzero(~held), FITTED)
     asked = spread_out(np.flatnonzero(held[1:] & held[:-1] & (np.diff(rows) == 1)), ASKED)

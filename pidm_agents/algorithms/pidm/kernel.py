@@ -92,7 +92,7 @@ class KernelPolicy(FeaturePolicy):
 
     @derived
     def widths(self) -> list[int]:
-        """Of the action and the step, in the regression's answer."""
+        """The widths of the action and of the step in the regression's output."""
         return [self.actions.width, self.features.width]
 
     @derived

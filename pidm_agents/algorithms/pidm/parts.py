@@ -114,6 +114,6 @@ class TrainingData:
 class Prediction(NamedTuple):
     """A predictor's answer, in features. The paper's predicted future is `anchor` plus `step`."""
 
-    anchor: Tensor  # (N, features) the demonstrated state that it goes by
+    anchor: Tensor  # (N, features) the demonstrated state that it follows
     step: Tensor  # (N, features) how a demonstrator moves from there in k steps
     rows: Tensor | None = None  # (N, count) the remembered rows whose mean is that future, if any

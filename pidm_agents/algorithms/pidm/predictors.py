@@ -47,11 +47,11 @@ class Predictor(BufferModule):
         self.keep(states=states, last=dataset.last)
 
     def initial_state(self, batch: int) -> State:
-        """What it carries through `batch` episodes, before their first step."""
+        """Its memory for `batch` episodes, before their first step."""
         return {}
 
     def locate(self, states: Tensor, state: State) -> tuple[Tensor, State]:
-        """The *anchors*, (N, count) remembered rows to go by; and the next of its `initial_state`."""
+        """The *anchors*, (N, count) remembered rows to follow; and the next of its `initial_state`."""
         return torch.zeros_like(states[:, :1], dtype=torch.long), {}
 
     def held_out_anchors(self, dataset: Dataset, rows: Tensor) -> Tensor:

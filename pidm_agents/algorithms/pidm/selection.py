@@ -97,7 +97,7 @@ def _standalone_design(
 
 
 def _in_joint_space(pipeline: Pipeline[Any], recordings: Recordings) -> bool:
-    """Whether the points that were found are a chance likeness, or have a hand that an arm's joints move."""
+    """Whether the points that were found are joints that resemble points, or have a hand that an arm's joints move."""
     joints, count = set(recordings.joints.columns.tolist()), recordings.joints.is_target.sum()
     if pipeline.declared_points or not pipeline.points:
         return False
@@ -107,7 +107,7 @@ def _in_joint_space(pipeline: Pipeline[Any], recordings: Recordings) -> bool:
 
 
 def _is_relative(settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[Any]) -> bool:
-    """Whether the user asks for the design "relative", or there is a hand with something to go by."""
+    """Whether the user asks for the design "relative", or there is a hand and an object or goal."""
     if settings.standalone_design == "relative":
         if not pipeline.points:
             raise ValueError(

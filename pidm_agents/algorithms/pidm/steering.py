@@ -31,7 +31,7 @@ class Steering(BufferModule):
         return np.eye(len(self.shared.features.source))
 
     def fit(self, data: TrainingData) -> None:
-        """Find what it needs in the data."""
+        """Fit the projector."""
         self.keep(projector=self.directions(data) * self.shared.settings.steering_gain)
 
     def displacement(self, states: Tensor, prediction: Prediction, horizon: Horizon) -> Tensor:
