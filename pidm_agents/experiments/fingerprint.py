@@ -55,17 +55,16 @@ class _StablePickler(cloudpickle.Pickler):
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, torch.Tensor):  # its pickle holds a memory address
             return tuple, (str(thing.dtype), thing.double().numpy(force=True))
-        if inspect.iscode(
-            thing
-        ):  # without the file and line, which change with each run of a notebook's cell
+        if inspect.iscode(thing):  # without its file and line, which change whenever a notebook's cell runs
             imported = (step.argval for step in get_instructions(thing) if step.opname == "IMPORT_NAME")
             self.modules.update(filter(own_files, imported))
             return tuple, (thing.co_code, thing.co_names, thing.co_varnames, thing.co_consts)
         if inspect.ismodule(thing):
             self.modules.update(filter(own_files, [thing.__name__]))
         reduced = super().reducer_override(thing)
-        if reduced is NotImplemented and (inspect.isclass(thing) or inspect.isfunction(thing)):
-            self.modules.add(thing.__module__)
-        elif inspect.isclass(thing) and len(reduced) > 2:  # sent whole, with a random id
-            return type, (thing.__qualname__, thing.__bases__), *reduced[2:]
+        if reduced is NotImplemented:
+            self.modules.add(str(getattr(thing, "__module__", "builtins")))
+        elif inspect.isclass(thing):  # sent whole; the arguments that rebuild it end with a random id
+            rebuild, arguments, *state = reduced
+            return rebuild, arguments[:-2] if state else arguments, *state
         return reduced

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from enum import Enum
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import pytest
 import torch
 from processes import is_running
 
-from pidm_agents import evaluate, run_suite
+from pidm_agents import Demonstrations, Episode, evaluate, run_suite
 from pidm_agents.experiments import sources
 from pidm_agents.experiments.fingerprint import fingerprint
 from pidm_agents.experiments.plan import make_plan
@@ -135,6 +136,24 @@ def test_code_from_a_notebook_names_the_users_modules_that_it_imports(folder):
     exec(text, found := {"__name__": "__main__"})
     fingerprint(found["act"], modules := set())
     assert sources.hash_sources(modules).keys() >= {"own_arm", "own_helper"}
+
+
+def test_a_cached_function_goes_by_its_module(folder):
+    (folder / "own_cached.py").write_text("import functools\n@functools.cache\ndef act(x): pass")
+    fingerprint(__import__("own_cached").act, modules := set())
+    assert "own_cached" in modules
+
+
+def test_equal_values_share_a_fingerprint_and_others_do_not():
+    def values():
+        frames = np.zeros((100, 64, 64, 3), np.uint8)
+        marked = frames.copy()
+        marked[50, 9, 9] = 1
+        demos = [Demonstrations([Episode(seen)]) for seen in (frames, marked)]
+        return [*demos, *(Enum("Gain", {"LOW": low}) for low in (1, 2)), "1", b"1", {1}, [1], int, type(None)]
+
+    found = list(map(fingerprint, values()))
+    assert found == list(map(fingerprint, values())) and len(set(found)) == len(found)
 
 
 def test_a_worker_goes_by_the_code_that_it_has_loaded(folder):
