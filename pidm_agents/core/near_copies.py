@@ -6,19 +6,20 @@ Novelty's scale is how far episodes lie from each other, so such a pair would ma
 import numpy as np
 from scipy.spatial import KDTree
 
-MIN_TOLERANCE, MAX_TOLERANCE = 0.02, 0.25  # of a column's spread; its rounding decides between them
+MIN_TOLERANCE, MAX_TOLERANCE = 0.02, 0.5  # of a column's spread; its rounding decides between them
+OVERLAP = 0.7  # the least share of a copy's steps that its original has too
 DECIMALS = range(6, -1, -1)  # that a copy may have been rounded to
 CANDIDATES, DIMENSIONS = 16, 8  # the nearest rows that are tried, and the size of the space that finds them
 
 
 def near_copies(rows: np.ndarray, firsts: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """(episodes,) bool: whether at least half of each matches a longer or earlier one, step for step.
+    """(episodes,) bool: whether most of each matches a longer or earlier one, step for step.
 
     Episodes start at `firsts` in the (N, columns) `rows`. `spread` is each column's positive scale.
     """
     lengths = np.diff(firsts, append=len(rows))
-    rounding = [_rounding(own) for own in np.split(rows, firsts[1:])]
-    tolerances = np.clip(rounding, MIN_TOLERANCE * spread, MAX_TOLERANCE * spread)
+    rounding = np.array([_rounding(own) for own in np.split(rows, firsts[1:])])
+    tolerances = np.minimum(MIN_TOLERANCE * spread + rounding, MAX_TOLERANCE * spread)
     directions = np.random.default_rng(0).normal(size=(len(spread), min(len(spread), DIMENSIONS)))
     projected = (rows - rows.mean(axis=0)) @ (np.linalg.qr(directions)[0] / spread[:, None]).astype(
         rows.dtype
@@ -35,9 +36,9 @@ def near_copies(rows: np.ndarray, firsts: np.ndarray, spread: np.ndarray) -> np.
                 continue
             other_step = match - firsts[other]
             shared = np.arange(-min(step, other_step), min(length - step, lengths[other] - other_step))
-            errors = np.abs(rows[first + step + shared] - rows[match + shared]).mean(axis=0)
+            errors = np.abs(rows[first + step + shared] - rows[match + shared]).max(axis=0)
             tolerance = np.maximum(tolerances[episode], tolerances[other])
-            is_copy[episode] |= 2 * len(shared) >= length and bool((errors <= tolerance).all())
+            is_copy[episode] |= len(shared) >= OVERLAP * length and bool((errors <= tolerance).all())
     return is_copy
 
 

@@ -47,8 +47,9 @@ class Processor:
         height, width = map(int, values.shape[2:])
         rng = np.random.default_rng(0)
         row, column = (rng.integers(256, size=size, dtype=np.uint8) for size in (width, height))
-        tests = [row[:, None], column[:, None, None], 0, *(255 * np.eye(3))]
-        arguments = self._process(np.uint8([np.broadcast_to(test, (height, width, 3)) for test in tests]))
+        tests = np.zeros((6, height, width, 3), np.uint8)
+        tests[0], tests[1], tests[3:] = row[:, None], column[:, None, None], 255 * np.eye(3)[:, None, None]
+        arguments = self._process(tests)
         across, down, black, *primaries = _planes(arguments)
         y, x = black.shape[1] // 2, black.shape[2] // 2  # the edges may be padding
         mixing = np.stack([(primary - black)[:, y, x] for primary in primaries], axis=1) / 255
