@@ -27,9 +27,8 @@ def near_copies(rows: np.ndarray, firsts: np.ndarray, spread: np.ndarray) -> np.
     tree, is_copy = KDTree(projected), np.zeros(len(firsts), bool)
     for episode in np.flatnonzero(lengths > 1):
         first, length = firsts[episode], lengths[episode]
-        # The fastest step of its middle half, as a row at rest would not say how the two line up.
-        middle = projected[first + length // 4 : first + length - length // 4]
-        step = length // 4 + np.linalg.norm(np.diff(middle, axis=0), axis=1).argmax()
+        # Its fastest step, as a row at rest would not say how the two line up.
+        step = np.linalg.norm(np.diff(projected[first : first + length], axis=0), axis=1).argmax()
         for match in tree.query(projected[first + step], min(CANDIDATES, len(rows)))[1]:
             other = firsts.searchsorted(match, side="right") - 1
             if (lengths[other], -other) <= (length, -episode):

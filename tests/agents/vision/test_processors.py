@@ -1,6 +1,7 @@
 """A Hugging Face model gets what its own processor gives, in Python and in an ONNX file."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import torch
 from guarded import exported, learned
 from gymnasium import spaces
 
-from pidm_agents import Demonstrations
+from pidm_agents import Demonstrations, load_agent
 from pidm_agents.preprocess.encoders import HubEncoder
 
 hf = pytest.importorskip("transformers")
@@ -72,6 +73,17 @@ def test_the_onnx_file_sees_what_the_agent_sees(family, size, tmp_path):
     policy, unseen = exported(agent, tmp_path), np.roll(FRAMES, 1, axis=1)
     assert policy.predict(FRAMES)[0] == pytest.approx(demos[0].actions, abs=1e-4)
     assert policy.novelty(unseen) == pytest.approx(agent.novelty(unseen), rel=1e-2)
+
+
+def test_a_stored_agent_sees_as_it_learned_to_until_it_learns_anew(tmp_path):
+    folder = Path(__file__).parent / "fixtures"  # release 0.2.0 wrote it, and gave these actions
+    agent = load_agent(folder / "version2-model.pidm", encoder=folder / "tiny-model")
+    agent.save(tmp_path / "again.pidm")
+    frames = np.random.default_rng(0).integers(256, size=(9, 16, 20, 3), dtype=np.uint8)
+    for policy in (agent, load_agent(tmp_path / "again.pidm")):
+        assert policy.predict(255 - frames)[0].ravel() == pytest.approx([8, 3, 6, 5, 6, 6, 2, 1, 0], abs=1e-4)
+    old, more = (Demonstrations.from_arrays([seen], [np.arange(9.0)[:, None]]) for seen in (frames, ~frames))
+    assert pixels_given(agent.add_demos(more, old=old).pipeline.images.encoder).shape[2:] == (24, 24)
 
 
 def test_an_encoder_size_shows_the_whole_frame(tmp_path):
