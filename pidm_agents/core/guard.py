@@ -1,4 +1,4 @@
-"""`Guard`: what stands around every policy. It limits the actions, and knows the demonstrations' extent."""
+"""`Guard`: the limits on a policy's actions, and the measures of novelty for its observations."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

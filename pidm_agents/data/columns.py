@@ -42,7 +42,7 @@ def noise_columns(dataset: Dataset, columns: Columns, actions: np.ndarray) -> np
     """A mask of the columns that are safe to ignore: noise that the demonstrator did not react to.
 
     Such a column is white noise or a random walk, which neither the state nor the action moves. Its
-    changes do not go with changes of the action, and it does not help neighbours to foretell the
+    changes do not go with changes of the action, and it does not help neighbours to predict the
     action. `actions` has a row of numbers for each row of the dataset, with ids one-hot.
     """
     noise = np.zeros(len(columns.constant), dtype=bool)
@@ -77,7 +77,7 @@ def noise_columns(dataset: Dataset, columns: Columns, actions: np.ndarray) -> np
 
 
 class _NeighbourError:
-    """How well five neighbours, from other episodes or distant steps, foretell an action."""
+    """How well five neighbours, from other episodes or distant steps, predict an action."""
 
     def __init__(
         self, dataset: Dataset, rows: np.ndarray, states: np.ndarray, actions: np.ndarray, base: np.ndarray

@@ -93,7 +93,10 @@ def find_stopped(demos: Demonstrations) -> list[int]:
     stopped = []
     for i, number in enumerate(numbers):
         path, share, ended = _path(demos[number]) * weights, lengths[i] / usual, demos[number].terminated
-        is_idle = is_repeatable and np.linalg.norm(np.ptp(path, axis=0)) < IDLE * extent
+        # One that starts where the others end has nothing to do.
+        to_start, to_end = np.median(np.linalg.norm(models[:, [0, -1]] - path[0], axis=2), axis=0)
+        is_still = np.linalg.norm(np.ptp(path, axis=0)) < IDLE * extent
+        is_idle = is_repeatable and is_still and to_start < to_end + 0.05 * extent
         if not (is_idle or share < SHORTER) or (ended and not is_repeatable):
             continue
         lacks, adds, ends_off = compared(path, i)

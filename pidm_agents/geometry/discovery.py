@@ -52,7 +52,7 @@ def find_points(
     for width in widths:
         responses, runs = Responses(dataset), list(_runs(layout, width, _derived(episodes)))
         hands = [(hand, run) for run in runs if (hand := responses.hand(run)) and hand.explained > EXPLAINED]
-        hands = [pair for pair in hands if not _swings(episodes, pair[1])]
+        hands = [pair for pair in hands if not _oscillates(episodes, pair[1])]
         hands = sorted(hands, key=lambda pair: -_hand_score(pair[0]))[:4]
         runs_of_hands = [run for _, run in hands]
         free = [
@@ -60,7 +60,7 @@ def find_points(
         ]
         # The likeliest hand that explains an object and a goal, or else that explains anything.
         things = [run for run in runs if arm.isdisjoint(run)]  # what an action drives is no object
-        scenes = [[hand, *_met(episodes, hand, things)] for hand in free]
+        scenes = [[hand, *_objects_and_goals(episodes, hand, things)] for hand in free]
         # Three of an arm's joints are a position only if something goes along with them, step for step.
         scenes = [scene for scene in scenes if arm.isdisjoint(scene[0]) or _is_cartesian(episodes, scene)]
         if len(scene := max(scenes, key=lambda scene: min(len(scene), 3), default=[])) > 1:
@@ -124,7 +124,7 @@ def _joints(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     return found
 
 
-def _met(episodes: list[np.ndarray], hand: Columns, runs: list[Columns]) -> list[Columns]:
+def _objects_and_goals(episodes: list[np.ndarray], hand: Columns, runs: list[Columns]) -> list[Columns]:
     """The objects that `hand` moves, and then their goals."""
     reach, found = reach_of([episode[:, hand] for episode in episodes]), [hand]
 
@@ -135,9 +135,11 @@ def _met(episodes: list[np.ndarray], hand: Columns, runs: list[Columns]) -> list
         return [run for run in runs if not {*run} & {*np.ravel(found)}]
 
     runs = [
-        run for run in free() if np.median([_waits(e[:, hand], e[:, run], reach) for e in episodes]) > 0.5
+        run
+        for run in free()
+        if np.median([_starts_at_rest(e[:, hand], e[:, run], reach) for e in episodes]) > 0.5
     ]
-    for measure, limit in ((_touch, TOUCHED), (_arrival, REACHED)):
+    for measure, limit in ((_contact_distance, TOUCHED), (_arrival, REACHED)):
         while len(found) < MAX_POINTS:
             gaps = {run: np.median([measure(demo) for demo in contacts(run)]) for run in free()}
             if (best := min(gaps, key=gaps.__getitem__, default=None)) is None or gaps[best] > limit * reach:
@@ -167,31 +169,31 @@ def _is_cartesian(episodes: list[np.ndarray], scene: list[Columns]) -> bool:
 def _is_carried(episode: np.ndarray, run: Columns, hand: Columns) -> bool:
     """An object follows the actions too, but only once the hand has come to it."""
     reach = reach_of([episode[:, hand]])
-    later = _sets_out(episode[:, run]) > _sets_out(episode[:, hand])
-    waits = later and {*run}.isdisjoint(hand) and _waits(episode[:, hand], episode[:, run], reach)
-    return waits and _touch(Contacts(episode[:, [hand, run]], reach)) < REACHED / 2 * reach
+    later = _departure_step(episode[:, run]) > _departure_step(episode[:, hand])
+    waits = later and {*run}.isdisjoint(hand) and _starts_at_rest(episode[:, hand], episode[:, run], reach)
+    return waits and _contact_distance(Contacts(episode[:, [hand, run]], reach)) < REACHED / 2 * reach
 
 
-def _swings(episodes: list[np.ndarray], run: Columns) -> bool:
+def _oscillates(episodes: list[np.ndarray], run: Columns) -> bool:
     """Whether these columns go to and fro, as a leg's joints do."""
     paths = [episode[:, run] for episode in episodes]
     return bool(np.mean([lengths(np.diff(path, axis=0)).sum() for path in paths]) > 20 * reach_of(paths))
 
 
-def _sets_out(path: np.ndarray) -> int:
+def _departure_step(path: np.ndarray) -> int:
     """The step at which `path` is a fifth as far from its start as it ever gets."""
     return int(np.argmax(lengths(path - path[0]) > 0.2 * lengths(path - path[0]).max()))
 
 
-def _waits(hand: np.ndarray, path: np.ndarray, reach: float) -> bool:
+def _starts_at_rest(hand: np.ndarray, path: np.ndarray, reach: float) -> bool:
     """Whether `path` starts away from the hand and from zero, and rests while the hand sets out."""
-    early = _sets_out(hand)
+    early = _departure_step(hand)
     half = early // 2  # until then, an object may settle
     rests = lengths(path[early] - path[half]) < 0.5 * lengths(hand[early] - hand[half])
     return bool(rests and min(5 * lengths(path[half]), lengths(path[half] - hand[0])) > 0.1 * reach)
 
 
-def _touch(demo: Contacts) -> float:
+def _contact_distance(demo: Contacts) -> float:
     """How far the last point is from what moves it, if it is an object that no other point stands for."""
     last, paths = demo.paths.shape[1] - 1, demo.paths
     carry = next((carry for carry in demo.carries if carry.point == last), None)

@@ -70,10 +70,10 @@ class Responses:
         axes = list(columns)
         if len(axes) > self.actions.shape[1] or not self.moves[:, axes].any():
             return None
-        found = [self._stepped(axes, i) for i in range(len(INERTIAS))] + self._servoed(axes)
+        found = [self._velocity_model(axes, i) for i in range(len(INERTIAS))] + self._target_models(axes)
         return max(found, key=_plausibility)
 
-    def _stepped(self, axes: list[int], index: int) -> Hand:
+    def _velocity_model(self, axes: list[int], index: int) -> Hand:
         """Actions are velocities or steps."""
         moves, smooth, inertia = self.moves[:, axes], self.smooth_actions[index], INERTIAS[index]
         products, squares = moves.T @ smooth, np.square(smooth).sum(axis=0) + 1e-300
@@ -94,7 +94,7 @@ class Responses:
         explained = _explained(moves, smooth[:, chosen] * own)
         return Hand(self._gains(chosen, gain), 0 * gain, False, inertia, 1 - inertia, explained, share.mean())
 
-    def _servoed(self, axes: list[int]) -> list[Hand]:
+    def _target_models(self, axes: list[int]) -> list[Hand]:
         """Actions are targets, which the position trails."""
         centred = self.actions - self.actions.mean(axis=0)
         squares, fits = np.square(centred).sum(axis=0) + 1e-300, []

@@ -76,7 +76,7 @@ def _pair(
     moves = varies[:, None] & (np.ptp(later[0], axis=0) > 0)  # a pairing needs both to change
 
     # Targets in the columns' own units.
-    misses = _misses(actions, later, periods)
+    misses = _squared_errors(actions, later, periods)
     shares = np.where(moves, misses / (later[0].var(axis=0) + TINY), np.inf)
     _assign(found, shares, SAME_UNITS)
     trailing: Pairs = {}  # a column that only repeats an action gives way to one that trails it
@@ -100,7 +100,7 @@ def _pair(
         _assign(found, np.where(evident, misses, np.inf), 4 * lead)
 
     # Targets in other units, and velocities.
-    target, velocity = _line(actions, later[1:]), _line(actions, steps)
+    target, velocity = _linear_fit(actions, later[1:]), _linear_fit(actions, steps)
     target[0] = np.where(_leads(actions, later), target[0] / OTHER_UNITS, np.inf)
     velocity[0] /= VELOCITY
     # A force that goes with the motion resembles a velocity, but an observed speed says far more.
@@ -113,7 +113,7 @@ def _pair(
     _assign(found, np.where(slow, costs, np.inf), 1, gains, biases, is_target)
     for action in _forces(found, actions, np.c_[later[0], speeds], steps, periods):
         del found[action]
-    for action in _lone_likenesses(found, actions, later, steps, periods):
+    for action in _chance_targets(found, actions, later, steps, periods):
         del found[action]
     _assign(found, np.where(slow, velocity[0], np.inf), 1, velocity[1], velocity[2], False)
 
@@ -142,7 +142,7 @@ def _speed_commands(found: Pairs, now: np.ndarray, steps: np.ndarray) -> list[in
     return np.array(list(found))[is_speed].tolist() if 2 * is_speed.sum() > len(found) else []
 
 
-def _lone_likenesses(
+def _chance_targets(
     found: Pairs, actions: np.ndarray, later: list[np.ndarray], steps: list[np.ndarray], periods: np.ndarray
 ) -> list[int]:
     """The supposed targets that are no part of an arm of such, and whose columns do not plainly follow them.
@@ -205,7 +205,7 @@ def _are_speeds(now: np.ndarray, after: np.ndarray) -> np.ndarray:
     return speeds & ~speeds.all()
 
 
-def _misses(actions: np.ndarray, later: list[np.ndarray], periods: np.ndarray) -> np.ndarray:
+def _squared_errors(actions: np.ndarray, later: list[np.ndarray], periods: np.ndarray) -> np.ndarray:
     """(actions, columns): the mean square between an action and where a column is, at the best lag."""
     misses = []
     for states in later:
@@ -279,7 +279,7 @@ def _leads(actions: np.ndarray, later: list[np.ndarray]) -> np.ndarray:
     return np.any(leads, axis=0)
 
 
-def _line(actions: np.ndarray, outcomes: list[np.ndarray]) -> np.ndarray:
+def _linear_fit(actions: np.ndarray, outcomes: list[np.ndarray]) -> np.ndarray:
     """(3, actions, columns): the unexplained share, gain and bias of a straight line to the best outcome."""
     correlations = np.array([_correlation(actions, outcome) for outcome in outcomes])
     best, columns = abs(correlations).argmax(axis=0), np.arange(outcomes[0].shape[1])

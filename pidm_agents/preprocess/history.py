@@ -92,7 +92,7 @@ class History(BufferModule):
         return replace(dataset, observations=extended)
 
     def spread(self, columns: np.ndarray) -> np.ndarray:
-        """What to scale the (N, width) columns of the demonstrations by.
+        """The (width,) scale of each of the demonstrations' (N, width) history columns.
 
         A running mean goes by the spread of the steps that it averages. Its own is tiny while a demonstrator
         keeps its rhythm, so that one stumble would give inputs far outside any that a network has seen.

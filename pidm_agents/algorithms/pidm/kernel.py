@@ -53,7 +53,9 @@ class KernelPolicy(FeaturePolicy):
 
         def solve() -> None:
             self.regression.fit(metric, states, [(targets, acted, sides), (steps, followed, 0 * steps)])
-            trusted = self._transfers(metric, sides[acted], dataset.first[rows[dataset.acted[rows]]])
+            trusted = self._generalises_across_goals(
+                metric, sides[acted], dataset.first[rows[dataset.acted[rows]]]
+            )
             length = np.median(np.unique(dataset.first, return_counts=True)[1])
             self.keep(easing=np.array(0.0 if trusted else START * length))
             free = self.features.moving | trusted
@@ -71,8 +73,8 @@ class KernelPolicy(FeaturePolicy):
         finally:  # also when a callback stops it
             solve()
 
-    def _transfers(self, metric: Metric, sides: Tensor, episodes: np.ndarray) -> bool:
-        """Whether the other episodes foretell the actions, at the start too, for two opposite goals."""
+    def _generalises_across_goals(self, metric: Metric, sides: Tensor, episodes: np.ndarray) -> bool:
+        """Whether the other episodes predict the actions, at the start too, for two opposite goals."""
         if self.features.moving.all():
             return True
         states, targets, trial = metric.states, metric.targets, KernelRegression().to(sides.device)

@@ -56,11 +56,11 @@ def choose_design(
         if (k := steering_horizon(thumbnails(), dataset, targets)) or settings.idm_input == "shift":
             settings = fill_auto(settings, design="view-shift", k=k or 1)
     if settings.design == "auto":
-        design = _suited(settings, dataset, features, actions)
+        design = _network_design(settings, dataset, features, actions)
         if design == "joint" and _is_kernel(settings, dataset, pipeline):
             return _standalone(settings, "kernel")
         settings = fill_auto(settings, design=design)
-    return _applied(settings, actions)
+    return _with_design_defaults(settings, actions)
 
 
 def _standalone(settings: PIDMSettings, design: str) -> PIDMSettings:
@@ -90,14 +90,14 @@ def _standalone_design(
                 "and no column that moves here follows an action in that way"
             )
         return "servo"
-    servo = not settings.against("servo") and recordings.suit(bool(pipeline.phases))
+    servo = not settings.conflicts_with("servo") and recordings.suit(bool(pipeline.phases))
     if not (servo and _in_joint_space(pipeline, recordings)) and _is_relative(settings, dataset, pipeline):
         return "relative"
     return "servo" if servo else None
 
 
 def _in_joint_space(pipeline: Pipeline[Any], recordings: Recordings) -> bool:
-    """Whether the points that were found are joints that resemble points, or have a hand that an arm's joints move."""
+    """Whether the points that were found are really joints, or have a hand that an arm's joints move."""
     joints, count = set(recordings.joints.columns.tolist()), recordings.joints.is_target.sum()
     if pipeline.declared_points or not pipeline.points:
         return False
@@ -119,14 +119,16 @@ def _is_relative(settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[An
                 "these do not; put the hand first in points="
             )
         return True
-    if settings.against("relative") or len(pipeline.points) < 2 or pipeline.hand is None:
+    if settings.conflicts_with("relative") or len(pipeline.points) < 2 or pipeline.hand is None:
         return False
     # In an object's frame, many of a person's episodes show each of its contacts, and one course cannot.
     covered = pipeline.geometry and pipeline.geometry.frame and len(np.unique(dataset.first)) >= COVERING
-    return not (covered and _suited(settings, dataset, pipeline.features, pipeline.actions) == "tracking")
+    return not (
+        covered and _network_design(settings, dataset, pipeline.features, pipeline.actions) == "tracking"
+    )
 
 
-def _suited(settings: PIDMSettings, dataset: Dataset, features: Features, actions: ActionHead) -> str:
+def _network_design(settings: PIDMSettings, dataset: Dataset, features: Features, actions: ActionHead) -> str:
     """The design that suits the states that the IDM learns from, and any predictor that the user chose."""
     rows = np.flatnonzero(dataset.acted & dataset.has_future)[:SAMPLE]
     states, after = (
@@ -153,7 +155,7 @@ def _suited(settings: PIDMSettings, dataset: Dataset, features: Features, action
     return "learned" if not actions.discrete and columns <= CLOSE_COLUMNS else "joint"
 
 
-def _applied(settings: PIDMSettings, actions: ActionHead) -> PIDMSettings:
+def _with_design_defaults(settings: PIDMSettings, actions: ActionHead) -> PIDMSettings:
     """Give each ``"auto"`` its design's value, as far as that goes with what the user chose."""
     values = USUAL | dict(DESIGNS[settings.design])
     settings = fill_auto(settings, predictor=values["predictor"], steering=values["steering"])

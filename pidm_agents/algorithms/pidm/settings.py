@@ -64,7 +64,7 @@ class PIDMSettings(NetworkSettings):
         if self.k != "auto" and not 0 < len(self.k) == len(set(self.k)):
             raise ValueError(f"k must be one or more different numbers, not {self.k}")
         if design := self.standalone_design:
-            for name in self.against(design):
+            for name in self.conflicts_with(design):
                 raise ValueError(f"{name}={getattr(self, name)!r} does not go with the design {design!r}")
             return
         may_learn = self.predictor == "auto" or predictor_class(self.predictor).learned
@@ -89,7 +89,7 @@ class PIDMSettings(NetworkSettings):
                 return name
         return None
 
-    def against(self, design: str) -> list[str]:
+    def conflicts_with(self, design: str) -> list[str]:
         """The settings that rule out a design of `STANDALONE_DESIGNS`."""
         parts = {name: DESIGNS[design][name] for name in ("predictor", "steering", "idm_input")}
         needed = {"design": design, **parts, **NEEDED_BY_STANDALONE}

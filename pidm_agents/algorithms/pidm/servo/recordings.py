@@ -161,7 +161,7 @@ class Recordings:
         )
 
     def _reacts(self) -> bool:
-        """Whether the other columns foretell the actions far better than the joints' own past does."""
+        """Whether the other columns predict the actions far better than the joints' own past does."""
         rows, others = self._inner, self.dataset.observations[:, self.others]
         own = np.hstack(
             [it[rows - lag] for it in (self.poses, np.roll(self.actions, 1, 0)) for lag in (0, 1)]

@@ -17,7 +17,7 @@ USEFUL = 0.8  # the most that the scene may leave of a held-out path's squared d
 class Scene(BufferModule):
     """Reads a few numbers from an observation, and shifts a course linearly by their change.
 
-    It has none unless they foretell the path of an episode that is left out.
+    It has none unless they predict the path of an episode that is left out.
     """
 
     reader: Tensor  # (observation width, components)
