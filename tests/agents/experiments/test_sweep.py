@@ -10,6 +10,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 import pandas as pd
 import plugins
 import processes
@@ -253,6 +254,19 @@ def test_an_error_that_is_not_utf8_reaches_the_report(suite, tmp_path, in_proces
     stored.write_text(stored.read_text().replace("\\\\udce9", "\\udce9"))  # as release 0.1.0 wrote it
     rebuild_report(tmp_path / "out")
     assert "no file caf?.csv" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_a_trial_counts_the_episodes_that_reach_an_impossible_reading(
+    suite, tmp_path, in_process, monkeypatch
+):
+    def observe(self):
+        return np.float32(self.state[:2] - 9999 * (self.state[2:].any()))
+
+    path = suite("[agents.nearest]", rollouts="probes = ['reward-curve']\nrollouts")
+    monkeypatch.setattr(toys.Cursor, "observe", observe)
+    results = run_suite(path, tmp_path / "out", agents=["nearest"], demos=[3], seeds=1)
+    assert results.scored.stopped.tolist() == [2]
+    assert "impossible reading" in (tmp_path / "out" / "summary.md").read_text()
 
 
 def test_checkpoints_are_scored_without_changing_the_last(suite, tmp_path, in_process):
