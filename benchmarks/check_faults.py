@@ -75,12 +75,20 @@ def dropped(episodes: list[Episode], rng: np.random.Generator) -> Faulty:
     return faulty, set(range(i + 1))
 
 
+def rescaled(episodes: list[Episode], rng: np.random.Generator) -> Faulty:
+    """The last four in ten are in another unit, as in degrees or millimetres."""
+    factor, numbers = rng.choice([180 / np.pi, 1000]), range(round(0.6 * len(episodes)), len(episodes))
+    changed = [Episode(factor * episodes[i].observations, factor * episodes[i].actions) for i in numbers]
+    return episodes[: numbers.start] + changed, set(numbers)
+
+
 FAULTS: dict[str, Callable[[list[Episode], np.random.Generator], Faulty]] = {
     "copied-state": copied,
     "ends-elsewhere": gave_up,
     "reset": joined,
     "mixed-rates": halved,
     "dropped-frames": dropped,
+    "mixed-units": rescaled,
 }
 
 

@@ -11,7 +11,7 @@ from scipy import stats
 from pidm_agents.algorithms.pidm import PIDM
 from pidm_agents.analysis.action_variance import ActionVariance
 from pidm_agents.analysis.clusters import cluster_states
-from pidm_agents.analysis.transitions import LEADING, Transitions
+from pidm_agents.analysis.transitions import LEADING_COMPONENTS, Transitions
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.repair import flatten
 from pidm_agents.data.spaces import categories
@@ -32,12 +32,12 @@ FAN_SETTINGS: dict[str, Any] = {
 
 @dataclass(frozen=True, eq=False)
 class ActionFans:
-    """The IDM's answers at C representative states."""
+    """The IDM's actions at C representative states."""
 
     positions: np.ndarray  # (C, 2)
     actions: np.ndarray  # (C, 8, action features) for a future in each of `DIRECTIONS`; ids are one-hot
     deltas: np.ndarray  # (C,) the mean Δ(s) of the states that each one represents
-    planar: bool  # whether arrows suit: an action is two continuous numbers, and no axis is a component
+    planar: bool  # whether to draw arrows: the action is 2-D, and neither axis is an image's component
 
     @property
     def variances(self) -> np.ndarray:
@@ -60,7 +60,7 @@ class ActionFans:
 def train_idm(
     demos: Demonstrations, data: Transitions, seed: int = 0, settings: Mapping[str, Any] | None = None
 ) -> PIDM:
-    """A PIDM with `FAN_SETTINGS` and then `settings`, trained on the `demos` that `data` is of."""
+    """A PIDM with `FAN_SETTINGS` and then `settings`, trained on `demos`, the source of `data`."""
     chosen = {**FAN_SETTINGS, "match_on": data.match_on, **(settings or {})}
     if "k" in chosen:
         raise ValueError("the IDM takes its k from Δ; set it there, as with --k")
@@ -69,7 +69,7 @@ def train_idm(
         if chosen["idm_input"] == "shift" or chosen.keys() & {"encoder", "encoder_size", "components"}:
             raise ValueError("the IDM reads the same components as Δ, so it takes no encoder and no shifts")
         demos = data.encoded.demos  # so that a future can be moved along a component
-        chosen.setdefault("ignore", data.encoded.components(LEADING))
+        chosen.setdefault("ignore", data.encoded.components(LEADING_COMPONENTS))
     if isinstance(data.observation_space, spaces.Box) and not isinstance(demos[0].observations, np.ndarray):
         demos = flatten(demos)  # as it was for the guessed space
     task: dict[str, Any] = {"observation_space": data.observation_space, "action_space": data.action_space}

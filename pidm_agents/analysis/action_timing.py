@@ -1,4 +1,4 @@
-"""Which logged action goes with which change of state."""
+"""Finding actions that were logged some rows before or after the step that they caused."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from pidm_agents.data.dataset import spread_out
 REACH = 4  # rows that are tried on each side; a shift at the very end is not reported
 SHIFTS = np.arange(-REACH, REACH + 1)
 EXPLAINED = 0.25  # of the action's variance: with less error, a fit explains the action
-FLOOR = 1e-4  # of the action's variance: errors below it are all as good as none
+FLOOR = 1e-4  # of the action's variance: smaller errors all count as zero
 WINDOW = 4  # steps over which optical flow is summed, so that rounding to whole pixels cancels
 
 
@@ -24,13 +24,17 @@ def likely_shift(data: Transitions) -> int | None:
     chosen = spread_out(np.flatnonzero(inner & dataset.acted[dataset.ahead(rows, REACH)]), 5000)
     if len(chosen) < 30 + 4 * data.states.shape[1]:
         return None
-    chosen = chosen[_ordinary(data.states[chosen], data.futures[chosen])]
+    chosen = chosen[_without_jolts(data.states[chosen], data.futures[chosen])]
     before, after = data.states[chosen], data.futures[chosen]
     actions = _standardised(data.encode(dataset.actions[(rows[chosen, None] + SHIFTS).ravel()]))
     actions = actions.reshape(len(chosen), -1)  # each shift's action, side by side
     errors = [  # each is (shifts, action features)
         _squared_residuals(design, actions).mean(axis=0).reshape(len(SHIFTS), -1)
-        for design in (_curved(before), _curved(after), np.hstack([_curved(before), after - before]))
+        for design in (
+            _nonlinear_features(before),
+            _nonlinear_features(after),
+            np.hstack([_nonlinear_features(before), after - before]),
+        )
     ]
     by_before, by_after, by_both = (error.mean(axis=1) + FLOOR for error in errors)
     ratios = by_both / np.minimum(by_before, by_after)
@@ -87,7 +91,7 @@ def _dip(errors: np.ndarray) -> int:
 
 
 def unexplained_by_flow(data: Transitions, flow: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The triples whose `optical_flow` is known, and `unexplained_actions` for them by that."""
+    """The triples whose `optical_flow` is known, and their `unexplained_actions` given that flow."""
     known = np.flatnonzero(~np.isnan(flow[data.rows, 0]))
     design = np.column_stack([np.ones(len(known)), flow[data.rows[known]]])
     return known, _squared_residuals(design, _standardised(data.actions)[known]).mean(axis=1)
@@ -95,25 +99,25 @@ def unexplained_by_flow(data: Transitions, flow: np.ndarray) -> tuple[np.ndarray
 
 def unexplained_actions(data: Transitions) -> np.ndarray:
     """(N,) each action's squared distance from the one that usually causes its step, in action variances."""
-    design = np.hstack([_curved(data.states), data.futures - data.states])
+    design = np.hstack([_nonlinear_features(data.states), data.futures - data.states])
     return _squared_residuals(design, _standardised(data.actions)).mean(axis=1)
 
 
-def _ordinary(states: np.ndarray, futures: np.ndarray) -> np.ndarray:
-    """A mask without the rare jolts, such as a collision, one of which would outweigh the rest in a fit."""
-    surprise = _squared_residuals(_curved(states), futures - states)
+def _without_jolts(states: np.ndarray, futures: np.ndarray) -> np.ndarray:
+    """(N,) a mask of the steps that are not rare jolts, such as a collision, which would dominate a fit."""
+    surprise = _squared_residuals(_nonlinear_features(states), futures - states)
     return (surprise <= 9 * np.quantile(surprise, 0.98, axis=0) + 1e-10).all(axis=1)
 
 
-def _curved(states: np.ndarray) -> np.ndarray:
-    """The states, a constant, and as many fixed smooth functions of them as their number supports."""
+def _nonlinear_features(states: np.ndarray) -> np.ndarray:
+    """A constant, the states, and up to 32 fixed random tanh features of them."""
     rng, count = np.random.default_rng(0), min(32, len(states) // 10)
     mixed = states @ rng.normal(size=(states.shape[1], count)) / max(states.shape[1], 1) ** 0.5
     return np.column_stack([np.ones(len(states)), states, np.tanh(mixed + rng.normal(size=count))])
 
 
 def _squared_residuals(design: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Of a linear fit, corrected for its degrees of freedom."""
+    """(N, targets) the squared residuals of a linear fit, corrected for its degrees of freedom."""
     weights, _, rank, _ = np.linalg.lstsq(design, targets, rcond=1e-7)
     return np.square(targets - design @ weights) * len(design) / max(len(design) - int(rank), 1)
 

@@ -1,8 +1,8 @@
 """Δ(s), equation 17 of Schäfer et al.: the variance of the expected action over a state's possible futures.
 
 By the law of total variance, Δ(s) = Var(a | s) − E[Var(a | s, future)]. Around each cluster of states,
-each term is the residual variance of a least-squares fit, divided by its degrees of freedom. So a future
-that says nothing gives zero on average however few the samples, and so does an action that merely
+each term is the residual variance of a least-squares fit, divided by its degrees of freedom. So an
+uninformative future gives zero on average however few the samples, and so does an action that merely
 changes with the state across the cluster. The plain variance between groups of futures counts both.
 """
 
@@ -13,8 +13,8 @@ import numpy as np
 from pidm_agents.analysis.clusters import cluster_states
 from pidm_agents.analysis.transitions import TooLittleDataError, Transitions
 
-FEWEST = 32  # triples in a fit; a smaller cluster borrows the nearest of its phase
-CURVED = 3  # directions of the future in which the fit is quadratic
+MIN_TRIPLES = 32  # triples in a fit; a smaller cluster borrows the nearest of its phase
+QUADRATIC = 3  # directions of the future in which the fit is quadratic
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class ActionVariance:
 
     @property
     def given_state_mean(self) -> float:
-        """E[Var(a | s)], the variance that the state leaves open: the error of the best possible BC."""
+        """E[Var(a | s)], the action's variance given the state: the error of the best possible BC."""
         return self._mean(self.given_state)
 
     @property
@@ -62,7 +62,7 @@ def action_variance(data: Transitions, clusters: int = 500, seed: int = 0) -> Ac
     moves = data.futures - data.states
     moves /= np.maximum(moves.std(axis=0), 1e-9)
     members = cluster_states(data, clusters, seed)
-    fewest = max(FEWEST, 6 * data.states.shape[1])
+    fewest = max(MIN_TRIPLES, 6 * data.states.shape[1])
     variances = []
     for cluster in members:
         near = cluster
@@ -86,12 +86,12 @@ def action_variance(data: Transitions, clusters: int = 500, seed: int = 0) -> Ac
 def _residual_variances(states: np.ndarray, moves: np.ndarray, actions: np.ndarray) -> tuple[float, float]:
     """Unbiased variances of the action about a fit to the state, and about one to the state and move."""
     known = _basis(np.column_stack([np.ones(len(states)), states - states.mean(axis=0)]))
-    # The part of the move that the state does not foretell, in at most half of the freedom that is left.
+    # The part of the move that the state does not predict, in at most half of the free dimensions.
     free = len(states) - known.shape[1]
     if free < 4:
         return np.nan, np.nan
     surprise = _basis(moves - known @ (known.T @ moves))
-    extra = np.hstack([surprise, len(states) ** 0.5 * surprise[:, :CURVED] ** 2])[:, : free // 2]
+    extra = np.hstack([surprise, len(states) ** 0.5 * surprise[:, :QUADRATIC] ** 2])[:, : free // 2]
     first, second = (
         np.square(actions - basis @ (basis.T @ actions)).sum() / (len(states) - basis.shape[1])
         for basis in (known, _basis(np.hstack([known, extra])))
@@ -100,6 +100,6 @@ def _residual_variances(states: np.ndarray, moves: np.ndarray, actions: np.ndarr
 
 
 def _basis(columns: np.ndarray) -> np.ndarray:
-    """Orthonormal columns with the same span, strongest first, less what is only float32 rounding."""
+    """Orthonormal columns with the same span, strongest first, without those of float32 rounding."""
     left, strength, _ = np.linalg.svd(columns, full_matrices=False)
     return left[:, strength > 1e-5 * len(columns) ** 0.5]

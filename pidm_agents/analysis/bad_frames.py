@@ -11,7 +11,7 @@ from pidm_agents.data import frames, trees
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.images import channel_axis, in_grey, is_image
 
-SLACK = 0.01  # of the range, which resizing may overshoot and an encoder lets pass
+SLACK = 0.01  # of the range, which resizing may overshoot and an encoder accepts
 FROZEN = 10  # steps: a stream may repeat a frame for fewer by chance
 SIDE = 32  # pixels, that frames are shrunk to
 
@@ -31,12 +31,12 @@ def wrong_ranges(demos: Demonstrations, space: spaces.Space) -> Iterator[tuple[i
 def freezes(demos: Demonstrations, space: spaces.Space) -> Iterator[tuple[int, str]]:
     """Runs of one frame that end in a jump, or that last while the actions go on varying.
 
-    Neither is so of a demonstrator who waits, or leans against a wall.
+    Neither happens when a demonstrator waits, or pushes against a wall.
     """
     for label, videos, _ in _images(demos, space):
         sums = [[zlib.crc32(frame) for piece in frames.pieces(video) for frame in piece] for video in videos]
         if all(len(set(own)) == 1 for own in sums) and len({own[0] for own in sums}) > 1:
-            continue  # one picture an episode, as of its goal
+            continue  # one picture an episode, such as a picture of the goal
         for number, episode in enumerate(demos):
             runs = np.flatnonzero(np.diff(np.diff(sums[number]) == 0, prepend=False, append=False))
             for start, stop in runs.reshape(-1, 2).tolist():
@@ -67,7 +67,7 @@ def _jumps(video: np.ndarray, step: int) -> bool:
 
 
 def _images(demos: Demonstrations, space: spaces.Space) -> Iterator[tuple[str, list[np.ndarray], spaces.Box]]:
-    """Each image's label, frames by episode, and space. Data of another form is the encoder's to refuse."""
+    """Each image's label, frames by episode, and space. The encoder refuses malformed frames later."""
     leaves = [dict(trees.leaves(observations)) for observations in demos.observations]
     for path, part in named_parts(space):
         if is_image(part) and path in leaves[0] and channel_axis(leaves[0][path].shape[1:]) is not None:

@@ -13,7 +13,7 @@ from pidm_agents.data.dataset import spread_out
 from pidm_agents.data.demonstrations import Demonstrations
 
 UNITS = np.r_[1, UNIT_RATIOS, 1 / UNIT_RATIOS]
-LEAD = 0.4  # steps: a target that leads the state by less moves no servo. The next state leads by one
+MIN_LEAD = 0.4  # steps: a target that leads the state by less moves no servo. The next state leads by one
 
 
 def copied_actions(demos: Demonstrations, motion: Motion) -> Iterator[Fault]:
@@ -38,11 +38,11 @@ def copied_actions(demos: Demonstrations, motion: Motion) -> Iterator[Fault]:
             speed = speeds[:, source]
             along, moved = (np.bincount(episodes, speed * each, len(demos)) for each in (ahead, speed))
             leads.append(np.divide(along, moved, out=np.full(len(demos), np.nan), where=moved > 0))
-            if not example and (np.abs(leads[-1]) < LEAD).any():
+            if not example and (np.abs(leads[-1]) < MIN_LEAD).any():
                 example = f", as action {action_name(demos, column)} does {motion.names[columns[source]]}"
     if not leads or len(leads) < len(varying) / 2:
         return
-    copied = (np.array(leads) < LEAD).sum(axis=0)
+    copied = (np.array(leads) < MIN_LEAD).sum(axis=0)
     moved = np.isfinite(leads).sum(axis=0)
     numbers = np.flatnonzero((copied > 0) & (2 * copied >= moved + len(varying) - len(leads))).tolist()
     if not numbers:
@@ -55,7 +55,7 @@ def copied_actions(demos: Demonstrations, motion: Motion) -> Iterator[Fault]:
         yield to_leave_out("copied-state", problem, "Log the commands instead, or", numbers, len(demos))
         return
     own = np.array(leads)
-    shift = 1 + int(np.clip(round(-np.median(own[own < LEAD])), 0, 3))  # a copy may be of an earlier row
+    shift = 1 + int(np.clip(round(-np.median(own[own < MIN_LEAD])), 0, 3))  # a copy may be of an earlier row
     fix = (
         "Log the commands instead. If the machine takes position targets, the next state can stand in for "
         f"them: read with --read shift_actions={shift}, added to any shift that you already apply."
@@ -67,7 +67,7 @@ def _match(action: np.ndarray, states: np.ndarray, speeds: np.ndarray) -> tuple[
     """The column of `states` that `action` follows, and how far it is ahead of it, in that column's units.
 
     A linear controller's action is a rescaled state too. So a copy must be in a usual unit, unless the state
-    fails to foretell its own motion, which under such a controller it would.
+    fails to predict its own motion, as it would under such a controller.
     """
     spread, centred = states.std(axis=0) + 1e-30, states - states.mean(axis=0)
     slopes = centred.T @ action / len(action) / spread**2
@@ -100,7 +100,7 @@ def _is_tracking_error(column: int, states: np.ndarray, steps: np.ndarray, episo
     if cosines[column] < -0.6 and np.median(np.abs(ends)) < 0.3 * np.sqrt(np.square(error).mean()):
         return True
     goal_steps = change + steps[:, cosines.argmax()]
-    candidates = np.column_stack([steps, np.zeros(len(steps))])  # a fixed goal is no moving column
+    candidates = np.where(np.arange(steps.shape[1]) == column, 0, steps)  # zero stands for a fixed goal
     return cosines.max() > 0.7 and _norms(candidates - goal_steps[:, None]).min() < 0.1 * _norms(change)
 
 

@@ -1,4 +1,4 @@
-"""Steps that are not one step of the machine: resets, and gaps where frames were dropped."""
+"""Finding resets inside an episode, and gaps where frames were dropped."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +12,7 @@ from pidm_agents.base.messages import counted
 from pidm_agents.data.dataset import spread_out
 from pidm_agents.data.demonstrations import Demonstrations
 
-FEWEST = 20  # steps, below which there is no telling what a usual one is
+MIN_STEPS = 20  # that are needed to estimate a usual step
 SURE, LIKELY = 9.0, 4.0  # how many local errors a step must overshoot by: once, or three times an episode
 
 
@@ -53,13 +53,13 @@ def _first(demos: Demonstrations, found: dict[int, list[int]]) -> str:
 
 
 def _resets(motion: Motion) -> np.ndarray:
-    """The rows after which the state is jolted, unforetold, in most columns or back to where episodes start.
+    """The rows after which the state jumps unpredictably, in most columns or back to where episodes start.
 
     A leap onwards along the way that the state was going is a gap instead.
     """
     dataset, used = motion.dataset, motion.travels
     rows, jolted = np.flatnonzero(dataset.has_future), motion.jolts[:, used].sum(axis=1)
-    if len(rows) < FEWEST or not jolted.any():
+    if len(rows) < MIN_STEPS or not jolted.any():
         return rows[:0]
     steps, expected = motion.expected(rows)
     errors = np.zeros(len(dataset))
@@ -81,14 +81,14 @@ def _resets(motion: Motion) -> np.ndarray:
 
 
 def _gaps(motion: Motion, resets: np.ndarray) -> np.ndarray:
-    """The rows whose step goes the way that its action and neighbours foretell, but twice as far or more.
+    """The rows whose step goes the way that its action and neighbours predict, but twice as far or more.
 
     Uneven timing, and contacts, make steps fall short as often as they overshoot. A gap only overshoots.
     """
     dataset, used, every = motion.dataset, motion.travels & ~motion.snaps, np.arange(len(motion.steps))
     inner = (every > dataset.first) & (every + 1 < dataset.last)
     rows = np.flatnonzero(inner & ~np.isin(every, resets[:, None] + [-1, 0, 1]))
-    if len(rows) < FEWEST + 2 * used.sum() or not used.any():
+    if len(rows) < MIN_STEPS + 2 * used.sum() or not used.any():
         return rows[:0]
     steps, expected = (
         each[:, used] for each in motion.expected(rows, *(motion.shifted(motion.steps, by) for by in (-1, 1)))
@@ -101,7 +101,7 @@ def _gaps(motion: Motion, resets: np.ndarray) -> np.ndarray:
     excess = (missed * expected).sum(axis=1) / size
     aligned = np.abs(excess) > 0.8 * np.linalg.norm(missed, axis=1)
     # Setting off from rest is no gap, and the step beside a gap only seems to fall short.
-    moves = motion.steps[:, used] / motion.brisk[used]
+    moves = motion.steps[:, used] / motion.typical_step[used]
     speeds, turns = np.linalg.norm(moves, axis=1), np.linalg.norm(moves[rows + 1] - moves[rows - 1], axis=1)
     slower, faster = np.sort([speeds[rows - 1], speeds[rows + 1]], axis=0)
     far = aligned & (slower > 0.1 * used.sum() ** 0.25) & (np.abs(excess) > 0.65 * size)

@@ -29,7 +29,7 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    """`demos` are those `recorded`, as an agent's rows of `space`. Without images they are unchanged."""
+    """`demos` are the `recorded` demonstrations as rows of `space`, or unchanged without images."""
 
     recorded: Demonstrations
     demos: Demonstrations
@@ -39,7 +39,7 @@ class Encoded:
 
     @classmethod
     def of(cls, demos: Demonstrations, space: spaces.Space | None = None) -> "Encoded":
-        """Encode with the agents' default settings. Without a `space`, images are told by their form."""
+        """Encode with the agents' default settings. Without a `space`, images are recognised by their shape."""
         known = observation_space_of(demos[0].observations) if space is None else space
         if not any(is_image(part) for _, part in named_parts(known)):
             flat = isinstance(demos[0].observations, np.ndarray)
@@ -67,7 +67,7 @@ class Encoded:
         return [column for part in self.images for column in part.columns[first:]]
 
     def name(self, column: int) -> str:
-        """A column as its owner knows it: see `column_name`. An image has principal components instead."""
+        """The `column_name` of a state column, or which principal component of which image it is."""
         for part in self.parts:
             if column in part.columns:
                 if part.is_image:
@@ -76,7 +76,7 @@ class Encoded:
         return column_name(self.recorded, "", column)
 
     def recorded_column(self, column: int) -> int:
-        """The number that `repair.end_at`, which counts pixels, has for a column that is no component."""
+        """The number of a state column in the recorded observation, with its pixels, as `end_at` takes it."""
         for part in self.parts:
             if column in part.columns:
                 sizes = {path: leaf[0].size for path, leaf in trees.leaves(self.recorded[0].observations)}

@@ -10,7 +10,7 @@ from pidm_agents.analysis.motion import Motion
 from pidm_agents.data.demonstrations import Demonstrations
 
 FAR = 0.15  # of the way that a column usually travels in an episode
-CHANCE = 0.01  # the most that luck alone may give a finding
+CHANCE = 0.01  # the significance level
 
 
 def other_endings(demos: Demonstrations, motion: Motion) -> Iterator[Fault]:
@@ -30,14 +30,14 @@ def other_endings(demos: Demonstrations, motion: Motion) -> Iterator[Fault]:
         return
     ends, far = offsets[lasts] * shared, np.zeros(count, dtype=bool)
     for off in _candidates(ends[:, shared], away[shared], len(columns)):
-        if off.any() and not _foretold(motion.starts, off):
+        if off.any() and not _had_other_goal(motion.starts, off):
             far |= off
     if not 0 < far.sum() < count / 2:
         return
     if (shared & away).any():
-        far &= ~_went_on(motion, offsets[:, shared & away], far)
+        far &= ~_passed_the_goal(motion, offsets[:, shared & away], far)
     far &= ~_rewarded(demos, far)
-    if far.any() and not _outlasted(demos, far):
+    if far.any() and not _lasted_and_earned_more(demos, far):
         found = np.flatnonzero(far).tolist()
         values = motion.dataset.observations[lasts, columns[worst := ends[found[0]].argmax()]]
         problem = (
@@ -66,23 +66,25 @@ def _candidates(ends: np.ndarray, away: np.ndarray, moving: int) -> Iterator[np.
     count, width = ends.shape
     if width > 2 or away.any() or width == moving:  # all columns together, the tighter counting more
         together = np.average(ends, axis=1, weights=1 / (np.median(ends, axis=0) + 0.05))
-        yield _unless_luck(together, 2, min(width, 2 + (width > 5)), 1)  # columns move together, so few count
+        yield _significant_gap(
+            together, 2, min(width, 2 + (width > 5)), 1
+        )  # columns move together, so few count
     for own, left in zip(ends.T, away, strict=True):
         if left and (count > 5 or moving <= 2):  # one column, by a wide gap
-            yield _unless_luck(own, 6, 1, moving)
+            yield _significant_gap(own, 6, 1, moving)
 
 
-def _unless_luck(offsets: np.ndarray, ratio: float, freedom: int, tries: int) -> np.ndarray:
-    """`_beyond_a_gap`, if ends spread evenly in `freedom` dimensions would rarely leave the rest so close."""
+def _significant_gap(offsets: np.ndarray, ratio: float, dimensions: int, tries: int) -> np.ndarray:
+    """`_beyond_a_gap`, if ends spread evenly in so many `dimensions` would rarely leave the rest so close."""
     off, count = _beyond_a_gap(offsets, ratio, FAR * (1 + 1 / ratio)), len(offsets)
-    luck = (count - off.sum() - 1) * freedom * np.log(2 * np.quantile(offsets[~off], 0.75) + 0.002)
-    return off & (luck + _log_choices(count, off.sum()) + np.log(count * tries) < np.log(CHANCE))
+    log_chance = (count - off.sum() - 1) * dimensions * np.log(2 * np.quantile(offsets[~off], 0.75) + 0.002)
+    return off & (log_chance + _log_choices(count, off.sum()) + np.log(count * tries) < np.log(CHANCE))
 
 
 def _beyond_a_gap(offsets: np.ndarray, ratio: float, least: float) -> np.ndarray:
     """A mask of those, fewer than half, that exceed `least` and are `ratio` times any other.
 
-    People stray, so one or two need twice that gap.
+    People vary, so a group of only one or two needs twice that gap.
     """
     ordered = np.sort(offsets)[len(offsets) // 2 :]
     ratios = np.where(np.arange(len(ordered) - 1, 0, -1) > 2, ratio, 2 * ratio)
@@ -94,16 +96,16 @@ def _log_choices(count: int, chosen: int) -> float:
     return math.lgamma(count + 1) - math.lgamma(chosen + 1) - math.lgamma(count - chosen + 1)
 
 
-def _foretold(starts: np.ndarray, off: np.ndarray) -> bool:
-    """Whether a column of the first observations, such as a goal or a cue, tells the `off` episodes apart."""
+def _had_other_goal(starts: np.ndarray, off: np.ndarray) -> bool:
+    """Whether a column of the first observations, such as a goal or a cue, separates the `off` episodes."""
     low, high = starts[~off].min(axis=0), starts[~off].max(axis=0)
     outside = np.maximum(low - starts[off], starts[off] - high).min(axis=0)
     unlikely = _log_choices(len(off), off.sum()) > np.log((off.sum() + 1) * starts.shape[1] / 0.1)
-    told = outside > (0 if unlikely else 3 * (high - low))
-    return bool((told & (np.ptp(starts, axis=0) > FAR)).any())
+    separates = outside > (0 if unlikely else 3 * (high - low))
+    return bool((separates & (np.ptp(starts, axis=0) > FAR)).any())
 
 
-def _went_on(motion: Motion, offsets: np.ndarray, far: np.ndarray) -> np.ndarray:
+def _passed_the_goal(motion: Motion, offsets: np.ndarray, far: np.ndarray) -> np.ndarray:
     """(episodes,) those that reached the common end earlier, and so did the task, unless many then left it.
 
     If most pass through it on their way, as on a circuit, the task has no end state and all are marked.
@@ -132,7 +134,7 @@ def _rewarded(demos: Demonstrations, far: np.ndarray) -> np.ndarray:
     return (last > first) & (reached >= last - 0.1 * (last - first))
 
 
-def _outlasted(demos: Demonstrations, far: np.ndarray) -> bool:
+def _lasted_and_earned_more(demos: Demonstrations, far: np.ndarray) -> bool:
     """Whether the `far` episodes are longer and earn more, as where the common end is a way to fail."""
     lengths = np.array([len(episode) for episode in demos])
     returns = np.array([np.nan if e.rewards is None else e.rewards.sum(dtype=float) for e in demos])

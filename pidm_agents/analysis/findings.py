@@ -32,14 +32,14 @@ class Fault:
 
 
 def to_leave_out(kind: str, problem: str, lead: str, numbers: Iterable[int], count: int) -> Fault:
-    """A fault that goes with its episodes, unless they are all `count` of them. `lead` opens the advice."""
+    """A fault whose repair drops its episodes, unless they are all `count`. `lead` opens the advice."""
     if len(episodes := tuple(numbers)) == count:
-        return Fault(kind, problem, f"{lead} mend the recorder and record again.", episodes)
+        return Fault(kind, problem, f"{lead} fix the recorder and record again.", episodes)
     fix = f"{lead} leave out the episodes numbered {number_ranges(episodes)}, counting from 0."
     return Fault(kind, problem, fix, episodes, Repair(drop=episodes))
 
 
 def named(demos: Demonstrations, numbers: list[int]) -> str:
-    """The first few of these episodes, by where they came from."""
+    """The names of the first three of these episodes, for a message."""
     more = f" and {len(numbers) - 3} more" if len(numbers) > 3 else ""
     return ", ".join(demos[number].name for number in numbers[:3]) + more

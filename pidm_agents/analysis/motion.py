@@ -16,13 +16,13 @@ from pidm_agents.data.inferred import look_like_ids
 from pidm_agents.geometry.discovery import PERIODS, find_angles
 from pidm_agents.geometry.syntax import Layout
 
-WIDEST = 128  # columns; of more, a fixed random sample is used
-FITTED = 2000  # steps that a fit uses
+MAX_COLUMNS = 128  # columns; of more, a fixed random sample is used
+FIT_STEPS = 2000  # steps that a fit uses
 
 
 @dataclass(frozen=True, eq=False)
 class Motion:
-    """The columns that move within episodes, less images, flags and orientations that flip their sign."""
+    """The columns that move within episodes, without images, flags and orientations that flip sign."""
 
     dataset: Dataset  # those columns, and the actions with ids one-hot
     steps: np.ndarray  # (N, columns) from each row to the next, the short way round; 0 from a last row
@@ -53,7 +53,7 @@ class Motion:
         layout = Layout(spaces.Box(-np.inf, np.inf, used.shape))
         for angle in find_angles(Dataset(states, actions, acted, first, last), layout):
             used[list(angle.columns)] &= angle.kind == "angle"
-        if not len(columns := spread_out(np.flatnonzero(used), WIDEST)):
+        if not len(columns := spread_out(np.flatnonzero(used), MAX_COLUMNS)):
             return None
         steps = np.ascontiguousarray(steps[:, columns], np.float32)
         dataset = Dataset(states.take(columns, axis=1), actions, acted, first, last)
@@ -62,8 +62,8 @@ class Motion:
         return cls(dataset, steps, periods, episodes, [names[c] for c in columns], starts)
 
     @cached_property
-    def brisk(self) -> np.ndarray:
-        """(columns,) the size that a tenth of each column's moves exceed."""
+    def typical_step(self) -> np.ndarray:
+        """(columns,) the 90th percentile of each column's non-zero step sizes."""
         return np.array([np.quantile(np.abs(own[own != 0]), 0.9) if own.any() else 1 for own in self.steps.T])
 
     @cached_property
@@ -72,11 +72,11 @@ class Motion:
         sizes, around = np.abs(self.steps), np.zeros_like(self.steps)
         for by in (-3, -2, -1, 1, 2, 3):
             np.maximum(around, self.shifted(sizes, by), out=around)
-        return sizes > 4 * (around + 0.3 * self.brisk)
+        return sizes > 4 * (around + 0.3 * self.typical_step)
 
     @cached_property
     def travels(self) -> np.ndarray:
-        """(columns,) those that get somewhere step by step, unlike noise, or a goal that is only ever set."""
+        """(columns,) those that move continuously, unlike noise or a goal that only jumps."""
         calm = np.where(self.jolts, 0, self.steps)
         further = sum(self.shifted(calm, by) for by in range(6))
         moved = calm != 0
@@ -103,13 +103,16 @@ class Motion:
         """The steps at `rows` over their `pace`, and their linear fit to the state, action and `more`.
 
         Both are in units of the fit's usual error in each column, so that a column counts as far as it can
-        be foretold. The worst steps are left out of the fit.
+        be predicted. The worst steps are left out of the fit.
         """
         inputs = np.hstack([part[rows] for part in (self.dataset.observations, self.dataset.actions, *more)])
         inputs = np.column_stack(
             [np.ones(len(rows)), (inputs - inputs.mean(axis=0)) / (inputs.std(axis=0) + 1e-30)]
         )
-        steps, sample = self.steps[rows] / self.brisk / pace, spread_out(np.arange(len(rows)), FITTED)
+        steps, sample = (
+            self.steps[rows] / self.typical_step / pace,
+            spread_out(np.arange(len(rows)), FIT_STEPS),
+        )
         known, targets, kept = inputs[sample], steps[sample], np.ones(len(sample), dtype=bool)
         for _ in range(2):
             part = known[kept]
@@ -146,7 +149,7 @@ def _actions(demos: Demonstrations, firsts: np.ndarray, count: int) -> tuple[np.
 def _unwrap(steps: np.ndarray, ranges: np.ndarray) -> np.ndarray:
     """Take a period off each step that wraps, in place, and return the columns' periods.
 
-    A wrap spans its column's whole range. Unless that is a usual period, it is told from a reset in that
+    A wrap spans its column's whole range. Unless that is a usual period, it differs from a reset in that
     no other column leaps, and the column carries on at its speed or wraps both ways.
     """
     periods, leaps = np.zeros(len(ranges)), np.abs(steps) > 0.5 * ranges

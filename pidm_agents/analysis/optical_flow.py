@@ -12,12 +12,12 @@ from pidm_agents.data.images import in_grey
 
 SIDE = 64  # pixels: larger frames are shrunk to about this
 STEPS = 6000  # that are measured in all, from the start of each episode
-FEWEST, MOST = 50, 600  # steps of one episode
+MIN_STEPS, MAX_STEPS = 50, 600  # that are measured in one episode
 
 
 def optical_flow(encoded: Encoded) -> np.ndarray:
     """(observations, 4 * cameras) the movement towards each next observation; NaN where not measured."""
-    count, flows = int(np.clip(STEPS // len(encoded.recorded), FEWEST, MOST)), []
+    count, flows = int(np.clip(STEPS // len(encoded.recorded), MIN_STEPS, MAX_STEPS)), []
     for observations in encoded.recorded.observations:
         leaves = dict(trees.leaves(observations))
         flows.append(np.full((trees.length(observations), 4 * len(encoded.images)), np.nan))

@@ -8,7 +8,7 @@ from pidm_agents.analysis.transitions import Transitions
 from pidm_agents.data.dataset import spread_out
 from pidm_agents.data.demonstrations import Demonstrations
 
-FEWEST = 8  # episodes, below which there is no telling what is usual
+MIN_EPISODES = 8  # that are needed to say what is usual
 FOLDS = 5
 
 
@@ -46,7 +46,7 @@ def outlying_episodes(
 
 def _above(values: np.ndarray, margin: float | np.ndarray) -> list[int]:
     """Where `values` pass Tukey's outer fence, and the median by `margin`. NaN stands for unknown."""
-    if np.isfinite(values).sum() < FEWEST:
+    if np.isfinite(values).sum() < MIN_EPISODES:
         return []
     low, middle, high = np.nanquantile(values, [0.25, 0.5, 0.75])
     return np.flatnonzero((values > high + 3 * (high - low)) & (values > middle + margin)).tolist()

@@ -1,4 +1,4 @@
-"""How well the nearest-state predictor (equation 15 of Schäfer et al.) foretells held-out episodes."""
+"""How well the nearest-state predictor (equation 15 of Schäfer et al.) predicts held-out episodes."""
 
 from collections.abc import Sequence
 

@@ -17,7 +17,7 @@ from pidm_agents.data.spaces import categories, row_width
 MAX_TRIPLES = 50_000  # of more, a fixed random sample is used
 MAX_VALUES = 5_000_000  # the same, for triples times columns
 MAX_FEATURES = 48  # a wider state is reduced to its principal components
-LEADING = 16  # components of an image that are used; the fainter ones would drown them
+LEADING_COMPONENTS = 16  # of an image are used; the fainter ones would add mostly noise
 
 
 class TooLittleDataError(ValueError):
@@ -26,7 +26,7 @@ class TooLittleDataError(ValueError):
 
 @dataclass(frozen=True, eq=False)
 class Transitions:
-    """N triples. States are standardised, with ids one-hot, less constant, noise and matched columns."""
+    """N triples. States are standardised, with ids one-hot, and without constant, noise or phase columns."""
 
     dataset: Dataset
     observation_space: spaces.Space
@@ -48,7 +48,7 @@ class Transitions:
         match_on: Sequence[int] | None = None,
         k: int = 1,
         keep_noise: bool = False,
-        components: int = LEADING,
+        components: int = LEADING_COMPONENTS,
     ) -> "Transitions":
         """Take the triples of `demos`. A space that is not given is guessed; see `tabulate`.
 
@@ -84,7 +84,7 @@ class Transitions:
         used[encoded.components()] = ~columns.constant[encoded.components()]  # an image is never noise
         used[[*matched, *encoded.components(components)]] = False
         raw = dataset.observations[np.concatenate([rows, dataset.ahead(rows, k)])][:, used].astype(float)
-        # A rare flag has a tiny standard deviation, so flags go by their range.
+        # A rare flag has a tiny standard deviation, so flags are scaled by their range.
         spread = np.where(columns.continuous[used], raw.std(axis=0), np.ptp(raw, axis=0) / 2)
         both = one_hot(raw / np.where(spread > 0, spread, 1), is_id[used])
         both -= both.mean(axis=0)

@@ -16,7 +16,7 @@ from pidm_agents.data.dataset import Dataset
 UNIT_RATIOS = np.array([10, 100, 1000, 180 / np.pi, 25.4, 1000 / 25.4, 4096 / (2 * np.pi), 4096 / 360])
 MIN_STEPS = 10  # of an episode whose units are judged
 MIN_RATIO = 7  # smaller differences of scale are usual between episodes
-CHANCE = 0.001  # the most that luck alone may give a finding
+CHANCE = 0.001  # the significance level of a finding that rests on one column
 
 
 class Split(NamedTuple):

@@ -38,7 +38,7 @@ def compare(
     seed: options.Seed = 0,
     as_json: options.JsonFlag = False,
 ) -> None:
-    """Train the candidates, play them from the same starts, and save the best. A log alone will do."""
+    """Train several agents, score them from the same starts or on held-out episodes, and save the best."""
     from pidm_agents.data.inferred import infer_spaces
     from pidm_agents.data.tasks import make_env, task_of
     from pidm_agents.experiments import comparison

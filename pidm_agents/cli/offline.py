@@ -23,7 +23,7 @@ def refuse(given: Mapping[str, Any], why: str) -> None:
 
 
 def check(plot: Path | None) -> None:
-    """Refuse a wrong `Plot` before the work begins."""
+    """Refuse a ``--plot`` that cannot be written, before the work begins."""
     if plot:
         from pidm_agents.reports.figure_files import check_figure_target
 

@@ -1,4 +1,4 @@
-"""Demonstrations with what an optional environment says of them, for the commands that measure data."""
+"""Reading demonstrations and an optional environment, for ``pidm check`` and ``pidm analyze``."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class Study:
     """Demonstrations and their environment. The environment's fields are `None` where there is none."""
 
     demos: "Demonstrations"
-    match_on: tuple[int, ...] | None  # `None` leaves the phases to be found
+    match_on: tuple[int, ...] | None  # `None` means that the phase columns are found from the data
     observation_space: "Space | None" = None
     action_space: "Space | None" = None
     position_columns: tuple[int, int] | None = None
@@ -66,13 +66,14 @@ def read_study(
         task, base = Task.of(env), env.unwrapped
         demos = read_demos(source, read, task.name or env_id).aligned_to(task.observation_space)
         check_same_task(env, demos)
-        return Study(
-            demos,
-            tuple(match_on or task.match_on) or None,
-            task.observation_space,
-            task.action_space,
-            getattr(base, "position_columns", None),
-            base.draw_map() if hasattr(base, "draw_map") else None,
-            published_for(source, task.name or env_id),
-            factory,
-        )
+        picture = base.draw_map() if hasattr(base, "draw_map") else None
+    return Study(
+        demos,
+        tuple(match_on or task.match_on) or None,
+        task.observation_space,
+        task.action_space,
+        getattr(base, "position_columns", None),
+        picture,
+        published_for(source, task.name or env_id),
+        factory,
+    )

@@ -41,7 +41,7 @@ def efficiency(results: Results, section: Section) -> Iterator[Block]:
     if (most := learned.checkpoints.map(len).max()) > 1:
         yield Text(
             f"The same with the best of {most} checkpoints for each task and size, as in the paper. It is "
-            "chosen on the test rollouts, which flatters every agent."
+            "chosen on the test rollouts, so every agent's score is optimistic."
         )
         yield _table({n: {a: _best(r) for a, r in agents.items()} for n, agents in envs.items()}, section)
 

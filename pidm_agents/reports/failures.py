@@ -20,7 +20,7 @@ from pidm_agents.io.ranges import Explanation
 from pidm_agents.reports.blocks import COLOURS, Block, Heading, Picture, Table, Text, number
 from pidm_agents.reports.markup import html_page, render_images
 
-LASTING = 3  # steps in a row above 1, so that a single odd state is no departure
+LASTING = 3  # steps in a row above 1, so that one odd state does not count as leaving
 NAMED = 4  # columns that are shown for a departure
 TITLE = "Where the agent leaves its demonstrations"
 PAGE = FileKind("a report on failures", lambda path: f"<title>{TITLE} ".encode() in path.read_bytes())
@@ -67,7 +67,7 @@ def report_failures(
             source = made
         played = play(policy, source, episodes, seed, "evaluate", deterministic=deterministic, record=True)
         scores, successes, refused, *traces = zip(
-            *(_follow(policy, rollout, measure) for rollout in played), strict=True
+            *(_trace(policy, rollout, measure) for rollout in played), strict=True
         )
     reported = any(flag is not None for flag in successes)
     if measure == "success" and not reported:
@@ -89,7 +89,7 @@ def report_failures(
     return outcomes
 
 
-def _follow(policy: Any, rollout: Rollout, measure: str) -> tuple[Any, ...]:
+def _trace(policy: Any, rollout: Rollout, measure: str) -> tuple[Any, ...]:
     """The score, the success, whether it was cut short, and the last three fields of an `Outcome`."""
     novelty = policy.novelty(trees.stack(rollout.observations))
     lost = np.pad(novelty > 1, (0, LASTING - 1), "edge")

@@ -1,4 +1,4 @@
-"""The policy's actions at the recorded observations, against the recorded actions and two blind rules."""
+"""The policy's actions at the recorded observations, against the recorded actions and two trivial rules."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,4 @@
-"""A policy in closed loop on the dynamics model, from the log's starts, and pushed."""
+"""A policy in closed loop on the dynamics model, from the log's starts and with disturbances."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,7 @@ from pidm_agents.analysis.offline.driver import Driver
 from pidm_agents.analysis.offline.dynamics import LAGS, Dynamics, Moment, joined, moments
 from pidm_agents.analysis.offline.log import Log
 from pidm_agents.analysis.offline.metric import Metric
-from pidm_agents.analysis.offline.outcomes import OUTCOMES, Course
+from pidm_agents.analysis.offline.outcomes import OUTCOMES, DemonstratedPaths
 from pidm_agents.analysis.offline.trust import Trust
 from pidm_agents.analysis.transitions import TooLittleDataError
 from pidm_agents.base.messages import counted
@@ -19,7 +19,7 @@ from pidm_agents.io.ranges import ImpossibleReading
 
 STARTS = 10
 PUSHES = (0.0, 0.15, 0.3)  # of a column's spread, at the start and midway; each start is played with each
-PATIENCE = 1.25  # a rollout lasts this many times the longest episode
+DURATION = 1.25  # a rollout lasts this many times the longest episode
 MIN_STEPS = 20  # in all, to fit a model to
 MIN_TRUSTED = 3  # steps
 
@@ -79,7 +79,7 @@ class FittedWorld:
                 f"a model fitted to this log holds for only {counted(self.trust.steps, 'step')}, and then "
                 "does worse than assuming that nothing moves"
             )
-        self.course = Course([self.metric(states) for states in log.states])
+        self.demonstrated = DemonstratedPaths([self.metric(states) for states in log.states])
 
     def play(self, policy: Any) -> ClosedLoop:
         """Roll `policy` out, and judge each path."""
@@ -87,7 +87,7 @@ class FittedWorld:
         lengths = np.array([len(self.log.actions[episode]) for episode in episodes])
         paths, broken = self._roll_out(policy, np.array([self.log.states[i][0] for i in episodes]), lengths)
         judged = [
-            ("runs away", 0.0) if failed else self.course.judge(self.metric(path), int(episode))
+            ("runs away", 0.0) if failed else self.demonstrated.judge(self.metric(path), int(episode))
             for path, episode, failed in zip(paths, episodes, broken, strict=True)
         ]
         return ClosedLoop(
@@ -103,8 +103,8 @@ class FittedWorld:
         moment = Moment(starts, np.zeros_like(starts), np.repeat(still[:, None], LAGS, axis=1))
         driver, paths, gone = Driver(policy, *still.shape), [], np.zeros(len(starts), dtype=bool)
         broken = gone.copy()
-        bound = np.linalg.norm(self.course.points, axis=1).max() + self.course.far
-        for step in range(int(PATIENCE * lengths.max()) + 1):
+        bound = np.linalg.norm(self.demonstrated.points, axis=1).max() + self.demonstrated.far
+        for step in range(int(DURATION * lengths.max()) + 1):
             if (pushed := ~gone & ((step == 0) | (step == lengths // 2))).any():
                 states = moment.states + (sizes * pushed)[:, None] * self._push(moment, rng)
                 moment = moment._replace(states=self.metric.wrapped(states))
@@ -122,7 +122,7 @@ class FittedWorld:
             moment = after._replace(states=np.where(gone[:, None], moment.states, after.states))
             gone |= broken | (np.linalg.norm(self.metric(moment.states), axis=1) > bound)
             if gone.all():
-                paths += [moment.states] * (int(PATIENCE * lengths.max()) - step)
+                paths += [moment.states] * (int(DURATION * lengths.max()) - step)
                 break
         return np.stack(paths, axis=1), broken
 

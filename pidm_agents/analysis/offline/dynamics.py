@@ -1,8 +1,8 @@
 """A dynamics model fitted to a log.
 
 A column with a position target is a servo: it closes a share of its gaps to the last few targets. Any other
-moves by a sparse regression on the state and the last actions, plus what that regression missed at the
-nearest recorded step. The latter brings contacts, noise and the switching of flags, near the log only.
+moves by a sparse regression on the state and the last actions, plus that regression's residual at the
+nearest recorded step. The residual adds contacts, noise and the switching of flags, near the log only.
 """
 
 from collections.abc import Sequence
@@ -30,11 +30,11 @@ class Moment(NamedTuple):
     actions: np.ndarray  # (N, LAGS, action columns), the latest first
 
     def take(self, rows: np.ndarray) -> "Moment":
-        """Some of the batch."""
+        """These `rows` of the batch."""
         return Moment(*(part[rows] for part in self))
 
     def acting(self, actions: np.ndarray) -> "Moment":
-        """With `actions` as the latest."""
+        """A copy with `actions` as the latest."""
         return self._replace(actions=np.concatenate([actions[:, None], self.actions[:, :-1]], axis=1))
 
 
@@ -54,7 +54,7 @@ def joined(parts: Sequence[tuple[Moment, np.ndarray]]) -> tuple[Moment, np.ndarr
 
 
 class Dynamics:
-    """Fitted to the `moves` that followed the moments `seen`."""
+    """The model, fitted to the (N, columns) `moves` that followed the moments `seen`."""
 
     def __init__(self, log: Log, metric: Metric, seen: Moment, moves: np.ndarray) -> None:
         rows = spread_out(np.arange(len(moves)), MAX_ROWS)
@@ -64,8 +64,8 @@ class Dynamics:
             np.repeat(np.arange(len(counts)), counts),
             np.concatenate(list(map(np.arange, first, first + counts))),
         )
-        self.aimed = np.flatnonzero(log.targets != NO_TARGET)
-        self.servos = log.targets[self.aimed]
+        self.target_actions = np.flatnonzero(log.targets != NO_TARGET)
+        self.servos = log.targets[self.target_actions]
         gaps = self._gaps(seen)
         gains = [nnls(gaps[:, :, k], moves[:, i], maxiter=1000)[0] for k, i in enumerate(self.servos)]
         self.gains = np.reshape(gains, (-1, LAGS)).T
@@ -82,7 +82,7 @@ class Dynamics:
         if self.free.any():
             self.weights = sparse_regression(self._terms(seen), moves[:, self.free], 1 + encoded.shape[1])
         smooth = self._smooth(seen)
-        self.missed, self.outcomes = (moves - smooth) * self.free, seen.states + moves
+        self.residuals, self.outcomes = (moves - smooth) * self.free, seen.states + moves
         self.switched = (moves != 0) & self.switches
         self.keys = self._keys(seen, smooth)
         asked = spread_out(np.arange(len(rows)), 300)
@@ -90,7 +90,7 @@ class Dynamics:
         apart[np.abs(rows[asked, None] - rows) <= 10] = np.inf  # steps next in time are no evidence
         self.reach = 4 * np.quantile(np.minimum(apart.min(axis=1), 1), 0.9) + 1e-6  # squared
         # Neighbours are drawn from within about half a step, or a policy would meet the same noise for ever.
-        self.blur = 0.5 * np.median(np.abs(self.keys - self._keys(seen, 0 * moves)), axis=0)
+        self.jitter = 0.5 * np.median(np.abs(self.keys - self._keys(seen, 0 * moves)), axis=0)
 
     def step(self, moment: Moment, actions: np.ndarray, rng: np.random.Generator) -> Moment:
         """The moment after taking `actions`."""
@@ -100,10 +100,10 @@ class Dynamics:
         if not (self.free.any() or self.switches.any()):
             return Moment(self.metric.wrapped(moment.states + moves), moves, moment.actions)
         keys = self._keys(moment, moves)
-        apart = squared_distances(keys + self.blur * rng.standard_normal(keys.shape, np.float32), self.keys)
+        apart = squared_distances(keys + self.jitter * rng.standard_normal(keys.shape, np.float32), self.keys)
         nearest = apart.argmin(axis=1)
         near = (apart[np.arange(len(nearest)), nearest] <= self.reach)[:, None]
-        moves = moves + near * self.missed[nearest]
+        moves = moves + near * self.residuals[nearest]
         states = np.where(near & self.switched[nearest], self.outcomes[nearest], moment.states + moves)
         return Moment(self.metric.wrapped(states), moves, moment.actions)
 
@@ -130,7 +130,9 @@ class Dynamics:
 
     def _gaps(self, moment: Moment) -> np.ndarray:
         gaps = np.zeros((len(moment.states), LAGS, moment.states.shape[1]))
-        gaps[:, :, self.servos] = moment.actions[:, :, self.aimed] - moment.states[:, None, self.servos]
+        gaps[:, :, self.servos] = (
+            moment.actions[:, :, self.target_actions] - moment.states[:, None, self.servos]
+        )
         return self.metric.shortest(gaps)[:, :, self.servos]
 
     def _encoded(self, actions: np.ndarray) -> np.ndarray:
@@ -152,7 +154,7 @@ class Dynamics:
         return np.hstack(terms)
 
     def _keys(self, moment: Moment, moves: np.ndarray) -> np.ndarray:
-        """Where the regression leads. If it moves nothing, the action must tell steps apart."""
+        """(N, features) to find neighbours by: the predicted state and, in a tabular model, the action."""
         keys = self.metric(moment.states + moves)
         if self._tabular:
             return np.hstack(

@@ -1,4 +1,4 @@
-"""`evaluate_offline` and `rank_offline`: what held-out demonstrations say of a policy."""
+"""`evaluate_offline` and `rank_offline`: judging policies on held-out demonstrations."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -149,7 +149,9 @@ def _held_out(demos: Demonstrations, agents: Sequence[Any]) -> tuple[Demonstrati
             "a policy does not say what it learned from. The log must hold other episodes than those."
         )
     if not unseen:
-        notes.append("NOT HELD OUT: these episodes were learned from, which flatters. Give others.")
+        notes.append(
+            "NOT HELD OUT: these episodes were learned from, so the result is too good. Give others."
+        )
     elif left_out := len(acted) - len(unseen):
         notes.append(f"left out {counted(left_out, 'episode')} that served for training.")
     demos = demos[unseen or acted]

@@ -1,4 +1,4 @@
-"""Held-out episodes as rows of numbers, with what the judge must know of their columns."""
+"""Held-out episodes as rows of numbers, with the column that each action is a target of."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -33,7 +33,7 @@ class Log:
 
     @classmethod
     def of(cls, demos: Demonstrations, policy: Any) -> "Log":
-        """Read `demos`, which all have actions, in the policy's spaces or else in those that they suggest."""
+        """Read `demos`, which all have actions, in the policy's spaces or else in inferred ones."""
         seen = getattr(policy, "observation_space", None)
         seen = observation_space_of(demos[0].observations) if seen is None else seen
         if (acted := getattr(policy, "action_space", None)) is None:

@@ -11,7 +11,7 @@ from pidm_agents.geometry.syntax import Layout
 
 
 class Metric:
-    """Places states so that a distance of 1 is about the spread of the log.
+    """Embeds states so that a distance of 1 is about the spread of the log.
 
     A column counts by the share of its spread that arises within episodes, so an idle joint counts little.
     Noise counts for nothing, and an angle lies on a circle.

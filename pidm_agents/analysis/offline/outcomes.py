@@ -1,4 +1,4 @@
-"""What became of a rollout, going by the paths of the demonstrations alone.
+"""Classifying and scoring a rollout by its distance from the demonstrated paths.
 
 Points are a `Metric`'s, so a distance of 1 is about the spread of the log.
 """
@@ -14,14 +14,14 @@ OUTCOMES = ("finishes", "freezes", "runs away", "wanders")
 WAYPOINTS = 24  # of each demonstration
 SAMPLES = 200  # points of a path that are looked at, about
 SLACK = 2  # how many times further a rollout may be from the demonstrations than they are from each other
-CLOSE = 0.1  # and this near is always near enough
+CLOSE = 0.1  # a distance that always counts as near
 STRAY = 0.2  # the mean distance from the demonstrations that halves a score
 FAR = 1.5  # from every demonstrated state: it has run away
 TRAVEL = 0.7  # the share of a demonstration's length and range that a rollout must cover to finish
 
 
-class Course:
-    """The demonstrated `paths`, and how well each keeps to the others."""
+class DemonstratedPaths:
+    """The demonstrated `paths`, and tolerances that follow from how far they are from each other."""
 
     def __init__(self, paths: Sequence[np.ndarray]) -> None:
         self.waypoints = np.array(
@@ -67,7 +67,7 @@ class Course:
     def _align(self, path: np.ndarray, without: int | None = None) -> tuple[float, float, float, int]:
         """Pass the waypoints of the best demonstration in order, at any pace.
 
-        Gives the mean distance to them, the distance to the last, the share of the mean distance that the
+        Returns the mean distance to them, the distance to the last, the share of the mean distance that the
         path saves over standing at its start, and when it arrives.
         """
         waypoints = self.waypoints if without is None else np.delete(self.waypoints, without, axis=0)

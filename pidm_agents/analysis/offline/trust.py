@@ -1,4 +1,4 @@
-"""How far a dynamics model holds: recorded actions, replayed blind on a model that has not seen them."""
+"""The dynamics model's held-out error, from an open-loop replay of actions that it was not fitted to."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class Trust:
             for now in rows:
                 moment = model.step(moment, recorded.actions[now, 0], rng)
                 if metric.columns.continuous[metric.columns.moving].any():
-                    # Noise alone makes a blind replay miss a goal, and its flag would then hide all else.
+                    # Noise alone makes a replay miss a goal, and its flag would then dominate the error.
                     moment.states[:, model.switches] = (recorded.states[now] + moves[now])[:, model.switches]
                 path.append(moment.states)
             true = metric((recorded.states + moves)[rows])

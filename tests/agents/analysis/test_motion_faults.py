@@ -157,7 +157,7 @@ def test_rates_that_no_whole_factor_joins_are_repaired_by_dropping():
     assert (fault.kind, fault.repair.drop, fault.repair.downsample) == ("mixed-rates", (6, 7, 8, 9), ())
 
 
-def test_a_brisker_operator_is_no_other_rate():
+def test_a_faster_operator_is_not_another_rate():
     assert found(servo(count=5) + servo(count=5, steps=36, haste=0.24, seed=1)) == []
 
 
