@@ -29,7 +29,7 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    """`demos` are the `recorded` demonstrations as rows of `space`, or unchanged without images."""
+    """`demos` are the `recorded` ones as rows of `space`, or unchanged without images."""
 
     recorded: Demonstrations
     demos: Demonstrations

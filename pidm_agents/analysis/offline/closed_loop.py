@@ -110,7 +110,7 @@ class FittedWorld:
                 moment = moment._replace(states=self.metric.wrapped(states))
             paths.append(moment.states)
             try:
-                actions, refused = driver.act(log.observations(moment.states)), False
+                actions, refused = driver.act(log.observations(moment.states)), np.zeros_like(gone)
             except ImpossibleReading as error:  # those rollouts have run away, and the others go on
                 refused = error.rows
                 actions = driver.act(log.observations(np.where(error.rows[:, None], starts, moment.states)))
