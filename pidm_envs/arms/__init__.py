@@ -4,11 +4,12 @@ import gymnasium as gym
 
 
 def register_arms() -> None:
-    """Register ``PIDM-MetaWorld-v0``, ``PIDM-Panda-v0`` and ``PIDM-Door-v0``."""
+    """Register each arm as ``PIDM-<name>-v0``, with its limit of steps."""
     for module, name, steps in [
         ("meta_world", "MetaWorld", 250),
         ("panda", "Panda", 50),
         ("door", "Door", 400),
+        ("so101", "SO101", 1200),
     ]:
         gym.register(
             f"PIDM-{name}-v0", entry_point=f"pidm_envs.arms.{module}:{name}", max_episode_steps=steps
