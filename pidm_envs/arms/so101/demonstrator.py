@@ -43,6 +43,14 @@ class Demonstrator:
     It follows its own plan, so it cannot label the states of another policy.
     """
 
+    _aim: np.ndarray  # (6,) where the script wants the hand and the gripper now
+    _wobble: np.ndarray  # (6,) added to the aim: `_noise`, smoothed and scaled by `_unsteadiness`
+    _noise: SmoothNoise
+    _unsteadiness: float
+    _wanted: np.ndarray  # (5,) the joint angles for the wobbling aim
+    _expected: np.ndarray  # (5,) where a perfect arm's joints would be by now
+    _correction: np.ndarray  # (5,) added to the wanted angles, so that the true ones are as expected
+
     def __init__(self, task: Task, actions: gym.spaces.Box) -> None:
         self._task, self._actions, self._kinematics = task, actions, Kinematics()
 

@@ -98,7 +98,7 @@ class SO101(ArmTask, EzPickle):
 
         super().__init__(gym.spaces.Box(LOW, HIGH), render_mode)
         self.experts = {"expert": partial(Demonstrator, TASKS[task], self.action_space)}
-        spaces = {"joints": gym.spaces.Box(-np.inf, np.inf, (6,))}
+        spaces: dict[str, gym.Space] = {"joints": gym.spaces.Box(-np.inf, np.inf, (6,))}
         for camera in self._cameras:
             spaces[camera] = gym.spaces.Box(0, 255, (image_size, image_size, 3), np.uint8)
         if sees == "poses":
