@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -21,7 +22,7 @@ def column_order(given: Iterable[object], wanted: Iterable[object], what: str) -
     have, need = [str(name) for name in given], [str(name) for name in wanted]
     if have == need or not have or not need or (are_positions(have) and are_positions(need)):
         return None
-    for spelling in (str, _words):
+    for spelling in (str, _without_role):
         places = _places(have, need, spelling)
         order = [found[0] for found in places if len(found) == 1]
         if len(set(order)) == len(need):
@@ -48,7 +49,7 @@ def key_order(given: Sequence[str], space: spaces.Space, what: str) -> np.ndarra
     """
     if not isinstance(space, spaces.Dict):
         return None
-    widths = _widths(space)
+    widths = {path: int(np.prod(part.shape or ())) for path, part in named_leaves(space)}
     expected = [key for key, width in widths.items() for _ in range(width)]
     if len(given) != len(expected):
         return None
@@ -76,21 +77,22 @@ def numbered(name: str, width: int) -> list[str]:
     return [name] if width == 1 else [f"{name}[{i}]" for i in range(width)]
 
 
-def _widths(space: spaces.Space, path: str = "") -> dict[str, int]:
-    """The number of columns under each path of keys, such as ``arm/pos``, in row order."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        children = space.spaces.items() if isinstance(space.spaces, Mapping) else enumerate(space.spaces)
-        return {p: w for key, child in children for p, w in _widths(child, f"{path}{key}/").items()}
-    return {path.removesuffix("/"): int(np.prod(space.shape or ()))}
+def named_leaves(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each leaf of nested arrays, spaces or HDF5 groups, in stored order, with a path such as ``arm/pos``."""
+    if isinstance(tree, Mapping | tuple | spaces.Tuple):
+        for key, child in tree.items() if isinstance(tree, Mapping) else enumerate(tree):
+            yield from named_leaves(child, f"{prefix}{key}/")
+    else:
+        yield prefix.removesuffix("/"), tree
 
 
 def _owner(name: str, keys: list[str]) -> str | None:
     """The longest key that `name` starts with, after any prefix such as ``obs_``."""
-    words = _spelled(name).split("_")
-    prefix = len(words) - len(_words(name).split("_"))
+    words = _normalised(name).split("_")
+    prefix = len(words) - len(_without_role(name).split("_"))
     for start in range(prefix, -1, -1):  # a key may itself be such a prefix, as "state" is
         rest = "_".join(words[start:])
-        if found := [key for key in keys if f"{rest}_".startswith(f"{_spelled(key)}_")]:
+        if found := [key for key in keys if f"{rest}_".startswith(f"{_normalised(key)}_")]:
             return max(found, key=len)
     return None
 
@@ -103,18 +105,18 @@ def _places(have: list[str], need: list[str], spelling: Callable[[str], Hashable
     return [columns[spelling(name)] for name in need]
 
 
-def _spelled(name: str) -> str:
+def _normalised(name: str) -> str:
     """A name in lower case, with one underscore between its words and numbers."""
     return "_".join(re.findall(r"\d+|[^\W\d_]+", name.casefold()))
 
 
-def _words(name: str) -> str:
-    """The same, without a prefix that only says that it is an observation or an action."""
-    return _ROLE.sub("", _spelled(name), count=1)
+def _without_role(name: str) -> str:
+    """A normalised name without a prefix that only says that it is an observation or an action."""
+    return _ROLE.sub("", _normalised(name), count=1)
 
 
 def are_positions(names: Sequence[str]) -> bool:
     """Whether names only count their columns, from 0 or 1, and so say nothing of what they hold."""
-    words = [_words(name) for name in names]
+    words = [_without_role(name) for name in names]
     counts = [int(word) if word.isdecimal() else None for word in words]
     return words == [""] or any(counts == list(range(first, first + len(names))) for first in (0, 1))

@@ -1,7 +1,7 @@
 """`Episode`: one validated, read-only recording."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any
 
@@ -95,3 +95,20 @@ class Episode:
             )
         array.flags.writeable = False
         return array
+
+
+def take_steps(
+    observations: Tree, actions: Any, rewards: Any, steps: slice, observed: slice | None = None
+) -> tuple[Tree, Any, Any]:
+    """Some `steps` of arrays that may be `None`. `observed` is the observations' rows, if they differ."""
+    return (
+        trees.take(observations, observed or steps),
+        None if actions is None else actions[steps],
+        None if rewards is None else rewards[steps],
+    )
+
+
+def sliced(episode: Episode, steps: slice, observed: slice | None = None, **changes: Any) -> Episode:
+    """An episode with only some of its steps, as in `take_steps`, and with `changes` to its other fields."""
+    seen, taken, rewards = take_steps(episode.observations, episode.actions, episode.rewards, steps, observed)
+    return replace(episode, **{"observations": seen, "actions": taken, "rewards": rewards, **changes})

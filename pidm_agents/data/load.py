@@ -11,11 +11,11 @@ from pidm_agents.data import repair
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.formats import paired
-from pidm_agents.data.formats.absent import blaming_pointers, check_shards, refuse_pointer
 from pidm_agents.data.formats.archive import PICKLE_ADVICE
+from pidm_agents.data.formats.damage import blaming_pointers, check_shards, refuse_pointer
 from pidm_agents.data.formats.limits import MAX_GIGABYTES, Budget
 from pidm_agents.data.formats.minari import minari_root
-from pidm_agents.data.formats.names import Names, listed, natural_key, split_names
+from pidm_agents.data.formats.names import Names, listed, split_names, visible_entries
 from pidm_agents.data.formats.navigation import without_companions
 from pidm_agents.data.formats.registry import (
     BUILT_IN,
@@ -143,9 +143,7 @@ def _read_file(path: Path, format: str | None, budget: Budget, options: dict[str
 
 def _files(folder: Path, format: str | None) -> list[Path]:
     """A folder's recordings in the natural order of their names, whatever order the disk has."""
-    entries = sorted(
-        (e for e in folder.iterdir() if e.name[0] not in ".~"), key=lambda e: natural_key(e.name)
-    )
+    entries = visible_entries(folder)
     files = [entry for entry in entries if not entry.is_dir()]
     if format is None:
         found = formats_by_suffix(files)

@@ -1,14 +1,15 @@
 """Corrections for common faults of recordings. Each returns new `Demonstrations`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from pidm_agents.data import trees
-from pidm_agents.data.alignment import numbered
+from pidm_agents.data.alignment import named_leaves, numbered
 from pidm_agents.data.demonstrations import Demonstrations, Episode
+from pidm_agents.data.episode import sliced
 from pidm_agents.data.images import in_grey, is_image, space_of
 
 _ACTION_TOLERANCE = 0.05  # share of an action column's range within which it counts as unchanged
@@ -35,20 +36,8 @@ def _shifted(episode: Episode, by: int) -> Episode:
     steps = len(episode) - abs(by)
     if steps < 1:
         raise ValueError(f"{episode.name} has {len(episode)} steps, too few to shift by {by}; leave it out")
-    return _part(episode, steps, first_observation=max(-by, 0), first_action=max(by, 0))
-
-
-def _part(episode: Episode, steps: int, first_observation: int = 0, first_action: int = 0) -> Episode:
-    """`steps` steps, with the observation after them where there is one."""
-    acted = slice(first_action, first_action + steps)
-    return replace(
-        episode,
-        observations=trees.take(
-            episode.observations, slice(first_observation, first_observation + steps + 1)
-        ),
-        actions=None if episode.actions is None else episode.actions[acted],
-        rewards=None if episode.rewards is None else episode.rewards[acted],
-    )
+    acted, seen = max(by, 0), max(-by, 0)
+    return sliced(episode, slice(acted, acted + steps), slice(seen, seen + steps + 1))
 
 
 def flatten(demos: Demonstrations) -> Demonstrations:
@@ -56,23 +45,14 @@ def flatten(demos: Demonstrations) -> Demonstrations:
 
     The keys of a dict become the columns' names, as in ``"pos[0]"`` or ``"arm/pos[0]"``.
     """
-
-    def parts(tree: trees.Tree, like: trees.Tree, path: str = "") -> Iterator[tuple[str, np.ndarray]]:
-        """Each array as (rows, columns) with its path, in the order of the keys of `like`."""
-        if isinstance(tree, np.ndarray):
-            yield path.removesuffix("/"), tree.reshape(len(tree), -1)
-        else:
-            for key in like if isinstance(like, Mapping) else range(len(like)):
-                yield from parts(tree[key], like[key], f"{path}{key}/")
-
     first, names = demos[0].observations, demos.observation_names
-    widths = {path: rows.shape[1] for path, rows in parts(first, first)}
+    widths = {path: leaf[0].size for path, leaf in named_leaves(first)}
     if isinstance(first, Mapping) and sum(widths.values()) <= _MAX_NAMED:
         names = [name for path, width in widths.items() for name in numbered(path, width)]
-    episodes = [
-        replace(episode, observations=np.hstack([rows for _, rows in parts(episode.observations, first)]))
-        for episode in demos
-    ]
+    episodes = []
+    for episode in demos:  # each with its keys in the order of the first
+        parts = trees.map_leaves(lambda _, leaf: leaf.reshape(len(leaf), -1), first, episode.observations)
+        episodes.append(replace(episode, observations=np.hstack([rows for _, rows in named_leaves(parts)])))
     return replace(demos, episodes=episodes, observation_names=names)
 
 
@@ -131,11 +111,7 @@ def _image_moves(recorded: np.ndarray) -> np.ndarray:
 
 def trim_idle(demos: Demonstrations) -> Demonstrations:
     """Drop each episode's idle start, which would teach an agent to wait for ever. See `idle_steps`."""
-    episodes = []
-    for episode in demos:
-        idle = idle_steps(episode)
-        episodes.append(_part(episode, len(episode) - idle, idle, idle) if idle else episode)
-    return replace(demos, episodes=episodes)
+    return replace(demos, episodes=[sliced(episode, slice(idle_steps(episode), None)) for episode in demos])
 
 
 def end_at(demos: Demonstrations, column: int, value: float) -> Demonstrations:
@@ -155,7 +131,9 @@ def end_at(demos: Demonstrations, column: int, value: float) -> Demonstrations:
         values = values if values.dtype.kind == "f" else values.astype(float)
         side = np.sign(values - values.dtype.type(value))  # rounded as the recorded values were
         steps = int((side != side[0]).argmax()) if side[0] else 0
-        episodes.append(replace(_part(episode, steps), terminated=True) if steps else episode)
+        episodes.append(
+            sliced(episode, slice(steps), slice(steps + 1), terminated=True) if steps else episode
+        )
     return replace(demos, episodes=episodes)
 
 
@@ -172,16 +150,8 @@ def split_episodes(demos: Demonstrations, starts: Mapping[int, Sequence[int]]) -
             raise ValueError(f"{episode.name} can be split at steps 1 to {count - 1}, not at {own}")
         for start, stop in pairwise([0, *own, count]) if own else ():
             if min(stop - (episode.actions is None), len(episode)) > start:
-                rewards = None if episode.rewards is None else episode.rewards[start:stop]
-                episodes.append(
-                    Episode(
-                        trees.take(episode.observations, slice(start, stop)),
-                        None if episode.actions is None else episode.actions[start:stop],
-                        rewards,
-                        episode.terminated and stop >= len(episode),
-                        f"{episode.name} from step {start}",
-                    )
-                )
+                ended, name = episode.terminated and stop >= len(episode), f"{episode.name} from step {start}"
+                episodes.append(sliced(episode, slice(start, stop), terminated=ended, name=name))
         episodes += [] if own else [episode]
     return replace(demos, episodes=episodes)
 
@@ -200,12 +170,8 @@ def downsample(demos: Demonstrations, factor: int, numbers: Iterable[int] | None
         if len(episode) < factor:
             raise ValueError(f"{episode.name} has {len(episode)} steps, too few for one in {factor}; drop it")
         rewards = episode.rewards
-        episodes[number] = replace(
-            episode,
-            observations=trees.take(episode.observations, slice(None, None, factor)),
-            actions=None if episode.actions is None else episode.actions[::factor],
-            rewards=None if rewards is None else np.add.reduceat(rewards, range(0, len(rewards), factor)),
-        )
+        summed = None if rewards is None else np.add.reduceat(rewards, range(0, len(rewards), factor))
+        episodes[number] = sliced(episode, slice(None, None, factor), rewards=summed)
     return replace(demos, episodes=episodes)
 
 

@@ -13,31 +13,28 @@ import numpy as np
 
 from pidm_agents.data import frames
 from pidm_agents.data.formats.arrays import LazyArrays
+from pidm_agents.data.formats.damage import decoding
 from pidm_agents.data.formats.limits import Budget
 
 PICKLE_ADVICE = (
     "pickles can run code, so they are never opened; if you trust the file, load it yourself and write "
     "Demonstrations.from_arrays(observations, actions).save('demos.npz')"
 )
-_ZIP_ERRORS = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    NotImplementedError,
-    RuntimeError,
-    OSError,
-    UnicodeError,
-)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, UnicodeError)
 
 
-def read_array(file: IO[bytes], size: int, where: str, budget: Budget) -> np.ndarray:
+def read_npy_array(path: Path, budget: Budget) -> np.ndarray:
+    """The array in an npy file."""
+    with path.open("rb") as file:
+        return _read_array(file, path.stat().st_size, str(path), budget)
+
+
+def _read_array(file: IO[bytes], size: int, where: str, budget: Budget) -> np.ndarray:
     """The array in an open npy stream of `size` bytes."""
-    try:
+    with decoding(where, "a NumPy array", ValueError, TypeError, SyntaxError, tokenize.TokenError):
         old = np.lib.format.read_magic(file) == (1, 0)
         read_header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
         shape, by_column, dtype = read_header(file)
-    except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
-        raise ValueError(f"{where} is cut off, or is not a NumPy array; copy or save it again") from error
     if dtype.hasobject:
         raise ValueError(f"{where} holds pickled objects; {PICKLE_ADVICE}")
     if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize > size - file.tell():
@@ -56,26 +53,20 @@ def read_array(file: IO[bytes], size: int, where: str, budget: Budget) -> np.nda
 @contextmanager
 def open_archive(path: Path, budget: Budget) -> Iterator[Mapping[str, np.ndarray]]:
     """Open an npz file. Damage, wherever it is met, becomes one `ValueError`."""
-    with path.open("rb") as raw:
-        try:
-            with zipfile.ZipFile(raw) as file:
-                if any(name.endswith(".pkl") for name in file.namelist()):  # as torch.save writes
-                    raise ValueError(f"{path} is a pickle; {PICKLE_ADVICE}")
-                _check_directory(raw, file)
-                members = {m.filename[:-4]: m for m in file.infolist() if m.filename.endswith(".npy")}
+    with decoding(path, "an npz file", *_ZIP_ERRORS), path.open("rb") as raw, zipfile.ZipFile(raw) as file:
+        if any(name.endswith(".pkl") for name in file.namelist()):  # as torch.save writes
+            raise ValueError(f"{path} is a pickle; {PICKLE_ADVICE}")
+        _check_directory(raw, file)
+        members = {m.filename[:-4]: m for m in file.infolist() if m.filename.endswith(".npy")}
 
-                def read(key: str) -> np.ndarray:
-                    with file.open(members[key]) as member:
-                        array = read_array(member, members[key].file_size, f"{path}, key {key!r},", budget)
-                        if member.read(1):  # its checksum is compared only at its end
-                            raise zipfile.BadZipFile(f"{key} is longer than its array")
-                        return array
+        def read(key: str) -> np.ndarray:
+            with file.open(members[key]) as member:
+                array = _read_array(member, members[key].file_size, f"{path}, key {key!r},", budget)
+                if member.read(1):  # its checksum is compared only at its end
+                    raise zipfile.BadZipFile(f"{key} is longer than its array")
+                return array
 
-                yield LazyArrays(list(members), read)
-        except frames.NoRoomError:
-            raise
-        except _ZIP_ERRORS as error:
-            raise ValueError(f"{path} is cut off, or is not an npz file; copy or save it again") from error
+        yield LazyArrays(list(members), read)
 
 
 def _check_directory(raw: IO[bytes], file: zipfile.ZipFile) -> None:

@@ -19,9 +19,11 @@ from pidm_agents.data.formats.names import (
     FIRST,
     LENGTHS,
     REWARD,
-    Choice,
+    Selection,
     choose,
     choose_one,
+    no_actions,
+    usual_names,
 )
 from pidm_agents.data.trees import Tree
 
@@ -51,7 +53,7 @@ class LazyArrays(Mapping[str, np.ndarray]):
 
 @dataclass(frozen=True)
 class Recorded:
-    """A file's arrays by their parts, not yet cut into episodes."""
+    """A file's arrays by their roles, not yet cut into episodes."""
 
     path: Path
     observations: Tree
@@ -70,33 +72,26 @@ class Recorded:
 
     def find(self, usual: str) -> dict[str, np.ndarray]:
         """The other arrays whose names match the regex `usual`."""
-        return {key: self.others[key] for key in choose(list(self.others), None, usual, "", self.path)}
+        return {key: self.others[key] for key in usual_names(self.others, usual)}
 
     def find_readable(self, usual: str) -> dict[str, np.ndarray]:
         """The same for names that may mean something else, so that a pickled one is no error."""
         found = {}
-        for key in choose(list(self.others), None, usual, "", self.path):
+        for key in usual_names(self.others, usual):
             with suppress(ValueError):
                 found[key] = self.others[key]
         return found
 
 
 def assign_arrays(
-    arrays: Mapping[str, np.ndarray],
-    path: Path,
-    decode: Decoder,
-    *,
-    observations: Choice = None,
-    actions: Choice = None,
-    rewards: Choice = None,
-    episode: Choice = None,
-    done: Choice = None,
+    arrays: Mapping[str, np.ndarray], path: Path, decode: Decoder, wanted: Selection
 ) -> Recorded:
     """Read the arrays that the options name, or that have the usual names.
 
     Several keys in `observations` give a dict of arrays; several in `actions` are joined.
     """
     keys, read = list(arrays), functools.cache(arrays.__getitem__)
+    observations, actions = wanted.observations, wanted.actions
     if observations is None:
         observations = choose_one(keys, None, OBSERVATIONS, "observations", path) or False
     observation_keys = choose(keys, observations, OBSERVATIONS, "observations", path)
@@ -106,21 +101,16 @@ def assign_arrays(
         actions = choose_one(keys, None, ACTIONS, "actions", path)
     action_keys = choose(keys, actions, ACTIONS, "actions", path)
     # A file of one episode may hold its number, return or outcome, which say nothing of its rows.
-    defaults = [
-        usual for usual, given in [(REWARD, rewards), (END_FLAGS, done), (EPISODE, episode)] if given is None
-    ]
-    summaries = {key for key in choose(keys, None, "|".join(defaults), "", path) if read(key).ndim == 0}
-    keys = [key for key in keys if key not in summaries]
-    reward_key = choose_one(keys, rewards, REWARD, "rewards", path)
-    flag_keys = choose(keys, done, END_FLAGS, "done", path)
-    id_key = choose_one(keys, episode, EPISODE, "episode", path)
+    given = {REWARD: wanted.rewards, END_FLAGS: wanted.done, EPISODE: wanted.episode}
+    defaults = usual_names(keys, "|".join(usual for usual in given if given[usual] is None))
+    keys = [key for key in keys if key not in defaults or read(key).ndim]
+    reward_key = choose_one(keys, wanted.rewards, REWARD, "rewards", path)
+    flag_keys = choose(keys, wanted.done, END_FLAGS, "done", path)
+    id_key = choose_one(keys, wanted.episode, EPISODE, "episode", path)
     others = [key for key in keys if key not in observation_keys and key not in action_keys]
-    marks = choose(keys, None, f"{BOUNDARIES}|{FIRST}|{LENGTHS}|{padding.MARKS}", "", path)
+    marks = usual_names(keys, f"{BOUNDARIES}|{FIRST}|{LENGTHS}|{padding.MARKS}")
     if actions is None and (unused := set(others) - {*flag_keys, *marks, reward_key, id_key}):
-        raise ValueError(
-            f"{path} has no usual key for actions, but has {listed(sorted(unused))}; "
-            "name it with actions=KEY, or pass actions=false to read observations alone"
-        )
+        raise no_actions(path, sorted(unused))
 
     def checked(key: str) -> np.ndarray:
         where = f"{path}, key {key!r},"
@@ -140,7 +130,7 @@ def assign_arrays(
         rewards=None if reward_key is None else checked(reward_key),
         ids=None if id_key is None else checked(id_key),
         flags={key: checked(key) for key in flag_keys},
-        named_flags=done is not None,
+        named_flags=wanted.done is not None,
         others=LazyArrays(others, read),
     )
 

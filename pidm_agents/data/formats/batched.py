@@ -1,6 +1,5 @@
 """Arrays shaped (episodes, steps, width), where short episodes may be padded to the longest."""
 
-import re
 import warnings
 
 import numpy as np
@@ -10,7 +9,7 @@ from pidm_agents.data.demonstrations import Episode
 from pidm_agents.data.formats import padding, splitting
 from pidm_agents.data.formats.arrays import Recorded
 from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.names import LENGTHS, TERMINATED, choose, listed, plain
+from pidm_agents.data.formats.names import LENGTHS, TERMINATED, is_usual, listed, usual_names
 from pidm_agents.data.trees import Tree
 
 
@@ -42,9 +41,8 @@ def has_episode_axis(recorded: Recorded) -> bool:
             stacklevel=2,
         )
         return False
-    if (vectors and rewards is not None and rewards.size == count) or _are_stacked_frames(
-        recorded.observations
-    ):
+    has_step_rewards = vectors and rewards is not None and rewards.size == count
+    if has_step_rewards or _are_stacked_frames(recorded.observations):
         return False
     if vectors and not by_row:
         warnings.warn(
@@ -78,7 +76,7 @@ def _padded(recorded: Recorded, actions: np.ndarray) -> np.ndarray:
     marks = {key: v.ravel() for key, v in found.items() if v.shape[:2] == shape and v.size == count * steps}
     if not marks:
         return np.zeros(shape, bool)
-    for key in choose(list(marks), None, padding.MASKS, "", path):
+    for key in usual_names(marks, padding.MASKS):
         real = marks[key].reshape(shape) != 0
         if real[:, 0].all() and (real[:, 1:] <= real[:, :-1]).all():
             return ~real  # ones and then zeros in every row are a mask, whatever the filler is
@@ -94,35 +92,31 @@ def from_episode_axis(recorded: Recorded, budget: Budget) -> list[Episode]:
     count, steps = actions.shape[:2]
     if rewards is not None and len(rewards) != count:
         raise ValueError(f"{path} has rewards for {len(rewards)} of its {count} episodes")
-    budget.take_episodes(count, path)
     last, terminal = np.zeros((2, count, steps), bool)
     for key, flag in recorded.flags.items():
         if flag.size in (count, count * steps):
-            terminal |= (flag.reshape(count, -1) != 0) & bool(re.fullmatch(TERMINATED, plain(key)))
+            terminal |= (flag.reshape(count, -1) != 0) & is_usual(key, TERMINATED)
         if flag.size == count * steps:
             last |= flag.reshape(count, steps) != 0
     padded = _padded(recorded, actions)
     last &= ~padded
-    episodes: list[Episode] = []
-    for row in range(count):
-        seen, taken = trees.take(recorded.observations, row), actions[row]
-        for end in np.flatnonzero(last[row, :-1]) + 1:
-            blank = not any(leaf[end + 1 :].any() for _, leaf in trees.leaves(seen))
-            if blank and not taken[end:].any():  # zeros after an end flag are padding
-                padded[row, end:], last[row, end:] = True, False
-                break
-        ends = splitting.ends_from_flags(last[row] & ~np.append(last[row, 1:], False))
-        budget.take_episodes(len(ends) - 1, path)
-        for span in (
-            real for whole in splitting.spans(ends) for real in padding.real_spans(whole, padded[row])
-        ):
-            has_final = trees.length(seen) > steps and padded[row, span.stop :].all()
-            own_rewards = None if rewards is None else rewards[row]
-            if rewards is not None and rewards.ndim > 1 and span.stop - span.start < steps:
-                own_rewards = trees.take(own_rewards, span)
-            observations = trees.take(seen, slice(span.start, span.stop + has_final))
-            name = f"{path}, episode {len(episodes)}"
-            episodes.append(
-                Episode(observations, taken[span], own_rewards, terminal[row, span.stop - 1], name)
-            )
+    for row, step in np.argwhere(last[:, :-1]):
+        after = (trees.take(recorded.observations, np.s_[row, step + 2 :]), actions[row, step + 1 :])
+        if not any(leaf.any() for _, leaf in trees.leaves(after)):  # zeros after an end flag are padding
+            padded[row, step + 1 :] = True
+    last[:, :-1] &= ~last[:, 1:] | padded[:, 1:]  # a run of flags ends one episode
+    last[:, -1] = True
+    episodes = []
+    for number, span in enumerate(splitting.spans(last.ravel(), padded.ravel(), budget, path)):
+        row, start = divmod(span.start, steps)
+        stop = span.stop - row * steps
+        has_final = trees.length(seen := trees.take(recorded.observations, row)) > steps
+        observed = trees.take(seen, slice(start, stop + (has_final and padded[row, stop:].all())))
+        own_rewards = None if rewards is None else rewards[row]
+        if own_rewards is not None and own_rewards.ndim and stop - start < steps:
+            own_rewards = own_rewards[start:stop]
+        name = f"{path}, episode {number}"
+        episodes.append(
+            Episode(observed, actions[row, start:stop], own_rewards, terminal[row, stop - 1], name)
+        )
     return episodes

@@ -9,7 +9,7 @@ import warnings
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -19,15 +19,9 @@ import numpy as np
 import pandas as pd
 
 from pidm_agents.data.demonstrations import Demonstrations
-from pidm_agents.data.formats.header import (
-    NUMBER,
-    TITLE_LINES,
-    Header,
-    find_columns,
-    find_rows,
-    split,
-)
+from pidm_agents.data.formats.header import NUMBER, TITLE_LINES, Header, find_columns, find_rows, split
 from pidm_agents.data.formats.limits import Budget
+from pidm_agents.data.formats.names import Selection
 from pidm_agents.data.formats.sheet import Columns, Sheet, assign_columns, to_demonstrations
 
 _SAMPLE = 2_000_000  # characters that decide the header, the delimiter and the decimal mark
@@ -37,45 +31,44 @@ _SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average)\b", re.IGNORE
 _WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0", "": "nan"}
 
 
-def read_csv(
-    path: Path,
-    budget: Budget,
-    *,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    encoding: str = "utf-8-sig",
-    header: bool | None = None,
-    **options: Any,
-) -> Demonstrations:
-    """Read one row a step, as float64. `options` are those of `assign_columns`, and may be numbers."""
-    delimiter = _checked(delimiter, decimal, header)
-    with _opened(path, encoding, budget) as (file, lines):
-        found, options = find_columns(lines, delimiter, header, options, path)
-        columns = assign_columns(found.cells, path, **options)
-        sheet = _parse(
-            file, found, columns, decimal or _decimal_mark(lines, found, columns, path), path, budget
-        )
+@dataclass
+class Dialect:
+    """The options that say how a text table is written. What is `None` is found from its first lines."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8-sig"
+    header: bool | None = None
+
+    def __post_init__(self) -> None:
+        self.delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(str(self.delimiter), self.delimiter)
+        if self.delimiter is not None and (not isinstance(self.delimiter, str) or len(self.delimiter) != 1):
+            raise ValueError(f"delimiter is one character, tab or space, not {self.delimiter!r}")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal is . or , and not {self.decimal!r}")
+        if self.header not in (None, True, False):
+            raise ValueError(f"header is true or false, not {self.header!r}")
+
+
+def read_csv(path: Path, budget: Budget, **options: Any) -> Demonstrations:
+    """Read one row a step, as float64. `options` are those of `Dialect` and `Selection`."""
+    dialect = Dialect(**{f.name: options.pop(f.name) for f in fields(Dialect) if f.name in options})
+    with _opened(path, dialect.encoding, budget) as (file, lines):
+        found, options = find_columns(lines, dialect.delimiter, dialect.header, options, path)
+        columns = assign_columns(found.cells, path, Selection(**options))
+        decimal = dialect.decimal or _decimal_mark(lines, found, columns, path)
+        sheet = _parse(file, found, columns, decimal, path, budget)
     demos = to_demonstrations(sheet, columns, budget)
     return demos if found.named else replace(demos, observation_names=(), action_names=())
 
 
-def read_table(
-    path: Path,
-    budget: Budget,
-    *,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    encoding: str = "utf-8-sig",
-    header: bool | None = None,
-) -> tuple[Header, np.ndarray, np.ndarray]:
+def read_table(path: Path, budget: Budget, dialect: Dialect) -> tuple[Header, np.ndarray, np.ndarray]:
     """A file of numbers alone: its header, its rows, and the line of each."""
-    delimiter = _checked(delimiter, decimal, header)
-    with _opened(path, encoding, budget) as (file, lines):
-        found = find_rows(lines, delimiter, header, path)
-        columns = Columns(found.cells, [], [], [], [], [], None, single=True)
-        sheet = _parse(
-            file, found, columns, decimal or _decimal_mark(lines, found, columns, path), path, budget
-        )
+    with _opened(path, dialect.encoding, budget) as (file, lines):
+        found = find_rows(lines, dialect.delimiter, dialect.header, path)
+        columns = Columns(found.cells, [], [], [], [], [], Selection())
+        decimal = dialect.decimal or _decimal_mark(lines, found, columns, path)
+        sheet = _parse(file, found, columns, decimal, path, budget)
     if not len(sheet.row_numbers):
         raise ValueError(f"{path} has a header but no rows; record or copy it again")
     table = sheet.block(found.cells, slice(None))
@@ -84,18 +77,6 @@ def read_table(
             f"{path}, {sheet.at(row)}: a blank, NaN or infinity in column {found.cells[column]!r}; correct it"
         )
     return found, table, sheet.row_numbers
-
-
-def _checked(delimiter: str | None, decimal: str | None, header: bool | None) -> str | None:
-    """The delimiter as a character."""
-    delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(str(delimiter), delimiter)
-    if delimiter is not None and (not isinstance(delimiter, str) or len(delimiter) != 1):
-        raise ValueError(f"delimiter is one character, tab or space, not {delimiter!r}")
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal is . or , and not {decimal!r}")
-    if header not in (None, True, False):
-        raise ValueError(f"header is true or false, not {header!r}")
-    return delimiter
 
 
 @contextmanager

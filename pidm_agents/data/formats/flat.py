@@ -7,16 +7,26 @@ Episodes are marked by ``episode_ends`` (Diffusion Policy), ``episode_starts`` (
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
+from pidm_agents.data.episode import take_steps
 from pidm_agents.data.formats import batched, padding, splitting, terminals
 from pidm_agents.data.formats.arrays import BOUNDARIES, Recorded, assign_arrays
 from pidm_agents.data.formats.encoded import Decoder
 from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.names import FIRST, LENGTHS, TERMINATED, Choice, choose
+from pidm_agents.data.formats.names import (
+    FIRST,
+    LENGTHS,
+    TERMINATED,
+    Selection,
+    is_usual,
+    plain,
+    usual_names,
+)
 from pidm_agents.data.formats.video import ImageSize
 
 
@@ -25,33 +35,32 @@ def read_flat(
     path: Path,
     budget: Budget,
     *,
-    episode: Choice = None,
-    episode_length: int | None = None,
     sparse: bool = False,
     image_size: ImageSize = None,
     bgr: bool = False,
-    **keys: Choice,
+    **options: Any,
 ) -> Demonstrations:
-    """`sparse` keeps rows of zeros at an episode's end. See `Decoder` and `assign_arrays` for the rest."""
-    recorded = assign_arrays(arrays, path, Decoder(budget, image_size, bgr), episode=episode, **keys)
-    ends, unnamed = None, episode is None and not recorded.named_flags
-    if episode_length is not None:
-        ends = splitting.ends_from_length(recorded.rows, episode_length, path)
+    """`sparse` keeps rows of zeros at an episode's end. See `Decoder` and `Selection` for the rest."""
+    wanted = Selection(**options)
+    recorded = assign_arrays(arrays, path, Decoder(budget, image_size, bgr), wanted)
+    last, unnamed = None, wanted.episode is None and wanted.done is None
+    if wanted.episode_length is not None:
+        last = splitting.at_fixed_length(recorded.rows, wanted.episode_length, path)
     elif unnamed and (boundaries := recorded.find(BOUNDARIES)):
-        ends = _marked_ends(*next(iter(boundaries.items())), recorded.rows, path)
+        last = _from_boundaries(*next(iter(boundaries.items())), recorded.rows, path)
     elif unnamed and recorded.ids is None:
-        ends = _stated_ends(recorded.find(f"{FIRST}|{LENGTHS}"), recorded.rows)
+        last = _from_starts_or_lengths(recorded.find(f"{FIRST}|{LENGTHS}"), recorded.rows)
 
-    if ends is None and batched.has_episode_axis(recorded):
+    if last is None and batched.has_episode_axis(recorded):
         episodes = batched.from_episode_axis(recorded, budget)
     else:
         leaves = trees.leaves((recorded.observations, () if recorded.actions is None else recorded.actions))
         by_step = [leaf for _, leaf in leaves if len(leaf) == recorded.rows]
         padded = padding.padded_rows(recorded.find_readable(padding.MARKS), by_step, path)
-        if ends is None:
-            ends = splitting.ends_from_flags(_last_rows(recorded, padded, single=episode is False))
-        budget.take_episodes(len(ends), path)
-        episodes = _cut(recorded, ends, padded)
+        if last is None:
+            last = _last_rows(recorded, padded, single=wanted.episode is False)
+        last[-1] = True
+        episodes = _cut(recorded, last, padded, budget)
     if not sparse:
         episodes = padding.without_unwritten_rows(episodes)
     return Demonstrations(episodes, action_names=recorded.action_names)
@@ -82,16 +91,16 @@ def _last_rows(recorded: Recorded, padded: np.ndarray, single: bool) -> np.ndarr
     return last
 
 
-def _stated_ends(marks: Mapping[str, np.ndarray], steps: int) -> np.ndarray | None:
-    """The ends that flags on first rows give, or lengths that add up to the file's."""
+def _from_starts_or_lengths(marks: Mapping[str, np.ndarray], steps: int) -> np.ndarray | None:
+    """The last rows, by flags on first rows or by lengths that add up to the file's."""
     for key, values in marks.items():
         if values.dtype.kind not in "biuf":
             continue
-        if choose([key], None, FIRST, "", key):
+        if is_usual(key, FIRST):
             if values.size == steps:
-                return splitting.ends_from_flags(np.roll(values.ravel() != 0, -1))
+                return np.roll(values.ravel() != 0, -1)
         elif values.sum() == steps and (values > 0).all() and (values % 1 == 0).all():
-            return np.cumsum(values, dtype=np.int64)
+            return np.isin(np.arange(1, steps + 1), np.cumsum(values, dtype=np.int64))
     return None
 
 
@@ -101,11 +110,12 @@ def _one_a_step(values: np.ndarray, what: str, steps: int, path: Path) -> np.nda
     return values.ravel()
 
 
-def _marked_ends(key: str, marks: np.ndarray, steps: int, path: Path) -> np.ndarray:
-    if key == "episode_starts" and marks.size == steps and np.isin(marks, (0, 1)).all():
-        return splitting.ends_from_flags(np.roll(marks.ravel(), -1))
+def _from_boundaries(key: str, marks: np.ndarray, steps: int, path: Path) -> np.ndarray:
+    """The last rows, by an array that is named as in `BOUNDARIES`."""
+    if plain(key) == "episode_starts" and marks.size == steps and np.isin(marks, (0, 1)).all():
+        return np.roll(marks.ravel() != 0, -1)
     ends = marks.ravel()
-    if key != "episode_ends":  # the rows on which episodes start, with or without row 0
+    if plain(key) != "episode_ends":  # the rows on which episodes start, with or without row 0
         ends = np.append(ends[ends != 0], steps)
     whole = ends.dtype.kind in "iuf" and len(ends) and ends[-1] == steps and (ends % 1 == 0).all()
     if not whole or not (np.diff(ends.astype(float), prepend=0) > 0).all():
@@ -114,41 +124,33 @@ def _marked_ends(key: str, marks: np.ndarray, steps: int, path: Path) -> np.ndar
             f"{np.array2string(marks.ravel(), threshold=6, max_line_width=999)}; "
             "the file may be cut off, so copy or save it again"
         )
-    return ends.astype(np.int64)
+    return np.isin(np.arange(1, steps + 1), ends.astype(np.int64))
 
 
-def _cut(recorded: Recorded, ends: np.ndarray, padded: np.ndarray) -> list[Episode]:
-    """The episodes that stop at `ends`, less their padding. Observations may have one more row in each."""
-    path, actions, flags, steps = recorded.path, recorded.actions, recorded.flags, recorded.rows
+def _cut(recorded: Recorded, last: np.ndarray, padded: np.ndarray, budget: Budget) -> list[Episode]:
+    """The episodes that stop at the `last` rows. Observations may have one more row in each."""
+    path, flags, steps, count = recorded.path, recorded.flags, recorded.rows, int(last.sum())
+    spans = splitting.spans(last, padded, budget, path)
     rewards = None if recorded.rewards is None else recorded.rewards.ravel()
-    counts = {len(leaf) for _, leaf in trees.leaves(recorded.observations)}
-    has_final = counts == {steps + len(ends)}
-    for what, own in {
-        "observations": counts,
-        "rewards": {steps if rewards is None else len(rewards)},
-    }.items():
+    seen = {len(leaf) for _, leaf in trees.leaves(recorded.observations)}
+    has_final = seen == {steps + count}
+    for what, own in {"observations": seen, "rewards": {steps if rewards is None else len(rewards)}}.items():
         if own != {steps} and not (what == "observations" and has_final):
             raise ValueError(
                 f"{path} has {' and '.join(map(str, sorted(own)))} {what} for {steps} steps in "
-                f"{len(ends)} episodes; give one a step, and optionally each episode's final observation"
+                f"{count} episodes; give one a step, and optionally each episode's final observation"
             )
+    numbers = np.cumsum(last) - last  # of each row's episode
     terminal = np.zeros(steps, bool)
-    for key in choose(list(flags), None, TERMINATED, "done", path):
+    for key in usual_names(flags, TERMINATED):
         if flags[key].size == steps:
             terminal |= flags[key].ravel() != 0
-        elif flags[key].size == len(ends):  # one flag an episode
-            terminal |= np.repeat(flags[key].ravel() != 0, np.diff(ends, prepend=0))
-    episodes: list[Episode] = []
-    for number, whole in enumerate(splitting.spans(ends)):
-        for span in padding.real_spans(whole, padded):
-            offset, final = number * has_final, has_final and span.stop == whole.stop
-            episodes.append(
-                Episode(
-                    trees.take(recorded.observations, slice(span.start + offset, span.stop + offset + final)),
-                    None if actions is None else actions[span],
-                    None if rewards is None else rewards[span],
-                    terminal[span.stop - 1],
-                    f"{path}, episode {len(episodes)}",
-                )
-            )
+        elif flags[key].size == count:
+            terminal |= flags[key].ravel()[numbers] != 0
+    episodes = []
+    for number, span in enumerate(spans):
+        offset, final = numbers[span.start] * has_final, has_final and last[span.stop - 1]
+        observed = slice(span.start + offset, span.stop + offset + final)
+        arrays = take_steps(recorded.observations, recorded.actions, rewards, span, observed)
+        episodes.append(Episode(*arrays, terminal[span.stop - 1], f"{path}, episode {number}"))
     return episodes

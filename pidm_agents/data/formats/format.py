@@ -12,16 +12,18 @@ from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats.limits import Budget
 
-_COMMON: tuple[str, ...] = (
+# The options that `load_demos` handles itself, which an error may suggest.
+_COMMON = [
     "format",
     "shift_actions",
     "trim_idle",
     "end_at",
     "flatten",
     "env_id",
+    "observation_names",
+    "action_names",
     "max_gigabytes",
-)
-_COMMON += ("observation_names", "action_names")
+]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """HDF5 files with a group an episode: robomimic's ``data/demo_N``, ManiSkill's ``traj_N`` and the like."""
 
 import json
+import math
 import re
 import warnings
 from collections.abc import Mapping
@@ -11,28 +12,21 @@ from typing import Any
 
 import numpy as np
 
-from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
-from pidm_agents.data.formats import h5, names, origin, padding
+from pidm_agents.data.episode import take_steps
+from pidm_agents.data.formats import h5, names, origin, padding, splitting
 from pidm_agents.data.formats.arrays import ACTIONS, OBSERVATIONS, join_columns, joined_names
 from pidm_agents.data.formats.encoded import Decoder
 from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.names import Choice, choose, choose_one, listed
+from pidm_agents.data.formats.names import (
+    Choice,
+    Selection,
+    choose,
+    choose_one,
+    listed,
+    usual_names,
+)
 from pidm_agents.data.trees import Tree
-
-
-@dataclass(frozen=True)
-class _Plan:
-    """What to read of one episode. `steps` is set where it has more rows than were recorded."""
-
-    group: Any
-    name: str
-    observations: dict[str, str]  # each part's name and its path in the group
-    actions: list[str]
-    reward: str | None
-    flags: list[str]
-    pads: list[str]
-    steps: int | None
 
 
 def robomimic_groups(file: Any) -> list[str]:
@@ -47,7 +41,7 @@ def numbered_groups(file: Any, named: list[str]) -> list[str]:
 
     def is_episode(node: Any) -> bool:
         return isinstance(node, Mapping) and any(
-            key in heads or re.fullmatch(f"{OBSERVATIONS}|{ACTIONS}", names.plain(key)) for key in node
+            key in heads or names.is_usual(key, f"{OBSERVATIONS}|{ACTIONS}") for key in node
         )
 
     def within(parent: Any) -> list[str]:
@@ -62,99 +56,148 @@ def numbered_groups(file: Any, named: list[str]) -> list[str]:
     return [f"{parent}/{key}" for parent, keys in nested.items() for key in keys] if len(nested) == 1 else []
 
 
-def read_groups(
-    file: Any,
-    groups: list[str],
-    path: Path,
-    budget: Budget,
-    decode: Decoder,
-    *,
-    mask: str | None = None,
-    sparse: bool = False,
-    observations: Choice = None,
-    actions: Choice = None,
-    rewards: Choice = None,
-    done: Choice = None,
-    **unused: Any,
-) -> Demonstrations:
-    """Each of `groups` is one episode, whatever its flags say. `mask` names a list of some of them."""
-    if unused:
-        raise ValueError(f"{path} has a group for each episode; drop {', '.join(unused)}")
-    folder = groups[0].rpartition("/")[0]
-    parent, robomimic = file[folder or "/"], groups[0].startswith("data/demo")
-    members = [group.rpartition("/")[2] for group in groups]
-    if mask is not None:
-        masks = file.get("mask", {})
-        listing = masks[names.select(list(masks), mask, "mask", path)[0]]
-        h5.claim(listing, path, budget)
-        members = list(listing.asstr()[()])
-        if absent := [member for member in members if member not in parent]:
-            raise ValueError(f"{path}: mask {mask!r} lists {listed(absent)}, missing from the file")
-    budget.take_episodes(len(members), path)
-    plans: list[_Plan] = []
-    for member in sorted(members, key=names.natural_key):  # every size is counted before anything is read
-        plan = _plan(parent[member], f"{path}, {member}", robomimic, observations, actions, rewards, done)
-        for key in filter(None, [*plan.observations.values(), *plan.actions, plan.reward, *plan.flags]):
-            h5.claim(
-                plan.group[key], path, budget, rows=_rows(plan, key), sparse=sparse, flags=key in plan.flags
-            )
-        for key in plan.pads:
-            h5.claim(plan.group[key], path, budget, sparse=True)
-        plans.append(plan)
-    acted = next((plan for plan in plans if plan.actions), plans[0])
-    for plan in plans:
-        if len(plan.actions) > 1 and plan.actions != acted.actions:
+class _Layout:
+    """The role of each dataset in an episode's group. Nothing is read."""
+
+    def __init__(self, group: Any, name: str, wanted: Selection, robomimic: bool) -> None:
+        self.group, self.name = group, name
+        found = h5.datasets(group)
+        keys = list(found)
+        by_step = [key for key in keys if found[key].ndim]
+        self.observations = _observation_keys(keys, wanted.observations, robomimic, name)
+        self.actions = _action_keys(keys, wanted.actions, name)
+        usual = "rewards" if "rewards" in keys else names.REWARD
+        self.reward = choose_one(by_step, wanted.rewards, usual, "rewards", name)
+        self.flags = choose(keys, wanted.done, "dones" if "dones" in keys else names.TERMINATED, "done", name)
+        self.used = list(filter(None, [*self.observations.values(), *self.actions, self.reward, *self.flags]))
+        others = [key for key in by_step if key not in self.used]
+        self.pads = [key for key in usual_names(others, padding.MARKS) if found[key].ndim <= 2]
+        unused = {*others} - {*self.pads, *usual_names(others, names.END_FLAGS)}
+        if unused and wanted.actions is None and not self.actions and not robomimic:
+            raise names.no_actions(name, sorted(unused))
+        self.shapes = [found[key].shape for key in (*self.actions, *self.observations.values())]
+        self.steps = self._recorded_steps(group.attrs.get("num_samples"))
+
+    def _recorded_steps(self, stated: object) -> int | None:
+        """robomimic's ``num_samples``, where the arrays have room for more."""
+        if not isinstance(stated, np.integer) or stated < 1 or not all(self.shapes):
+            return None
+        if stated > (rows := max(shape[0] for shape in self.shapes)):
             raise ValueError(
-                f"{plan.name} has the actions {listed(plan.actions)}, but {acted.name} has "
-                f"{listed(acted.actions)}; name those that all have with actions="
+                f"{self.name} says that it has {stated:,} steps (num_samples), but holds {rows:,}; "
+                "the rest are missing, so save it again, or correct that attribute"
             )
-    episodes = [episode for plan in plans for episode in _read_episodes(plan, path, budget, decode, sparse)]
-    rows = sum(
-        plan.steps or len(plan.group[[*plan.actions, *plan.observations.values()][0]]) for plan in plans
-    )
-    note = parent.attrs.get(origin.KEY)
-    if not sparse and note is None:
-        episodes = padding.without_unwritten_rows(episodes)
-    action_names = joined_names({key: acted.group[key].shape for key in acted.actions})
-    if mask is None:
-        _warn_of_missing(parent, members, rows, path)
-    return origin.restore(Demonstrations(episodes, action_names=action_names), note, path)
+        return int(stated) if stated < self.shapes[0][0] - (not self.actions) else None
+
+    def rows(self, key: str) -> int | None:
+        """How many rows of `key` were recorded, or `None` for all. Observations may have a final one."""
+        if self.steps is None or not self.group[key].ndim:
+            return None
+        return self.steps + bool(self.actions and len(self.group[key]) > self.shapes[0][0])
 
 
-def _plan(
-    group: Any,
-    where: str,
-    robomimic: bool,
-    observations: Choice,
-    actions: Choice,
-    rewards: Choice,
-    done: Choice,
-) -> _Plan:
-    found = h5.datasets(group)
-    keys = list(found)
-    observation_keys = _observation_keys(keys, observations, robomimic, where)
-    action_keys = _action_keys(keys, actions, where)
-    by_step = [key for key in keys if found[key].ndim]
-    reward = choose_one(by_step, rewards, "rewards" if "rewards" in keys else names.REWARD, "rewards", where)
-    flags = choose(keys, done, "dones" if "dones" in keys else names.TERMINATED, "done", where)
-    others = [key for key in by_step if key not in (*observation_keys.values(), *action_keys, reward, *flags)]
-    pads = [key for key in choose(others, None, padding.MARKS, "", where) if found[key].ndim <= 2]
-    unused = {*others} - {*pads, *choose(others, None, names.END_FLAGS, "", where)}
-    if unused and actions is None and not action_keys and not robomimic:
-        raise ValueError(
-            f"{where} has no usual key for actions, but has {listed(sorted(unused))}; "
-            "name it with actions=KEY, or pass actions=false to read observations alone"
-        )
-    return _Plan(
-        group,
-        where,
-        observation_keys,
-        action_keys,
-        reward,
-        flags,
-        pads,
-        _steps(group, found, observation_keys, action_keys, where),
-    )
+@dataclass(frozen=True)
+class GroupReader:
+    """Reads each group as one episode, whatever its flags say. `sparse` accepts unwritten rows."""
+
+    path: Path
+    budget: Budget
+    decode: Decoder
+    sparse: bool
+
+    def read(self, file: Any, groups: list[str], mask: str | None, wanted: Selection) -> Demonstrations:
+        """The episodes in `groups`, or in those that the list named `mask` has."""
+        path = self.path
+        parent, robomimic = file[groups[0].rpartition("/")[0] or "/"], groups[0].startswith("data/demo")
+        members = [group.rpartition("/")[2] for group in groups]
+        if mask is not None:
+            masks = file.get("mask", {})
+            listing = masks[names.select(list(masks), mask, "mask", path)[0]]
+            h5.reserve(listing, path, self.budget)
+            members = list(listing.asstr()[()])
+            if absent := [member for member in members if member not in parent]:
+                raise ValueError(f"{path}: mask {mask!r} lists {listed(absent)}, missing from the file")
+        self.budget.take_episodes(len(members), path)
+        layouts = []
+        for member in sorted(members, key=names.natural_key):  # every size is counted before anything is read
+            layouts.append(layout := _Layout(parent[member], f"{path}, {member}", wanted, robomimic))
+            for key in [*layout.used, *layout.pads]:
+                sparse, flags = self.sparse or key in layout.pads, key in layout.flags
+                h5.reserve(layout.group[key], path, self.budget, layout.rows(key), sparse, flags)
+        acted = next((layout for layout in layouts if layout.actions), layouts[0])
+        for layout in layouts:
+            if len(layout.actions) > 1 and layout.actions != acted.actions:
+                raise ValueError(
+                    f"{layout.name} has the actions {listed(layout.actions)}, but {acted.name} has "
+                    f"{listed(acted.actions)}; name those that all have with actions="
+                )
+        episodes = [episode for layout in layouts for episode in self._episodes(layout)]
+        note = parent.attrs.get(origin.KEY)
+        if not self.sparse and note is None:
+            episodes = padding.without_unwritten_rows(episodes)
+        if mask is None:
+            _warn_of_missing(
+                parent, members, sum(each.steps or math.prod(each.shapes[0][:1]) for each in layouts), path
+            )
+        action_names = joined_names({key: acted.group[key].shape for key in acted.actions})
+        return origin.restore(Demonstrations(episodes, action_names=action_names), note, path)
+
+    def _episodes(self, layout: _Layout) -> list[Episode]:
+        """A group's episode, or its pieces if padding interrupts it. Several observation keys give a dict."""
+
+        def read(key: str) -> np.ndarray:
+            rows = layout.rows(key)
+            return np.atleast_1d(h5.values(layout.group[key], self.path, () if rows is None else slice(rows)))
+
+        name = layout.name
+        parts = {
+            part: self.decode(read(key), f"{name}, key {key!r},") for part, key in layout.observations.items()
+        }
+        actions = join_columns({key: read(key) for key in layout.actions}, name)
+        rewards = None if layout.reward is None else read(layout.reward)
+        if actions is None or all(len(part) == len(actions) for part in parts.values()):
+            parts = self._with_final(layout, parts)
+        observations = _nested(parts)
+        recorded = [*parts.values(), *([] if actions is None else [actions])]
+        steps = min(map(len, recorded))
+        marks = {key: read(key) for key in layout.pads}
+        padded = padding.padded_rows(marks, [array[:steps] for array in recorded], name) if marks else None
+        spans = [slice(None)]
+        if padded is not None and padded.any():
+            spans = splitting.spans(np.zeros(steps, bool), padded, Budget(), name)
+        episodes = []
+        for span in spans:
+            terminated = any(read(key).ravel()[: span.stop][-1:].any() for key in layout.flags)
+            episodes.append(Episode(*take_steps(observations, actions, rewards, span), terminated, name))
+        return episodes
+
+    def _with_final(self, layout: _Layout, parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """`parts`, each with the last row of its ``next_obs`` after it, if all have one of their shape."""
+        for part, key in layout.observations.items():
+            own, after = layout.group[key].shape, getattr(layout.group.get(f"next_{key}"), "shape", None)
+            if not (len(parts[part]) and after and after[:1] == own[:1] and after[2:] == own[2:]):
+                return parts
+        longer = {}
+        for part, key in layout.observations.items():
+            after, rows = layout.group[f"next_{key}"], len(parts[part])
+            h5.check_written(after, self.path, rows, self.sparse)
+            self.budget.take_bytes(parts[part][0].nbytes, layout.name)
+            stored = h5.values(after, self.path, slice(rows - 1, rows))
+            final = self.decode(stored, f"{self.path}, key {after.name!r},")
+            longer[part] = np.concatenate([parts[part], final.reshape(1, *parts[part].shape[1:])])
+        return longer
+
+
+def _nested(parts: Mapping[str, np.ndarray]) -> Tree:
+    """Arrays that are named by their paths, as nested dicts. A single one stays an array."""
+    tree: Tree = {}
+    for path, values in parts.items():
+        *parents, last = path.split("/")
+        branch = tree
+        for parent in parents:
+            branch = branch.setdefault(parent, {})
+        branch[last] = values
+    return tree if len(parts) > 1 else next(iter(parts.values()))
 
 
 def _observation_keys(keys: list[str], wanted: Choice, robomimic: bool, where: object) -> dict[str, str]:
@@ -162,7 +205,7 @@ def _observation_keys(keys: list[str], wanted: Choice, robomimic: bool, where: o
     heads = list(dict.fromkeys(key.split("/")[0] for key in keys))
     # robomimic's states are those of the simulator, which no policy sees.
     usual = ["obs", "observations?", *([] if robomimic else ["states?"])]
-    head = next((found[0] for regex in usual if (found := choose(heads, None, regex, "", where))), None)
+    head = next((found[0] for regex in usual if (found := usual_names(heads, regex))), None)
     inner = {key.removeprefix(f"{head}/"): key for key in keys if key.split("/")[0] == head}
     if wanted is None:
         chosen = choose(list(inner), None, ".*", "observations", where)
@@ -196,84 +239,6 @@ def _select(near: list[str], keys: list[str], wanted: Choice, option: str, where
         among, pattern = next((pair for pair in tries if names.matching(*pair)), ([*{*near, *keys}], name))
         chosen += names.select(among, [pattern], option, where)
     return chosen
-
-
-def _steps(
-    group: Any, found: dict[str, Any], observation_keys: dict[str, str], action_keys: list[str], where: str
-) -> int | None:
-    """robomimic's ``num_samples``, where the arrays have room for more."""
-    stated = group.attrs.get("num_samples")
-    shapes = [found[key].shape for key in (*action_keys, *observation_keys.values())]
-    if not isinstance(stated, np.integer) or stated < 1 or not all(shapes):
-        return None
-    if stated > (rows := max(shape[0] for shape in shapes)):
-        raise ValueError(
-            f"{where} says that it has {stated:,} steps (num_samples), but holds {rows:,}; "
-            "the rest are missing, so save it again, or correct that attribute"
-        )
-    return int(stated) if stated < shapes[0][0] - (not action_keys) else None
-
-
-def _rows(plan: _Plan, key: str) -> int | None:
-    """How many rows of `key` were recorded, or `None` for all. Observations may have a final one."""
-    if plan.steps is None or not plan.group[key].ndim:
-        return None
-    room = len(plan.group[plan.actions[0] if plan.actions else key])
-    return plan.steps + (len(plan.group[key]) > room)
-
-
-def _read_episodes(plan: _Plan, path: Path, budget: Budget, decode: Decoder, sparse: bool) -> list[Episode]:
-    """A group's episode, or its pieces if padding interrupts it.
-
-    One observation key gives a plain array, and several a dict. ``next_obs`` gives the final observation.
-    """
-
-    def read(key: str) -> np.ndarray:
-        rows = _rows(plan, key)
-        return np.atleast_1d(h5.values(plan.group[key], path, () if rows is None else slice(rows)))
-
-    parts = {part: decode(read(key), f"{plan.name}, key {key!r},") for part, key in plan.observations.items()}
-    actions = join_columns({key: read(key) for key in plan.actions}, plan.name)
-    following = {part: plan.group.get(f"next_{key}") for part, key in plan.observations.items()}
-    if all(
-        len(parts[part]) == len(parts[part] if actions is None else actions) > 0
-        and getattr(following[part], "shape", ())[:1] == plan.group[key].shape[:1] != ()
-        and following[part].shape[2:] == plan.group[key].shape[2:]
-        for part, key in plan.observations.items()
-    ):
-        for part, after in following.items():
-            rows = len(parts[part])
-            h5.check_written(after, path, rows, sparse)
-            budget.take_bytes(parts[part][0].nbytes, plan.name)
-            final = decode(h5.values(after, path, slice(rows - 1, rows)), f"{path}, key {after.name!r},")
-            parts[part] = np.concatenate([parts[part], final.reshape(1, *parts[part].shape[1:])])
-    observations: Tree = {}
-    for part, values in parts.items():
-        *parents, last = part.split("/")
-        branch = observations
-        for parent in parents:
-            branch = branch.setdefault(parent, {})
-        branch[last] = values
-    if len(parts) == 1:
-        (observations,) = parts.values()
-    rewards = None if plan.reward is None else read(plan.reward)
-    recorded = [*parts.values(), *([] if actions is None else [actions])]
-    steps = min(map(len, recorded))
-    marks = {key: read(key) for key in plan.pads}
-    padded = padding.padded_rows(marks, [array[:steps] for array in recorded], plan.name) if marks else None
-    if padded is None or not padded.any():
-        terminated = any(read(key).ravel()[-1:].any() for key in plan.flags)
-        return [Episode(observations, actions, rewards, terminated, plan.name)]
-    return [
-        Episode(
-            trees.take(observations, span),
-            None if actions is None else actions[span],
-            None if rewards is None else rewards[span],
-            any(read(key).ravel()[: span.stop][-1:].any() for key in plan.flags),
-            plan.name,
-        )
-        for span in padding.real_spans(slice(0, steps), padded)
-    ]
 
 
 def _warn_of_missing(parent: Any, members: list[str], rows: int, path: Path) -> None:

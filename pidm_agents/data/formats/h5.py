@@ -1,14 +1,16 @@
-"""An HDF5 file's datasets, read without trusting that they were written."""
+"""Reading an HDF5 file's datasets, with checks of their size and that they were written."""
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pidm_agents.data.alignment import named_leaves
+from pidm_agents.data.formats.damage import decoding
 from pidm_agents.data.formats.limits import Budget
 from pidm_envs.extras import require
 
@@ -17,36 +19,32 @@ from pidm_envs.extras import require
 def open_hdf5(path: Path) -> Iterator[Any]:
     """Open a file to read. Damage, wherever it is met, becomes one `ValueError`."""
     h5py = require("h5py", "hdf5", "reading HDF5 files")
-    try:
-        with h5py.File(path, "r") as file:
+    with decoding(path, "an HDF5 file", OSError, KeyError, RuntimeError, TypeError, json.JSONDecodeError):
+        try:
+            file = h5py.File(path, "r")
+        except BlockingIOError as error:
+            raise ValueError(
+                f"{path} is open for writing in another program; close it there first"
+            ) from error
+        with file:
             yield file
-    except BlockingIOError as error:
-        raise ValueError(f"{path} is open for writing in another program; close it there first") from error
-    except (OSError, KeyError, RuntimeError, TypeError, json.JSONDecodeError) as error:
-        raise ValueError(f"{path} is cut off, or is not an HDF5 file; copy or save it again") from error
 
 
-def datasets(group: Any, prefix: str = "") -> dict[str, Any]:
+def datasets(group: Any) -> dict[str, Any]:
     """Every dataset below `group`, by its path, in the order of their names. Nothing is read."""
-    found: dict[str, Any] = {}
-    for key, node in sorted(group.items(), key=lambda item: item[0]):
-        if isinstance(node, Mapping):
-            found |= datasets(node, f"{prefix}{key}/")
-        elif getattr(node, "shape", None) is not None:
-            found[prefix + key] = node
-    return found
+    nodes = sorted(named_leaves(group), key=lambda pair: pair[0].split("/"))
+    return {path: node for path, node in nodes if getattr(node, "shape", None) is not None}
 
 
-def claim(
+def reserve(
     dataset: Any,
     path: Path,
     budget: Budget,
-    *,
     rows: int | None = None,
     sparse: bool = False,
     flags: bool = False,
 ) -> None:
-    """Count a dataset, or its first `rows`, before it is read, and check that it was written.
+    """Count a dataset, or its first `rows`, against the budget, and check that it was written.
 
     Of end `flags`, a recorder may write only those that are set.
     """
@@ -87,7 +85,7 @@ def check_written(dataset: Any, path: Path, rows: int | None, sparse: bool) -> N
 
 
 def values(dataset: Any, path: Path, rows: Any = ()) -> np.ndarray:
-    """A dataset that was claimed, or a slice of its `rows`."""
+    """A dataset that was reserved, or a slice of its `rows`."""
     try:
         return np.asarray(dataset[rows])
     except OSError as error:

@@ -8,14 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from pidm_agents.data.alignment import named_leaves
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats import grouped, h5, origin, padding
 from pidm_agents.data.formats.arrays import OBSERVATIONS, LazyArrays
 from pidm_agents.data.formats.encoded import Decoder
 from pidm_agents.data.formats.flat import read_flat
-from pidm_agents.data.formats.h5 import claim, datasets, open_hdf5
+from pidm_agents.data.formats.h5 import datasets, open_hdf5
 from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.names import END_FLAGS, choose, listed, matching, plain, split_names
+from pidm_agents.data.formats.names import (
+    END_FLAGS,
+    Selection,
+    is_usual,
+    listed,
+    matching,
+    split_names,
+    usual_names,
+)
 from pidm_agents.data.formats.video import ImageSize
 from pidm_agents.data.trees import Tree
 from pidm_envs.extras import require
@@ -41,21 +50,19 @@ def read_hdf5(
             bgr = "compress_len" in file or bool(np.any(file.attrs.get("compress", False)))
         groups = grouped.robomimic_groups(file)
         if not groups and not _is_flat(file, named.get("observations")):
-            groups = grouped.numbered_groups(
-                file, [n for value in named.values() for n in split_names(value)]
-            )
+            groups = grouped.numbered_groups(file, [n for own in named.values() for n in split_names(own)])
         if groups:
-            decode = Decoder(budget, image_size, bgr)
-            return grouped.read_groups(
-                file, groups, path, budget, decode, mask=mask, sparse=sparse, **options
-            )
+            if unused := [option for option in ("episode", "episode_length") if option in options]:
+                raise ValueError(f"{path} has a group for each episode; drop {', '.join(unused)}")
+            reader = grouped.GroupReader(path, budget, Decoder(budget, image_size, bgr), sparse)
+            return reader.read(file, groups, mask, Selection(**options))
         if mask is not None:
             raise ValueError(f"{path} has no data/demo_N groups, so mask= does not apply")
         found = datasets(file)
 
         def read(key: str) -> np.ndarray:
-            is_flag = bool(re.fullmatch(f"{END_FLAGS}|{padding.MARKS}", plain(key)))
-            claim(found[key], path, budget, sparse=sparse, flags=is_flag)
+            is_flag = is_usual(key, f"{END_FLAGS}|{padding.MARKS}")
+            h5.reserve(found[key], path, budget, sparse=sparse, flags=is_flag)
             return h5.values(found[key], path)
 
         arrays = LazyArrays(list(found), read)
@@ -65,7 +72,7 @@ def read_hdf5(
 def _is_flat(file: Any, observations: Any) -> bool:
     """Whether the observations are found from the top of the file."""
     if observations is None:
-        return bool(choose(list(file), None, OBSERVATIONS, "", file))
+        return bool(usual_names(file, OBSERVATIONS))
     first = "".join(split_names(observations)[:1])
     return bool(matching(list(datasets(file) if re.search(r"[/*?]", first) else file), first))
 
@@ -104,9 +111,6 @@ def _has_tuple(tree: Tree) -> bool:
     return isinstance(tree, tuple) or (isinstance(tree, Mapping) and any(map(_has_tuple, tree.values())))
 
 
-def _keyed(tree: Tree, prefix: str = "") -> dict[str, np.ndarray]:
+def _keyed(tree: Tree) -> dict[str, np.ndarray]:
     """The leaves by their HDF5 paths."""
-    if isinstance(tree, np.ndarray):
-        return {prefix.rstrip("/") or _GYM_KEY: tree}
-    children = tree.items() if isinstance(tree, Mapping) else enumerate(tree)
-    return {path: leaf for key, child in children for path, leaf in _keyed(child, f"{prefix}{key}/").items()}
+    return {path or _GYM_KEY: leaf for path, leaf in named_leaves(tree)}

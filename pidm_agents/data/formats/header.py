@@ -161,21 +161,14 @@ def find_columns(
             options[option] = [
                 found.cells[i] for i in names.indices(options[option], len(found.cells), option, path)
             ]
-    if (
-        wanted
-        and options.get("observations") is None
-        and not names.choose(found.cells, None, OBSERVATIONS, "", path)
-    ):
+    if wanted and options.get("observations") is None and not names.usual_names(found.cells, OBSERVATIONS):
         given = [options[o] for o in _OPTIONS if options.get(o) is not None and options[o] is not False]
         used = {name for value in given for name in names.select(found.cells, value, "", path)}
         usual = f"{names.EPISODE}|{names.REWARD}|{names.END_FLAGS}|{names.STEP}|"
-        used |= set(names.choose(found.cells, None, usual, "", path))
+        used |= set(names.usual_names(found.cells, usual))
         options["observations"] = [name for name in found.cells if name not in used] or None
     if not found.named and options.get("actions") is None:
-        raise ValueError(
-            f"{path} has {len(found.cells)} unnamed columns; say which are the actions, as in actions=-1 for "
-            "the last, or pass actions=false to read observations alone"
-        )
+        raise names.unnamed_actions(path, len(found.cells))
     return found, options
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.formats import arrow_tables
-from pidm_agents.data.formats.absent import check_shards
+from pidm_agents.data.formats.damage import MALFORMED, check_shards
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.formats.names import Choice, choose, listed, natural_key
 from pidm_agents.data.trees import Tree
@@ -20,19 +20,19 @@ _NEEDED = {"obs", "acts", "terminal"}
 
 def is_imitation(path: Path) -> bool:
     """Whether a saved dataset is of trajectories. LeRobot's have the same files, with other columns."""
-    if not path.is_dir():
-        return path.is_file() and set(arrow_tables.column_names(path)) >= _NEEDED
     try:
+        if not path.is_dir():
+            return set(arrow_tables.Table(path).schema.names) >= _NEEDED
         return json.loads((_split(path) / "dataset_info.json").read_bytes())["features"].keys() >= _NEEDED
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        return any(map(is_imitation, _tables(_split(path))[:1]))
+    except (OSError, *MALFORMED):
+        return path.is_dir() and any(map(is_imitation, _tables(_split(path))[:1]))
 
 
 def read_imitation(path: Path, budget: Budget, *, observations: Choice = None) -> Demonstrations:
     """`observations` picks keys of `Dict` observations."""
     episodes: list[Episode] = []
     for file in _files(_split(path)) if path.is_dir() else [path]:
-        for batch in arrow_tables.batches(file, ["obs", "acts", "rews", "terminal"], budget):
+        for batch in arrow_tables.Table(file).read_fields(["obs", "acts", "rews", "terminal"], budget):
             if absent := _NEEDED - set(batch.schema.names):
                 raise ValueError(f"{file} lacks imitation's columns {listed(sorted(absent))}")
             budget.take_episodes(batch.num_rows, file)
@@ -72,16 +72,10 @@ def _tables(folder: Path) -> list[Path]:
 
 
 def _files(folder: Path) -> list[Path]:
-    """The shards that ``state.json`` lists. Others beside them are caches, or left from an earlier save."""
-    if not (state := folder / "state.json").exists():
+    if not (files := arrow_tables.saved_shards(folder)):
         check_shards(files := _tables(folder))
-        return files
-    try:
-        files = [
-            folder / Path(entry["filename"]).name for entry in json.loads(state.read_bytes())["_data_files"]
-        ]
-    except (ValueError, LookupError, TypeError) as error:
-        raise ValueError(f"{state} is cut off or damaged; copy or save it again") from error
     if absent := [file.name for file in files if not file.is_file()]:
-        raise ValueError(f"{state} lists {listed(absent)}, missing from its folder; copy the whole folder")
+        raise ValueError(
+            f"{folder}: state.json lists {listed(absent)}, missing from its folder; copy it again"
+        )
     return files

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +15,9 @@ from pidm_agents.data.formats.lerobot_cameras import check_first_image, read_ima
 from pidm_agents.data.formats.lerobot_columns import as_declared, cameras_of, choose_columns, column_names
 from pidm_agents.data.formats.lerobot_files import find_tables
 from pidm_agents.data.formats.lerobot_meta import Metadata
-from pidm_agents.data.formats.lerobot_tables import Filter, Tables
+from pidm_agents.data.formats.lerobot_tables import Tables
 from pidm_agents.data.formats.limits import MAX_EPISODES, Budget
-from pidm_agents.data.formats.names import Choice, Names
+from pidm_agents.data.formats.names import Names, Selection
 from pidm_agents.data.formats.sheet import Columns, Sheet, to_demonstrations
 from pidm_agents.data.formats.video import Camera, ImageSize
 
@@ -28,39 +29,33 @@ def read_lerobot(
     path: Path,
     budget: Budget,
     *,
-    observations: Choice = None,
-    actions: Choice = None,
-    rewards: Choice = None,
-    episode: Choice = None,
-    done: Choice = None,
-    episode_length: int | None = None,
-    step: Choice = None,
     episodes: Names | None = None,
     task: Names | None = None,
     image_size: ImageSize = None,
+    **options: Any,
 ) -> Demonstrations:
     """Read only the chosen columns of the chosen episodes. A camera is decoded if `observations` names it.
 
     `episodes` are the dataset's own numbers, as in ``[3, 7]`` or ``"0:5"``. `task` is an index, a text or a
-    pattern, or a list of them. See `assign_columns` for the rest.
+    pattern, or a list of them. See `Selection` for the rest.
     """
     meta, numbers = Metadata(path), None if episodes is None else _episode_numbers(episodes)
-    tables = find_tables(meta, numbers if episode in (None, _EPISODE) else None)
+    wanted = Selection(**options)
+    tables = find_tables(meta, numbers if wanted.episode in (None, _EPISODE) else None)
     cameras = cameras_of(meta, tables)
-    marks = {"episode": episode, "done": done, "episode_length": episode_length, "step": step}
-    columns = choose_columns(meta, tables, list(cameras), observations, actions, rewards=rewards, **marks)
+    columns = choose_columns(meta, tables, list(cameras), wanted)
     cameras = {key: cameras[key] for key in columns.observations if key in cameras}
     if image_size is not None and not cameras:
         raise ValueError(f"image_size= shrinks a camera's frames; name a camera of {path} in observations=")
     ids = next(iter(columns.ids), _EPISODE if tables.shared(_EPISODE) else None)
-    only = _filter(meta, tables, ids, numbers, task)
+    tables = _chosen_episodes(meta, tables, ids, numbers, task)
     for key in cameras:
         if cameras[key] == "image":
-            check_first_image(key, meta, tables, only)
+            check_first_image(key, meta, tables)
         elif columns.ids != [_EPISODE] or (tables.shared(_FRAME) and columns.steps != [_FRAME]):
             raise ValueError(f"{path}: videos follow {_EPISODE} and {_FRAME}; leave episode= and step= out")
 
-    values = _read_columns(meta, tables, columns, ids, only, budget)
+    values = _read_columns(meta, tables, columns, ids, budget)
     recorded = [values[name] for name in (*columns.observations, *columns.actions) if name in values]
     row_numbers = np.arange(len(next(iter(values.values()), ())))
     pads = {name: values[name] for name in columns.pads if name in values}
@@ -70,7 +65,11 @@ def read_lerobot(
     if ids and (unfit := _unfit_episodes(meta, values, recorded, padded, ids, numbers, task)):
         kept = ~np.isin(values[ids], list(unfit))
         values = {name: column[kept] for name, column in values.items()}
-        row_numbers, padded, only = row_numbers[kept], padded[kept], (ids, np.unique(values[ids]))
+        row_numbers, padded, tables = (
+            row_numbers[kept],
+            padded[kept],
+            tables.where(ids, np.unique(values[ids])),
+        )
 
     # With cameras, the row's index stands in for the observation. It is zero on padding, as filler is.
     sheet = Sheet(path, {**values, _ROW: np.arange(len(padded)) * ~padded}, row_numbers, "row")
@@ -87,9 +86,9 @@ def read_lerobot(
             continue
         camera = Camera(f"{path}: {key}", sum(map(len, rows)), image_size, budget)
         if cameras[key] == "image":
-            parts[key] = read_images(camera, key, meta, tables, only, rows)
+            parts[key] = read_images(camera, key, meta, tables, rows)
         else:
-            parts[key] = read_videos(camera, key, meta, tables, only, values, rows)
+            parts[key] = read_videos(camera, key, meta, tables, values, rows)
     seen = [
         dict(zip(parts, own, strict=True)) if own[1:] else own[0] for own in zip(*parts.values(), strict=True)
     ]
@@ -98,7 +97,7 @@ def read_lerobot(
 
 
 def _read_columns(
-    meta: Metadata, tables: Tables, columns: Columns, ids: str | None, only: Filter, budget: Budget
+    meta: Metadata, tables: Tables, columns: Columns, ids: str | None, budget: Budget
 ) -> dict[str, np.ndarray]:
     """The chosen columns but for cameras, and those that mark episodes, time, tasks and padding."""
     cameras = cameras_of(meta, tables)
@@ -108,11 +107,9 @@ def _read_columns(
         name
         for name in filter(tables.shared, [*clocks, *columns.optional])
         # A mask with several values on a row is of tokens or pixels, and its rows may differ in length.
-        if name in clocks
-        or not tables.types[name].num_fields
-        or re.fullmatch(padding.FLAGS, names.plain(name))
+        if name in clocks or not tables.types[name].num_fields or names.is_usual(name, padding.FLAGS)
     ]
-    values = tables.read(list(dict.fromkeys([*numeric, *columns.ids, *marks])), numeric, budget, only)
+    values = tables.read(list(dict.fromkeys([*numeric, *columns.ids, *marks])), numeric, budget)
     for key in dict.fromkeys([*columns.observations, *columns.actions]):
         if key not in cameras:
             values[key] = as_declared(meta, key, values[key])
@@ -137,24 +134,24 @@ def _episode_numbers(episodes: Names) -> list[int]:
     return sorted(numbers)
 
 
-def _filter(
+def _chosen_episodes(
     meta: Metadata, tables: Tables, ids: str | None, numbers: list[int] | None, task: Names | None
-) -> Filter:
-    """The episodes to read: those among `numbers` with a frame of `task`."""
+) -> Tables:
+    """`tables` with only the episodes to read: those among `numbers` with a frame of `task`."""
     if numbers is None and task is None:
-        return None
+        return tables
     if ids is None or (task is not None and not tables.shared(_TASK)):
         raise ValueError(f"{meta.path} has no {_TASK if ids else _EPISODE} column to pick episodes by")
-    only = None if numbers is None else (ids, np.array(numbers))
+    tables = tables if numbers is None else tables.where(ids, numbers)
     wanted = [ids] if task is None else [ids, _TASK]
-    index = tables.read(wanted, wanted, Budget(), only)
+    index = tables.read(wanted, wanted, Budget())
     if numbers is not None and len(missing := np.setdiff1d(numbers, index[ids])):
         raise ValueError(
             f"{meta.path} is missing episode {lerobot_checks.with_files(meta, missing.tolist())}; "
             "download it, or name others in episodes="
         )
     if task is None:
-        return only
+        return tables
     present = np.unique(index[_TASK]).tolist()
     texts = [meta.tasks.get(number, "") for number in present]
     chosen = []
@@ -166,7 +163,7 @@ def _filter(
                 f"{meta.path} has no task {word!r}, only {lerobot_checks.task_names(meta, present)}"
             )
         chosen += found
-    return ids, np.unique(index[ids][np.isin(index[_TASK], chosen)])
+    return tables.where(ids, np.unique(index[ids][np.isin(index[_TASK], chosen)]))
 
 
 def _unfit_episodes(

@@ -11,26 +11,22 @@ import numpy as np
 from pidm_agents.base.messages import counted
 from pidm_agents.data.formats.lerobot_checks import first_few
 from pidm_agents.data.formats.lerobot_meta import Metadata
-from pidm_agents.data.formats.lerobot_tables import Filter, Tables
+from pidm_agents.data.formats.lerobot_tables import Tables
 from pidm_agents.data.formats.video import Camera, DepthScale, frame_times
 
 _BATCH = 32  # images in memory at a time
 _EXACT = 0.002  # seconds: Matroska rounds a frame's time to a millisecond
 _SPARE_SHARE = 0.1  # of a video, that may be left over after rows whose timestamps fit it only roughly
-_DEPTH_DEFAULTS = {
-    "depth_min": 0.01,
-    "depth_max": 10.0,
-    "shift": 3.5,
-    "use_log": True,
-}  # LeRobot's, in metres
+# LeRobot's, in metres.
+_DEPTH_DEFAULTS = {"depth_min": 0.01, "depth_max": 10.0, "shift": 3.5, "use_log": True}
 
 
 def read_images(
-    camera: Camera, key: str, meta: Metadata, tables: Tables, only: Filter, rows: Sequence[np.ndarray]
+    camera: Camera, key: str, meta: Metadata, tables: Tables, rows: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
     """The frames for each episode's `rows`, from a column with an image file on every row."""
     kept = np.sort(np.concatenate(rows))
-    cells = compress(_cells(key, tables, only), np.bincount(kept))
+    cells = compress(_cells(key, tables), np.bincount(kept))
     frames = camera.keep(
         (camera.image(*_image_file(cell, file, key, meta)) for file, cell in cells), len(kept)
     )
@@ -38,9 +34,9 @@ def read_images(
     return [frames[own[0] : own[-1] + 1] if (np.diff(own) == 1).all() else frames[own] for own in places]
 
 
-def check_first_image(key: str, meta: Metadata, tables: Tables, only: Filter) -> None:
+def check_first_image(key: str, meta: Metadata, tables: Tables) -> None:
     """Raise before the long read if the images were not downloaded."""
-    for file, cell in _cells(key, tables, only):
+    for file, cell in _cells(key, tables):
         _image_file(cell, file, key, meta)
         return
 
@@ -50,14 +46,13 @@ def read_videos(
     key: str,
     meta: Metadata,
     tables: Tables,
-    only: Filter,
     values: Mapping[str, np.ndarray],
     rows: Sequence[np.ndarray],
 ) -> list[np.ndarray]:
     """The frames for each episode's `rows`, from its video. `values` has the rows' numbers and timestamps."""
     numbers = [int(values["episode_index"][own[0]]) for own in rows]
     if key in tables.types and tables.types[key].num_fields:  # version 1: each row names a video and a time
-        cells = [cell.as_py() or {} for _, cell in _cells(key, tables, only)]
+        cells = [cell.as_py() or {} for _, cell in _cells(key, tables)]
         places = [(meta.inside(cells[own[0]].get("path")), 0.0, np.inf) for own in rows]
         timestamps = np.array([cell.get("timestamp") for cell in cells], float)
     else:
@@ -71,8 +66,8 @@ def read_videos(
     ]
 
 
-def _cells(key: str, tables: Tables, only: Filter) -> Iterator[tuple[Path, Any]]:
-    return ((file, cell) for file, batch in tables.batches([key], only, _BATCH) for cell in batch[key])
+def _cells(key: str, tables: Tables) -> Iterator[tuple[Path, Any]]:
+    return ((file, cell) for file, batch in tables.batches([key], _BATCH) for cell in batch[key])
 
 
 def _image_file(cell: Any, table: Path, key: str, meta: Metadata) -> tuple[bytes, str]:

@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from pidm_agents.data.alignment import numbered
 from pidm_agents.data.formats import names
 from pidm_agents.data.formats.lerobot_meta import Metadata
 from pidm_agents.data.formats.lerobot_tables import Tables
-from pidm_agents.data.formats.names import Choice
+from pidm_agents.data.formats.names import Selection
 from pidm_agents.data.formats.sheet import ACTIONS, OBSERVATIONS, Columns, assign_columns
 
 _STATE = r"states?|observations?[./]states?"  # as openpi and some converters call it
@@ -32,22 +31,16 @@ def cameras_of(meta: Metadata, tables: Tables) -> dict[str, str]:
     return cameras | {key: "video" for key, each in meta.features.items() if each.get("dtype") == "video"}
 
 
-def choose_columns(
-    meta: Metadata,
-    tables: Tables,
-    cameras: Sequence[str],
-    observations: Choice,
-    actions: Choice,
-    **others: Any,
-) -> Columns:
+def choose_columns(meta: Metadata, tables: Tables, cameras: Sequence[str], wanted: Selection) -> Columns:
     """As `assign_columns`, with declared features before other columns. `cameras` can be observations."""
+    observations, actions = wanted.observations, wanted.actions
     numeric = [name for name in _in_order(meta, tables) if name not in cameras]
     texts = [key for key, feature in meta.features.items() if feature.get("dtype") == "string"]
     candidates = [n for n in numeric if n not in texts and not re.fullmatch(f"{_BOOKKEEPING}|{_PADDING}", n)]
 
     def usual(pattern: str, flags: str) -> list[str]:
-        found = names.choose(numeric, None, pattern, "", meta.path)
-        found = [name for name in found if name not in texts and not re.fullmatch(flags, names.plain(name))]
+        found = names.usual_names(numeric, pattern)
+        found = [name for name in found if name not in texts and not names.is_usual(name, flags)]
         return [name for name in found if name in meta.features] or found
 
     header = [*numeric, *cameras]
@@ -61,7 +54,7 @@ def choose_columns(
             )
             taken = ["action"]
         if not (actions := taken or None):
-            header = [name for name in header if not re.fullmatch(ACTIONS, names.plain(name))]
+            header = [name for name in header if not names.is_usual(name, ACTIONS)]
             _refuse_if_actions_are_named_otherwise(meta, candidates)
     if observations is None:
         acted = names.choose(header, actions, ACTIONS, "actions", meta.path)
@@ -84,7 +77,7 @@ def choose_columns(
             or names.matching(cameras, f"*.{name}")
             or [name]
         ]
-    columns = assign_columns(header, meta.path, observations=observations, actions=actions, **others)
+    columns = assign_columns(header, meta.path, replace(wanted, observations=observations, actions=actions))
     if misused := [name for name in replace(columns, observations=[]).numeric if name in cameras]:
         raise ValueError(f"{meta.path}: {misused[0]!r} is a camera, so it can only be an observation")
     return columns
@@ -106,14 +99,12 @@ def _in_order(meta: Metadata, tables: Tables) -> list[str]:
 
     In a plain table of single numbers the order of the columns is that of the vector, as in a CSV file.
     """
-    header, roles = tables.header, f"{OBSERVATIONS}|{ACTIONS}"
-    vectors = any(
-        kind.num_fields for name, kind in tables.types.items() if re.fullmatch(roles, names.plain(name))
-    )
+    header, roles = tables.tables[0].schema.names, f"{OBSERVATIONS}|{ACTIONS}"
+    vectors = any(kind.num_fields for name, kind in tables.types.items() if names.is_usual(name, roles))
     if meta.features or vectors or any(name.startswith("observation.") for name in header):
         header = sorted(header, key=lambda name: (name != "observation.state", names.natural_key(name)))
     # A declared state or action that the files lack is kept, so that reading it fails by its name.
-    declared = [key for key in meta.features if key in header or re.fullmatch(roles, names.plain(key))]
+    declared = [key for key in meta.features if key in header or names.is_usual(key, roles)]
     return [*declared, *(name for name in header if name not in declared)]
 
 

@@ -1,15 +1,14 @@
 """Which of a LeRobot dataset's files hold its steps."""
 
-import json
 import warnings
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
+from pidm_agents.data.formats.arrow_tables import saved_shards
+from pidm_agents.data.formats.damage import check_shards
 from pidm_agents.data.formats.lerobot_checks import first_few
-from pidm_agents.data.formats.lerobot_meta import Metadata, reading_metadata
+from pidm_agents.data.formats.lerobot_meta import Metadata
 from pidm_agents.data.formats.lerobot_tables import Tables
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.formats.names import natural_key
@@ -22,15 +21,15 @@ def find_tables(meta: Metadata, episodes: Sequence[int] | None) -> Tables:
     """
     wanted = list(meta.episodes) if episodes is None else episodes
     if not (meta.whole and wanted and "data_path" in meta.info):
-        return Tables(_all_tables(meta))
+        return Tables.open(_all_tables(meta))
     files = [file for file in dict.fromkeys(map(meta.data_file, wanted)) if file and file.is_file()]
-    tables, lengths = Tables(files), {number: meta.length(number) for number in wanted}
+    tables, lengths = Tables.open(files), {number: meta.length(number) for number in wanted}
     counts = _rows_by_episode(tables, wanted)
     if not (incomplete := _incomplete(counts, lengths)) and episodes is not None:
         return tables
     found, unread = [], []
     for file in sorted(set(_all_tables(meta)) - set(files), key=natural_key):
-        own = _rows_by_episode(Tables([file]), wanted) if incomplete else Counter()
+        own = _rows_by_episode(Tables.open([file]), wanted) if incomplete else Counter()
         if any(not counts[n] or counts[n] + own[n] <= (lengths[n] or 0) for n in incomplete & own.keys()):
             found.append(file)
             counts += own
@@ -38,21 +37,21 @@ def find_tables(meta: Metadata, episodes: Sequence[int] | None) -> Tables:
         else:
             unread.append(file.relative_to(meta.path))
     if not files + found:
-        return Tables(_all_tables(meta))
+        return Tables.open(_all_tables(meta))
     if unread and episodes is None:
         warnings.warn(
             f"{meta.path} has tables that its metadata does not list: {first_few(unread)}; they were left "
             "out, and an episode in one is read only if episodes= names it",
             stacklevel=2,
         )
-    return Tables(sorted(files + found, key=natural_key)) if found else tables
+    return Tables.open(sorted(files + found, key=natural_key)) if found else tables
 
 
 def _rows_by_episode(tables: Tables, episodes: Sequence[int]) -> Counter[int]:
     column = "episode_index"
     if not tables.shared(column):
         return Counter()
-    return Counter(tables.read([column], [column], Budget(), (column, np.array(episodes)))[column].tolist())
+    return Counter(tables.where(column, episodes).read([column], [column], Budget())[column].tolist())
 
 
 def _incomplete(counts: Counter[int], lengths: dict[int, int | None]) -> set[int]:
@@ -66,13 +65,12 @@ def _all_tables(meta: Metadata) -> list[Path]:
     declared = str(meta.info.get("data_path", "data")).partition("/")[0].strip(".") or "data"
     folders = (meta.path / name for name in (declared, "data", "train", ""))
     folder = next(folder for folder in folders if folder.is_dir())
-    if (state := folder / "state.json").is_file():  # which leaves out the caches beside the shards
-        with reading_metadata(state):
-            shards = json.loads(state.read_bytes())["_data_files"]
-            if files := [folder / Path(shard["filename"]).name for shard in shards]:
-                return files
+    if files := saved_shards(folder):
+        return files
     for pattern in ("[!.]*.parquet", "[!.]*.arrow"):
         found = (file for file in folder.rglob(pattern) if file.relative_to(folder).parts[0] != "meta")
         if files := [file for file in found if not file.match("cache-*.arrow")]:
+            if not meta.info:  # else the metadata shows what is missing
+                check_shards(files)
             return sorted(files, key=natural_key)
     raise ValueError(f"{meta.path} holds no parquet files; download the dataset's data folder too")

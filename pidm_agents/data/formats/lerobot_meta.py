@@ -15,8 +15,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pidm_agents.data.formats.absent import refuse_pointer
-from pidm_agents.data.formats.lerobot_tables import Tables
+from pidm_agents.data.formats.arrow_tables import Table
+from pidm_agents.data.formats.damage import MALFORMED, refuse_pointer
 
 _INFO = ("meta/info.json", "meta_data/info.json")
 _FIELD = re.compile(r"\{(\w+)(?::(0?\d?d?))?\}")
@@ -42,7 +42,7 @@ class Metadata:
         own = [path.absolute().parent] if path.is_dir() and path.name in ("data", "train") else []
         for root in [*([path] if path.is_dir() else []), *own, *above]:
             if file := next((root / name for name in _INFO if (root / name).is_file()), None):
-                with reading_metadata(file):
+                with _reading(file):
                     self.root, self.info = root, {**json.loads(file.read_bytes())}
                     self._check()
                 break
@@ -63,13 +63,13 @@ class Metadata:
         if (file := self.root / "meta_data/episode_data_index.safetensors").is_file():
             import safetensors.numpy
 
-            with reading_metadata(file, safetensors.SafetensorError):
+            with _reading(file, safetensors.SafetensorError):
                 index = safetensors.numpy.load_file(file)
                 return {i: {"length": int(n)} for i, n in enumerate(index["to"] - index["from"])}
         episodes: dict[int, dict[str, Any]] = {}
         for file in self._present("meta/episodes.jsonl", "meta/episodes/*/[!.]*.parquet"):
             rows = _rows(file)
-            with reading_metadata(file):
+            with _reading(file):
                 episodes |= {int(row["episode_index"]): row for row in rows}
         return episodes
 
@@ -79,7 +79,7 @@ class Metadata:
         tasks: dict[int, str] = {}
         for file in self._present("meta/tasks.jsonl", "meta/tasks.parquet"):
             rows = _rows(file)
-            with reading_metadata(file):
+            with _reading(file):
                 tasks |= {int(r["task_index"]): str(r.get("task", r.get("__index_level_0__"))) for r in rows}
         return tasks
 
@@ -137,7 +137,7 @@ class Metadata:
         """From an episode's record, the numbers of its video, and its start and end there in seconds."""
         parts = ("chunk_index", "file_index", "from_timestamp", "to_timestamp")
         chunk, file, start, end = (row.get(f"videos/{key}/{part}") for part in parts)
-        with reading_metadata(self.root / "meta/episodes"):
+        with _reading(self.root / "meta/episodes"):
             if not 0 <= float(start or 0) < 1e9:
                 raise ValueError(f"episode {row['episode_index']} starts at {start} s")
             return (chunk, file), float(start or 0), float(end or 0)
@@ -161,12 +161,10 @@ class Metadata:
         if shares_files := "data/file_index" in row or f"{prefix}/file_index" in row:
             chunk, file = row.get(f"{prefix}/chunk_index"), row.get(f"{prefix}/file_index")
         else:
-            chunk, file = (
-                episode // (int(self.info.get("chunks_size") or 0) or 1000),
-                episode if row else None,
-            )
+            chunk = episode // (int(self.info.get("chunks_size") or 0) or 1000)
+            file = episode if row else None
         fields |= {"episode_index": episode, "episode_chunk": chunk, "chunk_index": chunk, "file_index": file}
-        with reading_metadata(self.root / "meta"):
+        with _reading(self.root / "meta"):
             relative = [
                 _FIELD.sub(lambda field: format(fields[field[1]], field[2] or ""), pattern)
                 for pattern in (declared, _USUAL_PATHS[template][shares_files])
@@ -183,19 +181,18 @@ def _rows(file: Path) -> list[dict[str, Any]]:
     if file.suffix == ".jsonl":
         rows = []
         for number, line in enumerate(file.read_bytes().splitlines(), 1):
-            with reading_metadata(file, line=number):
+            with _reading(file, line=number):
                 rows += [json.loads(line)] if line.strip() else []
         return rows
-    table = Tables([file])
-    wanted = [name for name in table.header if not name.startswith("stats/")]
-    return [row for _, batch in table.batches(wanted, None) for row in batch.to_pylist()]
+    table = Table(file)
+    wanted = [name for name in table.schema.names if not name.startswith("stats/")]
+    return [row for batch in table.batches(wanted) for row in batch.to_pylist()]
 
 
 @contextmanager
-def reading_metadata(file: Path, *errors: type[Exception], line: int | None = None) -> Iterator[None]:
+def _reading(file: Path, *errors: type[Exception], line: int | None = None) -> Iterator[None]:
     """Turn what malformed metadata raises, and `errors`, into an error that names the file."""
-    faults: tuple[type[Exception], ...]
-    faults = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError, *errors)
+    faults: tuple[type[Exception], ...] = (*MALFORMED, *errors)
     try:
         yield
     except faults as error:

@@ -17,11 +17,13 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
 from pidm_agents.base.messages import counted
-from pidm_agents.data import frames, repair, trees
+from pidm_agents.data import repair, trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.env_options import storable_options
+from pidm_agents.data.episode import sliced
 from pidm_agents.data.files import copy_permissions
 from pidm_agents.data.formats import origin
+from pidm_agents.data.formats.damage import MALFORMED, decoding
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.formats.minari_storage import arrow_episodes, hdf5_episodes
 from pidm_agents.data.formats.names import Choice, choose, listed
@@ -30,6 +32,7 @@ from pidm_agents.data.trees import Tree
 from pidm_envs.extras import require
 
 DATASET_ID = re.compile(r"(\w[-\w]+/)*[-\w]+-v\d+")
+_STORAGES = {"hdf5": hdf5_episodes, "arrow": arrow_episodes, "parquet": arrow_episodes}
 
 
 def minari_root() -> Path:
@@ -41,21 +44,16 @@ def read_minari(path: Path, budget: Budget, *, observations: Choice = None) -> D
     """`observations` picks keys of a `Dict` space. The dataset's environment is never made."""
     serialization = require("minari.serialization", "minari", "reading Minari datasets")
     data = path / "data" if (path / "data").is_dir() else path
-    damaged = f"{path} is cut off, or is not a Minari dataset; copy or save it again"
-    try:
+    with decoding(path, "a Minari dataset", OSError, AssertionError, *MALFORMED):
         metadata = json.loads((data / "metadata.json").read_bytes())
         count, steps = int(metadata["total_episodes"]), int(metadata["total_steps"])
         env_id = json.loads(metadata.get("env_spec") or "{}").get("id")
-        read = {"hdf5": hdf5_episodes, "arrow": arrow_episodes, "parquet": arrow_episodes}[
-            metadata["data_format"]
-        ]
+        read = _STORAGES[metadata["data_format"]]
         wanted = {
             f"{key}s": serialization.deserialize_space(metadata[f"{key}_space"])
             for key in ("observation", "action")
             if f"{key}_space" in metadata
         }
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, AssertionError) as error:
-        raise ValueError(damaged) from error
     if len(wanted) < 2:
         raise ValueError(
             f"{path} does not store its spaces, so Minari would run code that it names; "
@@ -75,7 +73,7 @@ def read_minari(path: Path, budget: Budget, *, observations: Choice = None) -> D
     budget.check(steps * width, path)
 
     episodes = []
-    try:
+    with decoding(path, "a Minari dataset", OSError, KeyError, AttributeError):
         for number, stored in enumerate(read(data, count, wanted, budget)):
             seen, actions, name = stored["observations"], stored["actions"], f"{path}, episode {number}"
             if keys is not None and len(keys) == 1:
@@ -87,10 +85,6 @@ def read_minari(path: Path, budget: Budget, *, observations: Choice = None) -> D
             if number == 0:  # only now are the stored types known, which may be narrower than the spaces'
                 row = sum(leaf[0].nbytes for _, leaf in trees.leaves((seen, stored["actions"])))
                 budget.check((steps - len(episodes[0])) * row, path)
-    except frames.NoRoomError:
-        raise
-    except (OSError, KeyError, AttributeError) as error:
-        raise ValueError(damaged) from error
     if not episodes:
         raise ValueError(f"{path} has no episodes; record some first")
     demos = Demonstrations(episodes, env_id)
@@ -113,23 +107,18 @@ def save_minari(demos: Demonstrations, target: Path, env: gym.Env | None, allow_
         if not allow_loss:
             raise ValueError(f"{loss}; pass --allow-loss to drop their last actions, or write npz")
         notes.append(f"{loss}, so their last actions were dropped")
-    closed = replace(demos, episodes=[_closed(episode) for episode in demos])
-    return notes + write_minari(closed, target, _dataset_id(target), env)
+    closed = replace(demos, episodes=[_with_outcomes(episode) for episode in demos])
+    return notes + _write(closed, target, _dataset_id(target), env)
 
 
-def _closed(episode: Episode) -> Episode:
+def _with_outcomes(episode: Episode) -> Episode:
     """The steps whose outcome was recorded."""
     steps = trees.length(episode.observations) - 1
     if episode.actions is None or not steps:
         raise ValueError(
             f"{episode.name} has no action with an outcome, which Minari needs; write npz instead"
         )
-    rewards = None if episode.rewards is None else episode.rewards[:steps]
-    return (
-        episode
-        if steps == len(episode)
-        else replace(episode, actions=episode.actions[:steps], rewards=rewards)
-    )
+    return sliced(episode, slice(steps), slice(None))
 
 
 def _dataset_id(folder: Path) -> str:
@@ -138,7 +127,7 @@ def _dataset_id(folder: Path) -> str:
     return name if DATASET_ID.fullmatch(name) else "demonstrations-v0"
 
 
-def write_minari(demos: Demonstrations, folder: Path, dataset_id: str, env: gym.Env | None) -> list[str]:
+def _write(demos: Demonstrations, folder: Path, dataset_id: str, env: gym.Env | None) -> list[str]:
     """Write episodes that all have actions and a final observation. Returns notes on what was filled in."""
     minari = require("minari", "minari", "writing Minari datasets")
     storages = require("minari.dataset.minari_storage", "minari", "writing Minari datasets")
@@ -176,7 +165,7 @@ def write_minari(demos: Demonstrations, folder: Path, dataset_id: str, env: gym.
         return buffers.EpisodeBuffer(
             observations=stored(seen_space, episode.observations, f"{episode.name}: its observations"),
             actions=stored(action_space, episode.actions, f"{episode.name}: its actions"),
-            rewards=np.zeros(len(episode)) if episode.rewards is None else episode.rewards[: len(episode)],
+            rewards=np.zeros(len(episode)) if episode.rewards is None else episode.rewards,
             terminations=last & episode.terminated,
             truncations=last & (not episode.terminated),
             infos={},

@@ -32,7 +32,7 @@ def hdf5_episodes(data: Path, count: int, wanted: Spaces, budget: Budget) -> Ite
 
     def leaf(dataset: Any, space: Any) -> np.ndarray:
         if space is None or len(space.shape) < 2 or dataset.shape[1:] == space.shape or dataset.ndim > 2:
-            h5.claim(dataset, path, budget)
+            h5.reserve(dataset, path, budget)
             return h5.values(dataset, path)
         budget.check(dataset.nbytes, path)
         return _frames(h5.values(dataset, path), space, path, budget)
@@ -70,7 +70,7 @@ def arrow_episodes(data: Path, count: int, wanted: Spaces, budget: Budget) -> It
                 for key in columns
             }
             for file in files
-            for batch in arrow_tables.batches(file, fields, budget)
+            for batch in arrow_tables.Table(file).read_fields(fields, budget)
         ]
         if not parts:
             raise _missing(data, number, count)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -32,10 +33,28 @@ _FLAG_WORDS = {
 }
 
 
+@dataclass(frozen=True)
+class Selection:
+    """The options that say which of a file's arrays or columns play each role."""
+
+    observations: Choice = None
+    actions: Choice = None
+    rewards: Choice = None
+    episode: Choice = None
+    done: Choice = None
+    step: Choice = None
+    episode_length: int | None = None
+
+
 def natural_key(name: object) -> tuple[list[str | int], str]:
     """A sort key that puts ``obs_10`` after ``obs_9``."""
     parts = re.split(r"(\d+)", str(name))
     return [int(part) if i % 2 else part.casefold() for i, part in enumerate(parts)], str(name)
+
+
+def visible_entries(folder: Path) -> list[Path]:
+    """A folder's entries in natural order, but for hidden files and editors' temporary ones."""
+    return sorted((entry for entry in folder.iterdir() if entry.name[0] not in ".~"), key=natural_key)
 
 
 def plain(name: object) -> str:
@@ -86,6 +105,16 @@ def _without_flags(names: list[str], option: str) -> list[str]:
     return [name for name in names if not about.search(plain(name))]
 
 
+def usual_names(available: Iterable[str], usual: str) -> list[str]:
+    """The names whose plain form matches the regex `usual`."""
+    return in_order([name for name in available if is_usual(name, usual)])
+
+
+def is_usual(name: str, usual: str) -> bool:
+    """Whether a name's plain form matches the regex `usual`."""
+    return bool(re.fullmatch(usual, plain(name)))
+
+
 def choose(available: Sequence[str], wanted: Choice, usual: str, option: str, where: object) -> list[str]:
     """The names that `wanted` picks or, by default, those whose plain form matches the regex `usual`.
 
@@ -94,7 +123,7 @@ def choose(available: Sequence[str], wanted: Choice, usual: str, option: str, wh
     if wanted is False:
         return []
     if wanted is None:
-        return _without_flags(in_order([n for n in available if re.fullmatch(usual, plain(n))]), option)
+        return _without_flags(usual_names(available, usual), option)
     return select(available, wanted, option, where)
 
 
@@ -106,6 +135,22 @@ def choose_one(
     if len(found) > 1:
         raise ValueError(f"{where} has {listed(found)}; say which to use, as in {option}={found[0]}")
     return found[0] if found else None
+
+
+def no_actions(where: object, unused: Sequence[str]) -> ValueError:
+    """The error for a file in which one of the `unused` names may be that of the actions."""
+    return ValueError(
+        f"{where} has no usual key for actions, but has {listed(unused)}; "
+        "name it with actions=KEY, or pass actions=false to read observations alone"
+    )
+
+
+def unnamed_actions(path: Path, width: int) -> ValueError:
+    """The error for a table without a header whose actions were not given."""
+    return ValueError(
+        f"{path} has {width} unnamed columns; say which are the actions, as in actions=-1 for the last, "
+        "or pass actions=false to read observations alone"
+    )
 
 
 def are_numbers(wanted: Choice) -> bool:

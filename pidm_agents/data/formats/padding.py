@@ -1,15 +1,14 @@
 """Rows that only fill an array up to its length, and are no steps."""
 
-import re
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Episode
-from pidm_agents.data.formats.names import PADDING, plain
+from pidm_agents.data.episode import sliced
+from pidm_agents.data.formats.names import PADDING, is_usual
 
 _OWNER = r"((actions?|obs|observations?|states?|observation\.state|timestep)[_.])?"
 FLAGS = rf"{_OWNER}({PADDING})"
@@ -32,7 +31,7 @@ def padded_rows(marks: Mapping[str, np.ndarray], recorded: Sequence[np.ndarray],
         flag = np.nan_to_num(values.reshape(len(padded), -1)[:, 0])
         if not np.isin(flag, (0, 1)).all():
             continue
-        if re.fullmatch(FLAGS, plain(name)):
+        if is_usual(name, FLAGS):
             padded |= flag == 1
         elif values.size == len(flag) and flag.any() and not flag.all():
             sides = (flag == side for side in (0, 1))
@@ -53,12 +52,6 @@ def _is_filler(recorded: Sequence[np.ndarray], rows: np.ndarray) -> bool:
     return all(map(holds_filler, recorded))
 
 
-def real_spans(span: slice, padded: np.ndarray) -> list[slice]:
-    """The runs of rows in `span` that are not `padded`. Each is an episode, so that none has a gap."""
-    edges = span.start + np.flatnonzero(np.diff(~padded[span], prepend=False, append=False))
-    return [slice(start, stop) for start, stop in edges.reshape(-1, 2).tolist()]
-
-
 def without_unwritten_rows(episodes: Sequence[Episode]) -> list[Episode]:
     """Cut off the zeros that a recorder leaves in the rows that it allocated and did not reach."""
     lengths = [_written_rows(episode) for episode in episodes]
@@ -76,7 +69,7 @@ def without_unwritten_rows(episodes: Sequence[Episode]) -> list[Episode]:
         stacklevel=2,
     )
     return [
-        episode if rows is None else _first_rows(episode, rows)
+        episode if rows is None else sliced(episode, slice(rows))
         for episode, rows in zip(episodes, lengths, strict=True)
         if rows != 0
     ]
@@ -102,12 +95,3 @@ def _settles_at_zero(values: np.ndarray) -> bool:
     sizes = np.abs(values[-3:].astype(float))
     arriving = (np.diff(sizes, axis=0) <= 0).all(axis=0) & (sizes[-1] <= 1.5 * (sizes[-2] - sizes[-1]))
     return bool((arriving | (sizes[-1] <= 0.01 * np.abs(values).max(axis=0))).all())
-
-
-def _first_rows(episode: Episode, rows: int) -> Episode:
-    return replace(
-        episode,
-        observations=trees.take(episode.observations, slice(rows)),
-        actions=None if episode.actions is None else episode.actions[:rows],
-        rewards=None if episode.rewards is None else episode.rewards[:rows],
-    )

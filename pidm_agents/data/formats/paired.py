@@ -12,9 +12,9 @@ import numpy as np
 from pidm_agents.base.messages import unknown
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats import names, padding
-from pidm_agents.data.formats.absent import refuse_pointer
-from pidm_agents.data.formats.archive import read_array
+from pidm_agents.data.formats.archive import read_npy_array
 from pidm_agents.data.formats.arrays import ACTIONS, OBSERVATIONS
+from pidm_agents.data.formats.damage import refuse_pointer
 from pidm_agents.data.formats.flat import read_flat
 from pidm_agents.data.formats.limits import Budget
 
@@ -51,9 +51,9 @@ def named_files(path: Path, options: Mapping[str, Any]) -> dict[str, Path]:
 def recordings(folder: Path) -> list[dict[str, Path]]:
     """The sets of files whose names differ only in a word such as ``obs`` or ``actions``."""
     found: dict[str, dict[str, Path]] = {}
-    for file in sorted(folder.iterdir(), key=lambda file: names.natural_key(file.name)):
+    for file in names.visible_entries(folder):
         stem = names.plain(file.stem)
-        if file.suffix.lower() in _SUFFIXES and stem[0] not in ".~" and (parts := [*_PART.finditer(stem)]):
+        if file.suffix.lower() in _SUFFIXES and (parts := [*_PART.finditer(stem)]):
             key = next((key for key, word in parts[-1].groupdict().items() if word), parts[-1][0])
             files = found.setdefault(stem[: parts[-1].start()] + "*" + stem[parts[-1].end() :], {})
             if files.setdefault(key, file) != file:
@@ -80,7 +80,7 @@ def recordings(folder: Path) -> list[dict[str, Path]]:
 
 def read_paired(files: Mapping[str, Path], budget: Budget, options: Mapping[str, Any]) -> Demonstrations:
     """`files` has a table for each key. Options that name no file pick columns of the observations' file."""
-    from pidm_agents.data.formats.csv import read_table
+    from pidm_agents.data.formats.csv import Dialect, read_table  # which imports pandas
 
     for option in options.keys() - {*_OPTIONS, *_DIALECT, *_OTHERS}:
         raise ValueError(unknown("option for a pair of files", option, [*_OPTIONS, *_DIALECT, *_OTHERS]))
@@ -89,29 +89,26 @@ def read_paired(files: Mapping[str, Path], budget: Budget, options: Mapping[str,
             f"name the file of observations beside {min(files.values())}, as in observations=obs.txt"
         )
     arrays, headings, gaps, main = {}, {}, [], files["observations"]
-    chosen: dict[str, Any] = {
-        option: value for option, value in options.items() if option in _OPTIONS and value is False
-    }
+    dialect = Dialect(**{option: options[option] for option in _DIALECT if option in options})
+    given = {option: options[option] for option in _OPTIONS if options.get(option) not in (None, "")}
+    chosen: dict[str, Any] = {option: False for option, value in given.items() if value is False}
+    by_column = {o: v for o, v in given.items() if o not in chosen and not str(v).lower().endswith(_SUFFIXES)}
     for key, file in files.items():
         refuse_pointer(file)
-        picks = {o: v for o, v in options.items() if o in _OPTIONS and v not in (None, "") and v is not False}
-        picks = {o: v for o, v in picks.items() if file == main and not str(v).lower().endswith(_SUFFIXES)}
+        picks = by_column if file == main else {}
         if file.suffix.lower() == ".npy":
             if picks:
                 raise ValueError(f"{file} is read whole beside other files; drop {', '.join(picks)}")
-            with file.open("rb") as opened:
-                arrays[key] = read_array(opened, file.stat().st_size, str(file), budget)
+            arrays[key] = read_npy_array(file, budget)
             continue
-        header, table, lines = read_table(file, budget, **{o: options[o] for o in _DIALECT if o in options})
+        header, table, lines = read_table(file, budget, dialect)
         gaps += [f"{file}, line {lines[row] + 1}" for row in np.flatnonzero(np.diff(lines) > 1)[:1]]
         for option, columns in _columns(header.cells, key, picks, file).items():
             if option in (key, *picks) or option not in files:
                 arrays[option] = table[:, columns]
                 headings[option] = [header.cells[column] for column in columns] if header.named else []
-    seen, taken = (
-        np.atleast_1d(arrays.get(key, arrays["observations"])) for key in ("observations", "actions")
-    )
-    if gaps and len(seen) != len(taken):
+    seen = np.atleast_1d(arrays["observations"])
+    if gaps and len(seen) != len(np.atleast_1d(arrays.get("actions", seen))):
         raise ValueError(
             f"{gaps[0]}, is blank or NaN, so its rows may not match the other file's; correct it"
         )
@@ -139,7 +136,7 @@ def _columns(header: list[str], key: str, picks: Mapping[str, Any], file: Path) 
         for option, usual in {"episode": names.EPISODE, "rewards": names.REWARD}.items():
             if named := names.choose(header, None, usual, option, file):
                 found.setdefault(option, [place[name] for name in named])
-        marks = names.choose(header, None, f"{names.END_FLAGS}|{padding.FLAGS}|{names.STEP}", "", file)
+        marks = names.usual_names(header, f"{names.END_FLAGS}|{padding.FLAGS}|{names.STEP}")
         found |= {name: [place[name]] for name in marks}  # `read_flat` knows them by these names
     others = {column for columns in found.values() for column in columns}
     usual = {"observations": sheet.OBSERVATIONS, "actions": sheet.ACTIONS}.get(key, re.escape(key))

@@ -59,6 +59,7 @@ LEROBOT = Format(
     f"{__package__}.lerobot:read_lerobot",
     suffixes=[".parquet", ".arrow"],
     markers=("meta/info.json", "data/chunk-000", "meta_data/info.json", *_TABLES),
+    options=(*_KEYS, "step", "episodes", "task", "image_size"),
 )
 
 

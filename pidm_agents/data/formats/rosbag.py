@@ -11,7 +11,7 @@ from pidm_agents.data.alignment import column_order
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.names import Choice, Names, listed, natural_key, split_names
+from pidm_agents.data.formats.names import Choice, Names, listed, split_names, visible_entries
 from pidm_agents.data.formats.rosbag_file import Bag
 from pidm_agents.data.formats.rosbag_streams import Stream, collect
 from pidm_agents.data.formats.rosbag_timing import row_times
@@ -100,7 +100,7 @@ def _bags(path: Path) -> list[Path]:
 
     if path.is_file() or is_bag(path):
         return [path]
-    entries = sorted((e for e in path.iterdir() if e.name[0] not in ".~"), key=lambda e: natural_key(e.name))
+    entries = visible_entries(path)
     for entry in entries:
         if entry.is_dir() and not is_bag(entry) and any(map(is_bag, entry.iterdir())):
             raise ValueError(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pidm_agents.base.messages import MAX_SHOWN, counted
+from pidm_agents.data.formats.damage import DamageError
 from pidm_agents.data.formats.rosbag_types import MessageTypes
 from pidm_envs.extras import require
 
@@ -89,7 +90,7 @@ class Bag:
         except PermissionError:
             raise
         except Exception as error:  # SQLite, YAML and each decompressor raise their own
-            raise ValueError(
+            raise DamageError(
                 f"{self.path} cannot be read as a ROS bag ({str(error)[:200] or type(error).__name__}); copy "
                 "it again, or after a crash run `rosbag reindex`, `ros2 bag reindex` or `mcap recover`"
             ) from error

@@ -32,11 +32,8 @@ def _raw(message: Any, where: str) -> np.ndarray:
     if message.encoding not in _ENCODINGS:
         raise ValueError(f"{where} is encoded as {message.encoding!r}; name a camera in {listed(_ENCODINGS)}")
     kind, channels, picked = _ENCODINGS[message.encoding]
-    dtype, height, width = (
-        np.dtype(f"{'>' if message.is_bigendian else '<'}{kind}"),
-        message.height,
-        message.width,
-    )
+    dtype = np.dtype(f"{'>' if message.is_bigendian else '<'}{kind}")
+    height, width = message.height, message.width
     row_bytes = width * channels * dtype.itemsize
     if not 0 < height * row_bytes <= height * message.step == len(message.data):
         raise ValueError(

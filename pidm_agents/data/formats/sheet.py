@@ -13,7 +13,7 @@ from pidm_agents.data.alignment import numbered
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.formats import names, padding, splitting, terminals
 from pidm_agents.data.formats.limits import Budget
-from pidm_agents.data.formats.names import STEP, Choice, listed
+from pidm_agents.data.formats.names import STEP, Choice, Selection, listed, usual_names
 
 OBSERVATIONS = r"(obs|observations?)([_\[].*|\.?\d+)?|observation\.(environment_)?state"
 ACTIONS = r"actions?([_\[].*|\.?\d+)?|act_?\d*"
@@ -21,7 +21,7 @@ ACTIONS = r"actions?([_\[].*|\.?\d+)?|act_?\d*"
 
 @dataclass(frozen=True)
 class Columns:
-    """The part that each column plays. `ids`, `steps` and `rewards` have at most one name."""
+    """The role of each column. `ids`, `steps` and `rewards` have at most one name."""
 
     observations: list[str]
     actions: list[str]
@@ -29,9 +29,7 @@ class Columns:
     flags: list[str]
     steps: list[str]
     ids: list[str]
-    episode_length: int | None
-    single: bool  # the user said that it is one episode
-    named_flags: bool = True  # the user chose the end flags, so each ends an episode
+    wanted: Selection  # the options that chose them
     pads: Sequence[str] = ()  # flags and masks that may mark padding
     starts: Sequence[str] = ()  # counts, clocks and flags that may show where episodes start
 
@@ -48,22 +46,12 @@ class Columns:
         return [name for name in (*self.pads, *self.starts) if name not in (*self.numeric, *self.ids)]
 
 
-def assign_columns(
-    header: Sequence[str],
-    path: Path,
-    *,
-    observations: Choice = None,
-    actions: Choice = None,
-    rewards: Choice = None,
-    episode: Choice = None,
-    done: Choice = None,
-    step: Choice = None,
-    episode_length: int | None = None,
-) -> Columns:
-    """Give the columns of `header` their parts, by their usual names or those in the options."""
+def assign_columns(header: Sequence[str], path: Path, wanted: Selection) -> Columns:
+    """Give the columns of `header` their roles, by their usual names or those that are `wanted`."""
+    observations, actions = wanted.observations, wanted.actions
 
-    def one(wanted: Choice, usual: str, option: str) -> list[str]:
-        name = names.choose_one(header, wanted, usual, option, path)
+    def one(choice: Choice, usual: str, option: str) -> list[str]:
+        name = names.choose_one(header, choice, usual, option, path)
         return [] if name is None else [name]
 
     action_columns = names.choose(header, actions, ACTIONS, "actions", path)
@@ -77,19 +65,15 @@ def assign_columns(
             "and other names are given as in observations=x,y and actions=force; without one, give "
             "numbers, as in observations=0:4 and actions=-1, or a second file, as in actions=actions.csv"
         )
-    ids = [] if episode_length is not None else one(episode, names.EPISODE, "episode")
-    flags = names.choose(header, done, names.END_FLAGS, "done", path)
-    steps = one(step, STEP, "step") if ids or step is not None else []
-    reward_columns = one(rewards, names.REWARD, "rewards")
-    used = {*observation_columns, *action_columns, *reward_columns, *flags, *steps, *ids}
-    pads = [name for name in names.choose(header, None, padding.MARKS, "", path) if name not in used]
+    ids = [] if wanted.episode_length is not None else one(wanted.episode, names.EPISODE, "episode")
+    flags = names.choose(header, wanted.done, names.END_FLAGS, "done", path)
+    steps = one(wanted.step, STEP, "step") if ids or wanted.step is not None else []
+    rewards = one(wanted.rewards, names.REWARD, "rewards")
+    used = {*observation_columns, *action_columns, *rewards, *flags, *steps, *ids}
+    pads = [name for name in usual_names(header, padding.MARKS) if name not in used]
     starts = []
-    if not ids and episode is None and step is not False:
-        starts = [
-            name
-            for name in names.choose(header, None, splitting.STARTS, "", path)
-            if name not in action_columns
-        ]
+    if not ids and wanted.episode is None and wanted.step is not False:
+        starts = [name for name in usual_names(header, splitting.STARTS) if name not in action_columns]
     unused = [name for name in header if name and name not in used and name not in pads]
     if actions is None and not action_columns and unused:
         raise ValueError(
@@ -102,20 +86,7 @@ def assign_columns(
         n for n in sorted(used) if counts[names.plain(n)] > 1 and (not named or header.count(n) > 1)
     ]:
         raise ValueError(f"{path} has more than one column named {repeated[0]!r}; rename or remove one")
-    single, named_flags = episode is False, done is not None
-    return Columns(
-        observation_columns,
-        action_columns,
-        reward_columns,
-        flags,
-        steps,
-        ids,
-        episode_length,
-        single,
-        named_flags,
-        pads,
-        starts,
-    )
+    return Columns(observation_columns, action_columns, rewards, flags, steps, ids, wanted, pads, starts)
 
 
 @dataclass(frozen=True)
@@ -143,10 +114,8 @@ class Sheet:
 
 def to_demonstrations(sheet: Sheet, columns: Columns, budget: Budget) -> Demonstrations:
     """Cut a table into episodes. An episode's last row may have no action: its final observation."""
-    pieces = episode_rows(sheet, columns)
-    budget.take_episodes(len(pieces), sheet.path)
     episodes = []
-    for number, rows in enumerate(pieces):
+    for number, rows in enumerate(_episode_rows(sheet, columns, budget)):
         label = sheet.values[columns.ids[0]][rows[0]] if columns.ids else number
         episodes.append(_episode(sheet, columns, rows, f"{sheet.path}, episode {label}"))
     observation_names, action_names = (
@@ -156,18 +125,16 @@ def to_demonstrations(sheet: Sheet, columns: Columns, budget: Budget) -> Demonst
     return Demonstrations(episodes, observation_names=observation_names, action_names=action_names)
 
 
-def episode_rows(sheet: Sheet, columns: Columns) -> list[np.ndarray]:
+def _episode_rows(sheet: Sheet, columns: Columns, budget: Budget) -> list[np.ndarray]:
     """The indices of each episode's rows, in the order of play. Padding is left out, and ends an episode."""
     count = len(sheet.row_numbers)
     if not count:
         raise ValueError(f"{sheet.path} has a header but no rows; record or copy it again")
     recorded = list(sheet.present([*columns.observations, *columns.actions]).values())
     padded = padding.padded_rows(sheet.present(columns.pads), recorded or [sheet.row_numbers], sheet.path)
-    if columns.episode_length is not None:
-        spans = splitting.spans(splitting.ends_from_length(count, columns.episode_length, sheet.path))
-        return [
-            np.arange(real.start, real.stop) for span in spans for real in padding.real_spans(span, padded)
-        ]
+    if (length := columns.wanted.episode_length) is not None:
+        last = splitting.at_fixed_length(count, length, sheet.path)
+        return [np.r_[span] for span in splitting.spans(last, padded, budget, sheet.path)]
 
     real = np.flatnonzero(~padded)
     if padded.any():
@@ -180,10 +147,12 @@ def episode_rows(sheet: Sheet, columns: Columns) -> list[np.ndarray]:
         strides = np.diff(sheet.values[columns.steps[0]][order].astype(float))
         gaps &= strides > strides[strides > 0].min(initial=np.inf)
     last[:-1] |= gaps
-    if not (last[:-1].any() or columns.ids or columns.flags or columns.steps or columns.single):
+    if not (
+        last[:-1].any() or columns.ids or columns.flags or columns.steps or columns.wanted.episode is False
+    ):
         fix = "add an episode column, name one with episode= or end flags with done=, or give episode_length="
         splitting.warn_of_one_episode(len(rows), sheet.path, fix)
-    return np.split(rows, splitting.ends_from_flags(last)[:-1])
+    return [rows[span] for span in splitting.spans(last, padded[rows], budget, sheet.path)]
 
 
 def _order_and_last_rows(sheet: Sheet, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
@@ -191,14 +160,15 @@ def _order_and_last_rows(sheet: Sheet, columns: Columns) -> tuple[np.ndarray, np
     count = len(sheet.row_numbers)
     if columns.ids:
         return _by_id(sheet, columns, sheet.values[columns.ids[0]])
+    steps = sheet.values[columns.steps[0]] if columns.steps else None
     if (
-        columns.steps
+        steps is not None
         and not columns.flags
-        and (columns.single or pd.Index(sheet.values[columns.steps[0]]).is_unique)
+        and (columns.wanted.episode is False or pd.Index(steps).is_unique)
     ):
         return _by_id(sheet, columns, np.zeros(count, int))
     # A column that the user named with step= is a step count, whatever it is called.
-    starts = {"step": sheet.values[columns.steps[0]]} if columns.steps else sheet.present(columns.starts)
+    starts = sheet.present(columns.starts) if steps is None else {"step": steps}
     last = splitting.before_starts(starts, count, lambda row: f"{sheet.path}, {sheet.at(row)}")
     return np.arange(count), last | _flagged(sheet, columns) if columns.flags else last
 
@@ -211,7 +181,7 @@ def _flagged(sheet: Sheet, columns: Columns) -> np.ndarray:
         final = np.isnan(sheet.block(columns.actions, slice(None))).all(axis=1)
         final &= last | np.append(False, last[:-1])
         last = final | (last & ~np.append(final[1:], False))
-    if columns.named_flags or final.any():
+    if columns.wanted.done is not None or final.any():
         return last
     return terminals.last_rows(flags, sheet.present(columns.observations), sheet.path)
 
@@ -275,6 +245,6 @@ def _episode(sheet: Sheet, columns: Columns, rows: np.ndarray, name: str) -> Epi
         first = int(np.isnan(logged[0, 0]) and not np.isnan(logged[-1, 0]))  # each logged with its outcome
         stop = len(logged) if first else min(steps, len(logged) - int(np.isnan(logged[-1, 0])))
         rewards = finite(columns.rewards, logged[first:stop], first)[:, 0]
-    flags = names.choose(columns.flags, None, names.TERMINATED, "done", name)
+    flags = names.usual_names(columns.flags, names.TERMINATED)
     terminated = bool(flags) and bool(np.nan_to_num(sheet.block(flags, rows)[steps - 1 :]).any())
     return Episode(observations, actions, rewards, terminated, name)

@@ -1,12 +1,12 @@
-"""Cutting rows that run on from episode to episode."""
+"""Cutting rows into episodes. Every reader marks them with `last`, (rows,) flags on their last rows."""
 
-import re
 import warnings
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from pidm_agents.data.formats.names import FIRST, STEP, TIME, plain
+from pidm_agents.data.formats.limits import Budget
+from pidm_agents.data.formats.names import FIRST, STEP, TIME, is_usual
 
 STARTS = f"{STEP}|{TIME}|{FIRST}"
 """The names of columns that may show where episodes start."""
@@ -22,11 +22,6 @@ def warn_of_one_episode(rows: int, where: object, fix: str) -> None:
     warnings.warn(message, OneEpisodeWarning, stacklevel=2)
 
 
-def ends_from_flags(last: np.ndarray) -> np.ndarray:
-    """Each episode's exclusive end, from a flag on its last row. The file's last row ends one too."""
-    return np.append(np.flatnonzero(last[:-1]) + 1, len(last))
-
-
 def before_starts(columns: Mapping[str, np.ndarray], rows: int, place: Callable[[int], str]) -> np.ndarray:
     """Returns (rows,) whether a new episode follows each row, by `columns` that are named as in `STARTS`.
 
@@ -38,10 +33,10 @@ def before_starts(columns: Mapping[str, np.ndarray], rows: int, place: Callable[
             continue
         known = np.flatnonzero(np.isfinite(column))
         values = column.ravel()[known].astype(float)
-        if re.fullmatch(FIRST, plain(name)):
+        if is_usual(name, FIRST):
             last[known[values != 0] - 1] = True
         elif (np.diff(values) < 0).any():
-            counts = bool(re.fullmatch(STEP, plain(name))) and (values % 1 == 0).all()
+            counts = is_usual(name, STEP) and (values % 1 == 0).all()
             values -= values.min()
             falls = np.diff(values) <= 0 if counts else np.diff(values) < 0
             disordered = falls & (values[1:] > 0.5 * values[:-1])
@@ -61,14 +56,16 @@ def changes(ids: np.ndarray) -> np.ndarray:
     return np.append(ids[1:] != ids[:-1], True)
 
 
-def ends_from_length(rows: int, length: int, where: object) -> np.ndarray:
-    """The ends of episodes that all have `length` rows."""
+def at_fixed_length(rows: int, length: int, where: object) -> np.ndarray:
+    """A flag on the last row of episodes that all have `length` rows."""
     if not isinstance(length, int) or length < 1 or rows % length:
         raise ValueError(f"{where} has {rows:,} rows, which episode_length={length!r} does not divide")
-    return np.arange(length, rows + 1, length)
+    return np.arange(1, rows + 1) % length == 0
 
 
-def spans(ends: np.ndarray) -> list[slice]:
-    """The rows of each episode."""
-    stops = ends.tolist()
-    return [slice(start, stop) for start, stop in zip([0, *stops], stops, strict=False)]
+def spans(last: np.ndarray, padded: np.ndarray, budget: Budget, where: object) -> list[slice]:
+    """The rows of each episode. Padding is left out, and ends an episode, so that none has a gap."""
+    starts = np.flatnonzero(~padded & np.append(True, (last | padded)[:-1]))
+    stops = np.flatnonzero(~padded & np.append(last[:-1] | padded[1:], True)) + 1
+    budget.take_episodes(len(starts), where)
+    return list(map(slice, starts.tolist(), stops.tolist()))

@@ -10,8 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pidm_agents.data import trees
-from pidm_agents.data.formats.names import TERMINATED, choose, listed
-from pidm_agents.data.formats.splitting import ends_from_flags
+from pidm_agents.data.formats.names import TERMINATED, listed, usual_names
 from pidm_agents.data.trees import Tree
 
 _MIN_LENGTH = 10  # steps: among shorter episodes, as of a card game, a run of flags is several episodes
@@ -21,7 +20,7 @@ _SAMPLE = 2000  # steps that are compared
 def last_rows(flags: Mapping[str, np.ndarray], observations: Tree, where: object) -> np.ndarray:
     """A flag on each episode's last row, from flags that were found by their usual names."""
     flagged = np.any(list(flags.values()), axis=0)
-    keys = choose(list(flags), None, TERMINATED, "done", where)
+    keys = usual_names(flags, TERMINATED)
     timeouts = np.any([np.zeros_like(flagged), *(flags[key] for key in flags if key not in keys)], axis=0)
     inner = np.append((flagged & ~timeouts)[:-1], False)
     if not inner.any():
@@ -32,13 +31,14 @@ def last_rows(flags: Mapping[str, np.ndarray], observations: Tree, where: object
 
     run_continues = inner & np.roll(flagged, -1)
     run_ends = inner & ~run_continues
-    lengths = np.diff(ends_from_flags(flagged), prepend=0)
+    ends = np.append(np.flatnonzero(flagged[:-1]) + 1, len(flagged))
+    lengths = np.diff(ends, prepend=0)
     in_runs = run_continues.sum() >= max(run_ends.sum(), 2) and (
         timeouts.any() or lengths.max() >= _MIN_LENGTH
     )
     if in_runs and not restarts(run_continues):
         last = timeouts | run_ends if not timeouts.any() or restarts(run_ends) else timeouts
-    elif _have_fixed_interval(timeouts, flagged, 2 if restarts(timeouts) else 3) and not restarts(inner):
+    elif _have_fixed_interval(timeouts, ends, 2 if restarts(timeouts) else 3) and not restarts(inner):
         last = timeouts
     else:
         return flagged
@@ -50,12 +50,11 @@ def last_rows(flags: Mapping[str, np.ndarray], observations: Tree, where: object
     return last
 
 
-def _have_fixed_interval(timeouts: np.ndarray, flagged: np.ndarray, fewest: int) -> bool:
+def _have_fixed_interval(timeouts: np.ndarray, ends: np.ndarray, fewest: int) -> bool:
     """Whether timeouts come at a fixed interval, which a time limit that starts again cannot explain."""
     gaps = np.diff(np.flatnonzero(timeouts), prepend=-1)
     if len(gaps) < fewest or np.ptp(gaps) > 1:
         return False
-    ends = ends_from_flags(flagged)
     lengths = np.diff(ends, prepend=0)
     return bool((lengths[timeouts[ends - 1]] < lengths.max() - 1).any())
 

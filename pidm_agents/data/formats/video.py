@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from pidm_agents.data import frames
-from pidm_agents.data.formats.absent import refuse_pointer
+from pidm_agents.data.formats.damage import decoding
 from pidm_agents.data.formats.limits import Budget
 from pidm_envs.extras import require
 
@@ -39,11 +39,9 @@ def decode_image(content: bytes, where: object) -> np.ndarray:
     """An image file as RGB bytes or, if it has one channel of over 8 bits, as its (height, width) values."""
     from PIL import Image
 
-    try:
+    with decoding(where, "an image", OSError, SyntaxError, Image.DecompressionBombError):
         image = Image.open(io.BytesIO(content), formats=("PNG", "JPEG", "WEBP", "BMP", "TIFF"))
         return np.asarray(image if image.mode[0] in "IF" else image.convert("RGB"))
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise ValueError(f"{where} is cut off, or is not an image; copy or record it again") from error
 
 
 def frame_times(file: Path) -> np.ndarray:
@@ -141,12 +139,11 @@ class Camera:
 def _opened(file: Path) -> Iterator[tuple[Any, Any]]:
     """A video's container and its first video stream."""
     av = require("av", "video", "reading videos")
-    refuse_pointer(file)
-    try:
-        with av.open(str(file.absolute()), container_options=_CONTAINERS, metadata_errors="ignore") as opened:
-            yield opened, opened.streams.video[0]
-    except (av.FFmpegError, IndexError) as error:
-        raise ValueError(f"{file} is cut off, or is not a video; copy or download it again") from error
+    with (
+        decoding(file, "a video", av.FFmpegError, IndexError),
+        av.open(str(file.absolute()), container_options=_CONTAINERS, metadata_errors="ignore") as opened,
+    ):
+        yield opened, opened.streams.video[0]
 
 
 def _levels(frame: Any) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats.archive import PICKLE_ADVICE
 from pidm_agents.data.formats.arrays import LazyArrays
+from pidm_agents.data.formats.damage import decoding
 from pidm_agents.data.formats.flat import read_flat
 from pidm_agents.data.formats.limits import Budget
 from pidm_agents.data.formats.names import END_FLAGS, EPISODE, FIRST, REWARD
@@ -43,11 +44,8 @@ def read_zarr(path: Path, budget: Budget, *, sparse: bool = False, **options: An
                 f"{where} needs the codec {absent[0]!r}, which is not installed; install its package "
                 "and register it before loading, or name other keys, as in observations=state"
             )
-        damaged = ValueError(f"{where} is cut off or damaged; copy or save it again")
-        try:
+        with decoding(where, "a zarr array", Exception):  # each version and codec has errors of its own
             array = zarr.open_array(str(folder), mode="r")
-        except Exception as error:  # each version and codec has errors of its own
-            raise damaged from error
         budget.take_array(array.shape, array.dtype, where)
         block = getattr(array, "shards", None) or array.chunks
         budget.check(math.prod(block) * array.dtype.itemsize, where)
@@ -58,10 +56,8 @@ def read_zarr(path: Path, budget: Budget, *, sparse: bool = False, **options: An
                 f"{where} has only {stored:,} of its {needed:,} chunks; copy it again, "
                 "or pass sparse=true if the missing ones really are all zero"
             )
-        try:
+        with decoding(where, "a zarr array", Exception):
             return np.asarray(array[...])
-        except Exception as error:
-            raise damaged from error
 
     return read_flat(LazyArrays(list(found), read), path, budget, sparse=sparse, **options)
 
@@ -87,10 +83,8 @@ def _arrays(path: Path) -> dict[str, tuple[Path, dict[str, Any]]]:
         folder = Path(name)
         folders.sort()
         for file in {".zarray", "zarr.json"}.intersection(files):
-            try:
+            with decoding(folder / file, "zarr's metadata", ValueError, TypeError):
                 metadata = dict(json.loads((folder / file).read_bytes()))
-            except (ValueError, TypeError) as error:
-                raise ValueError(f"{folder / file} is cut off or damaged; copy or save it again") from error
             if metadata.get("node_type") != "group":
                 if len({".zarray", "zarr.json"}.intersection(files)) > 1:
                     raise ValueError(f"{folder} has both .zarray and zarr.json; remove the stale one")

@@ -9,8 +9,10 @@ import io
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from pidm_agents.data import frames
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.load import load_demos
 
@@ -93,3 +95,27 @@ def test_an_npz_file_gives_the_same_data(tmp_path, save):
     for content in copies:
         demos = attempt(path, content)
         assert demos is None or summary(demos) == expected
+
+
+def test_a_full_disk_is_not_blamed_on_an_hdf5_file(tmp_path, monkeypatch):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(tmp_path / "a.hdf5", "w") as file:
+        file["data/demo_0/obs/camera"] = np.ones((100, 96, 96, 3), np.uint8)
+
+    def full(*arguments):
+        raise frames.NoRoomError("the temporary folder is full")
+
+    monkeypatch.setattr(frames, "kept", full)
+    with pytest.raises(OSError, match="the temporary folder is full"):
+        load_demos(tmp_path / "a.hdf5")
+
+
+def test_a_parquet_table_with_a_missing_shard(tmp_path):
+    pytest.importorskip("pyarrow")
+    (tmp_path / "data").mkdir()
+    table = pd.DataFrame(TABLE, columns=HEADER.strip().split(","))
+    table[:4].to_parquet(tmp_path / "data/train-00000-of-00002.parquet")
+    with pytest.raises(ValueError, match="holds 1 of the 2 files"):
+        load_demos(tmp_path)
+    table[4:].to_parquet(tmp_path / "data/train-00001-of-00002.parquet")
+    assert len(load_demos(tmp_path)) == 2

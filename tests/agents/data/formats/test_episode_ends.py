@@ -170,3 +170,9 @@ def test_flags_and_masks_are_no_actions(read, tmp_path):
     ):
         assert demos[0].actions.tolist() == [[2, 3]] * 3 and demos[0].observations.size == 3
     assert load_demos(tmp_path / "a.csv", actions="action_mask_*")[0].actions[0].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("marks", [{"Episode_Ends": [2, 6]}, {"Episode Starts": [1, 0, 1, 0, 0, 0]}])
+def test_the_case_and_spacing_of_a_key_of_boundaries_do_not_matter(tmp_path, marks):
+    np.savez(tmp_path / "a.npz", obs=np.arange(1.0, 7), actions=np.ones(6), **marks)
+    assert [len(episode) for episode in load_demos(tmp_path / "a.npz")] == [2, 4]

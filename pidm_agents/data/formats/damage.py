@@ -1,4 +1,4 @@
-"""Files that a download left out: missing shards, and Git LFS pointers in place of the data."""
+"""Errors for files that did not arrive whole: damaged files, missing shards and Git LFS pointers."""
 
 import os
 import re
@@ -6,11 +6,34 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from pidm_agents.data.frames import NoRoomError
+
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+"""What code raises when it walks metadata that is not as it should be."""
+
 _POINTER = b"version https://git-lfs"
 _POINTER_BYTES = 1024  # at most, by Git LFS's specification
 _SHARD = re.compile(r"(.*?)(\d+)[-_]of[-_](\d+)(?!\d)")
-_DAMAGE = re.compile(r"cut off|damaged|is not an? |missing")
 _MEDIA = (".mp4", ".png", ".jpg", ".jpeg", ".gif")
+
+
+class DamageError(ValueError):
+    """A file cannot be decoded."""
+
+
+@contextmanager
+def decoding(where: object, kind: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turn a library's `errors` into one that names `where`. `kind` completes "it is not ..."."""
+    try:
+        yield
+    except (DamageError, NoRoomError, PermissionError, MemoryError):
+        raise
+    except errors as error:
+        if isinstance(where, Path):
+            refuse_pointer(where)
+        raise DamageError(
+            f"{where} is cut off or damaged, or is not {kind}; copy or save it again"
+        ) from error
 
 
 def check_shards(files: Iterable[Path]) -> None:
@@ -27,22 +50,16 @@ def check_shards(files: Iterable[Path]) -> None:
             )
 
 
-def is_pointer(file: Path) -> bool:
-    """Whether the file is a Git LFS pointer."""
+def _is_pointer(file: Path) -> bool:
     if not file.is_file() or file.stat().st_size > _POINTER_BYTES or not os.access(file, os.R_OK):
         return False
     return file.read_bytes().startswith(_POINTER)
 
 
-def pointer_error(file: Path) -> ValueError:
-    """The error for a Git LFS pointer."""
-    return ValueError(f"{file} is a Git LFS pointer, not the data; run `git lfs pull` in its repository")
-
-
 def refuse_pointer(file: Path) -> None:
     """Raise if `file` is a Git LFS pointer."""
-    if is_pointer(file):
-        raise pointer_error(file)
+    if _is_pointer(file):
+        raise ValueError(f"{file} is a Git LFS pointer, not the data; run `git lfs pull` in its repository")
 
 
 @contextmanager
@@ -52,13 +69,13 @@ def blaming_pointers(folder: Path, markers: Iterable[str]) -> Iterator[None]:
         refuse_pointer(folder / marker)
     try:
         yield
-    except (ImportError, MemoryError):
+    except (ImportError, MemoryError, NoRoomError):
         raise
     except Exception as error:
-        pointers = sorted(f for f in folder.rglob("*") if ".git" not in f.parts and is_pointer(f))
-        blamed = [file for file in pointers if str(file.relative_to(folder)) in str(error)]
-        if not blamed and (type(error) is not ValueError or _DAMAGE.search(str(error))):
-            blamed = [file for file in pointers if file.suffix.lower() not in _MEDIA]
-        if blamed:
-            raise pointer_error(blamed[0]) from error
+        files = sorted(file for file in folder.rglob("*") if ".git" not in file.parts)
+        suspects = [file for file in files if str(file.relative_to(folder)) in str(error)]
+        if type(error) is not ValueError:  # a plain one has already named its cause
+            suspects += [file for file in files if file.suffix.lower() not in _MEDIA]
+        for file in suspects:
+            refuse_pointer(file)
         raise
