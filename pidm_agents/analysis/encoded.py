@@ -39,7 +39,7 @@ class Encoded:
 
     @classmethod
     def of(cls, demos: Demonstrations, space: spaces.Space | None = None) -> "Encoded":
-        """Encode with the agents' default settings. Without a `space`, images are recognised by their shape."""
+        """Encode with the agents' default settings. Without a `space`, an array's shape marks an image."""
         known = observation_space_of(demos[0].observations) if space is None else space
         if not any(is_image(part) for _, part in named_parts(known)):
             flat = isinstance(demos[0].observations, np.ndarray)
