@@ -22,7 +22,7 @@ from pidm_agents.data.files import StrPath
 from pidm_agents.data.inferred import infer_spaces
 from pidm_agents.data.takes import usable_episodes
 from pidm_agents.data.tasks import Task, as_vec_env, check_same_task, opened
-from pidm_agents.data.units import check_action_precision, check_units
+from pidm_agents.data.units import check_action_precision, check_error_codes, check_units
 from pidm_agents.geometry.syntax import Point
 from pidm_agents.io import stored_demos
 from pidm_agents.io.checkpoint import read_header
@@ -100,6 +100,7 @@ class Agent(StoredAgent, ABC, Generic[S]):
         table = self.tabulate(demos)
         check_units(table, pipeline.state_space, self.action_space, pipeline.origin)
         guard = Guard(self.task, pipeline.state_space, self._asked, pipeline.origin)
+        check_error_codes(table, [episode.name for episode in demos], guard.unchecked)
         self.dataset = self.prepare(table)
         if hasattr(pipeline, "points"):  # a subclass's `prepare` may not have fitted it
             guard.fit(table, pipeline, self.relative_to(), self.episodes)

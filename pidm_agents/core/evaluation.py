@@ -92,7 +92,8 @@ def evaluate(
     `measure` is ``"task"`` (``info["score"]``, else the return), ``"return"``, ``"best_reward"``,
     ``"last_reward"`` or ``"success"``: 1 if ``info["success"]`` or ``info["is_success"]`` holds after any
     step, else 0. Whatever the measure, the result has a `success_rate` where the environment reports either.
-    An episode that reaches a reading which the agent refuses as impossible ends there, and is scored so far.
+    An episode that reaches a reading which the agent refuses as impossible ends there. Lest that
+    spare it a cost, each step that it had left counts as its worst one, if that had a negative reward.
     """
     if measure not in MEASURES:
         raise ValueError(unknown("measure", measure, MEASURES))
@@ -105,28 +106,37 @@ def evaluate(
         source = partial(make_env, env, **env_options or {}) if isinstance(env, str) else env
         with opened(source) as made:
             _check_fits(policy, made)
+            time_limit = getattr(getattr(made, "spec", None), "max_episode_steps", None)
         if isinstance(env, str) and takes_batches(policy) and isinstance(episodes, int) and episodes > 1:
             batch = make_batch(env, min(episodes, MAX_BATCH), **env_options or {})
             source = source if batch is None else stack.enter_context(closing(batch))
         played = play(policy, source, episodes, seed, "evaluate", deterministic=deterministic)
-        rows, flags, reasons, totals = [], [], [], np.zeros(0)
-        for rollout in tqdm(played, total=episodes, unit="episode", disable=not progress_bar):
-            length = len(rollout.rewards)
-            rows.append((sum(rollout.rewards), MEASURES[measure](rollout), length))
-            flags.append(rollout.success)
-            reasons.append(rollout.stop_reason)
-            totals = np.pad(totals, (0, length - len(totals))) if length > len(totals) else totals
-            totals[:length] += rollout.rewards
-    returns, scores, lengths = map(np.array, zip(*rows, strict=True))
+        rollouts = list(tqdm(played, total=episodes, unit="episode", disable=not progress_bar))
+    lengths = np.array([len(rollout.rewards) for rollout in rollouts])
+    flags, reasons = [r.success for r in rollouts], [r.stop_reason for r in rollouts]
+    if any(reasons):
+        _charge_steps_left(rollouts, time_limit or lengths.max())
+    returns, scores = (np.array(list(map(f, rollouts))) for f in (MEASURES["return"], MEASURES[measure]))
+    totals = np.zeros(max(len(rollout.rewards) for rollout in rollouts))
+    for rollout in rollouts:
+        totals[: len(rollout.rewards)] += rollout.rewards
     if stopped := tuple(i for i, reason in enumerate(reasons) if reason):
         if not lengths.any():
             raise ValueError(f"the agent refused the first observation of every episode: {reasons[0]}")
-        message = f"{len(stopped)} of {episodes} episodes ended early, and are scored up to there"
+        message = f"{len(stopped)} of {episodes} episodes ended early"
         warnings.warn(f"{message}: {reasons[stopped[0]]}", stacklevel=2)
     successes = None if all(flag is None for flag in flags) else np.array(list(map(bool, flags)))
     if measure == "success" and successes is None:
         raise no_success_reported("the measure 'success'")
     return Evaluation(returns, scores, lengths, totals / episodes, successes, stopped)
+
+
+def _charge_steps_left(rollouts: list[Rollout], steps: int) -> None:
+    """Fill each episode that ended early up to `steps` with its worst reward, if that is a cost."""
+    worst_of_all = min(min(rollout.rewards, default=0) for rollout in rollouts)
+    for rollout in rollouts:
+        if rollout.stop_reason and (worst := min(rollout.rewards, default=worst_of_all)) < 0:
+            rollout.rewards += [worst] * (steps - len(rollout.rewards))
 
 
 def _check_fits(policy: Any, env: Any) -> None:

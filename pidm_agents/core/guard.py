@@ -16,6 +16,7 @@ from pidm_agents.data.dataset import Dataset, column_bounds
 from pidm_agents.data.images import is_image
 from pidm_agents.data.spaces import categories, parts, row_width
 from pidm_agents.data.tasks import Task
+from pidm_agents.data.units import ERROR_CODES
 from pidm_agents.geometry.hand import position_targets
 from pidm_agents.geometry.syntax import Layout, Point
 from pidm_agents.io.border import ACTION_MASKS, LAST_ACTIONS, NO_ACTION, STEPS
@@ -25,6 +26,7 @@ from pidm_agents.preprocess.pipeline import Pipeline
 
 SPREADS = 6  # standard deviations from the mean that count as familiar, where no more is known
 IMPOSSIBLE_SPANS, IMPOSSIBLE_FLOOR = 4, 10.0  # how far outside its range an impossible reading lies
+POSE_SPANS, POSE_FLOOR = 2, 4.0  # the same for a pose, by the widest joint, and over half a turn in radians
 WIDE = 100  # margins: bounds that are further apart than this say nothing of what a sensor can read
 
 
@@ -136,7 +138,7 @@ class Guard(nn.Module):
             if (first := policy.initial_state(1).get(LAST_ACTIONS)) is not None:
                 own[LAST_ACTIONS] = torch.where(known, last, first)
         actions, after = step(observation, own)
-        return limits(actions, observation, last, known), after
+        return limits(actions, observation, last, known, not own), after
 
     def labels(self) -> list[Label]:
         """A name for each column of a state, or its number. An image's columns share one."""
@@ -154,13 +156,21 @@ class Guard(nn.Module):
             part.double().numpy(force=True)[self.readings]
             for part in (novelty.low, novelty.high, novelty.allowance)
         )
-        spans, size = IMPOSSIBLE_SPANS * (high - low), np.maximum(-low, high)
-        margin = np.maximum(np.max([spans, size, allowance], axis=0), IMPOSSIBLE_FLOOR)
+        spans, size = high - low, np.maximum(-low, high)
+        margin = np.maximum(np.max([IMPOSSIBLE_SPANS * spans, size, allowance], axis=0), IMPOSSIBLE_FLOOR)
+        pose, period = (it.numpy(force=True) for it in (self.limits.pose, self.limits.pose_units[2]))
+        if (bounded := np.isin(self.columns, pose[period == 0])).any():  # a target would start from there
+            tight = max(POSE_SPANS * spans[bounded].max(), POSE_FLOOR)
+            tight = np.maximum(tight, allowance * bool(novelty.pairs.numel()))  # a hand follows its objects
+            margin = np.where(bounded, np.minimum(margin, tight), margin)
+        codes = np.array(ERROR_CODES)[:, None] - self.origin[self.columns]
+        gaps = np.maximum(low - codes, codes - high)
+        nearest_code = 0.99 * np.where(gaps > spans, gaps, np.inf).min(axis=0)
+        margin = np.where(np.isfinite(margin), np.minimum(margin, nearest_code), margin)
         lowest, highest = self.bounds[:, self.readings]
         declared = np.maximum(low - lowest, highest - high)  # what the space allows is possible
         margin = np.where(declared < WIDE * margin, np.maximum(margin, declared), margin)
-        is_pose = np.isin(self.columns, self.limits.pose.numpy(force=True))
-        margin[np.isin(self.readings, self.unchecked) & ~is_pose] = np.inf
+        margin[np.isin(self.readings, self.unchecked) & ~np.isin(self.columns, pose)] = np.inf
         found = {"columns": self.columns, "low": low, "high": high, "margin": margin}
         known = np.isfinite(margin) & (categories(self.space)[1] == 0)[self.readings]
         named: dict[str, Any] = {"labels": [labels[column] for column in self.readings[known]]}

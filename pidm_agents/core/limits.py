@@ -34,12 +34,22 @@ class Limits(BufferModule):
     )
     period: Tensor  # at which a target wraps, or 0
     default_change: Tensor  # infinite for an action that is no target
+    lead: Tensor  # how far a target ran ahead of its pose
     allowed: Tensor  # (2, width) what a policy may ask for by default
     ids: Tensor  # of discrete actions, the mask of those that were demonstrated
 
     def __init__(self, space: spaces.Space, max_change: float | Sequence[float] | None, shown: bool) -> None:
         super().__init__(
-            "shown", "begun", "rest", "pose", "pose_units", "period", "default_change", "allowed", "ids"
+            "shown",
+            "begun",
+            "rest",
+            "pose",
+            "pose_units",
+            "period",
+            "default_change",
+            "lead",
+            "allowed",
+            "ids",
         )
         self.space, self.discrete = space, not isinstance(space, spaces.Box)
         self.narrows, self.max_change = shown, None if max_change is None else np.array(max_change, float)
@@ -67,7 +77,7 @@ class Limits(BufferModule):
     def _keep_no_targets(self) -> None:
         zeros = np.zeros(self.ends.shape[1])
         self.keep(pose=np.full(len(zeros), -1), pose_units=np.array([zeros + 1, zeros, zeros]))
-        self.keep(period=zeros, default_change=zeros + np.inf)
+        self.keep(period=zeros, lead=zeros, default_change=zeros + np.inf)
 
     @derived
     def slows(self) -> bool:
@@ -81,20 +91,28 @@ class Limits(BufferModule):
         tighter = (self.allowed[0] > ends[0]) | (self.allowed[1] < ends[1])
         return self.slows or self.narrows or (not self.discrete and bool(tighter.any()))
 
-    def forward(self, actions: Tensor, observation: Tensor, last: Tensor, known: Tensor) -> Tensor:
-        """Continuous `actions` within the limits. `known` marks the `last` ones that there were."""
+    def forward(
+        self, actions: Tensor, observation: Tensor, last: Tensor, known: Tensor, memoryless: bool
+    ) -> Tensor:
+        """Continuous `actions` within the limits. `known` marks the `last` ones that there were.
+
+        A `memoryless` policy may be asked about any moment of the task, so by default its first target may
+        be as far from the pose as the demonstrated ones were.
+        """
         if not self.acts:
             return actions
         actions = actions.clamp(*self._allowed)
         if not self.slows:
             return actions
-        start = last
+        start, change = last, self._change
         if torch.jit.is_tracing() or not known.all():
             first = self._at_pose(observation, actions, actions.clamp(self.begun[0], self.begun[1]))
             start = torch.where(known, last, first.round() if self.whole else first)
+            if memoryless and self.max_change is None:
+                change = torch.where(known, change, torch.maximum(change, self.lead))
         if self._wraps:
             actions = _within_half_period(actions, start, self.period)
-        actions = actions.clamp(start - self._change, start + self._change)
+        actions = actions.clamp(start - change, start + change)
         if self._wraps:
             actions = _within_half_period(actions, self._middle, self.period)
         return actions.clamp(*self._bounds)
@@ -181,12 +199,16 @@ class Limits(BufferModule):
         follows = dataset.acted[1:] & dataset.has_future[:-1]
         steps = np.diff(dataset.actions[:, own].astype(float), axis=0)[follows] * unit  # in the poses' units
         wraps = np.abs(steps).max(axis=0, initial=0) > targets.period / 2
-        fastest = np.abs(steps - turns(steps, targets.period)).max(axis=0, initial=0)
+        poses = dataset.observations[:, targets.columns].astype(float)
+        moves = np.vstack([steps, np.diff(poses, axis=0)[follows]])  # a joint moves on after a held target
+        fastest = np.abs(moves - turns(moves, targets.period)).max(axis=0, initial=0)
         fastest[targets.in_hand] = fastest[targets.in_hand].max(initial=0)  # a hand may go any way as fast
         if (moved := np.sort(fastest[fastest > 0])).size:
             fastest = np.maximum(fastest, IDLE_SPEED * moved[(len(moved) - 1) // 2])
-        else:  # each episode holds one target, which its joint then moves to
-            fastest = np.abs(np.diff(dataset.observations[:, targets.columns], axis=0)[follows]).max(axis=0)
+        leads = (dataset.actions[:, own] * targets.gain + targets.bias - poses)[dataset.acted]
+        lead = np.zeros(len(self.pose))
+        lead[own] = np.quantile(np.abs(leads - turns(leads, targets.period)), 0.99, axis=0) / unit
+        self.keep(lead=np.ceil(lead) if self.whole else lead)
         pose, units, period, change = (
             it.numpy(force=True).copy()
             for it in (self.pose, self.pose_units, self.period, self.default_change)

@@ -66,9 +66,9 @@ def find_stopped(demos: Demonstrations) -> list[int]:
     if len(numbers) < 2:
         return []
     lengths = np.array([len(demos[number]) for number in numbers])
-    by_length = np.argsort(lengths, kind="stable")
-    peers = by_length[len(numbers) // 2 - (len(numbers) > 3) :][:PEERS]
-    usual = lengths[by_length[len(numbers) // 2]]
+    by_length = _likely_whole([demos[number] for number in numbers])
+    peers = by_length[len(by_length) // 2 - (len(by_length) > 3) :][:PEERS]
+    usual = lengths[by_length[len(by_length) // 2]]
     models = np.array([_path(demos[numbers[peer]]) for peer in peers])
     weights = _progress_weights(models)
     models = models * weights
@@ -110,6 +110,24 @@ def find_stopped(demos: Demonstrations) -> list[int]:
         ):
             stopped.append(number)
     return stopped
+
+
+def _likely_whole(episodes: list[Episode]) -> np.ndarray:
+    """The numbers of the episodes that show what a whole one is like, from the shortest to the longest."""
+    order = np.argsort(list(map(len, episodes)), kind="stable")
+    longest = episodes[order[-1]]
+    if longest.terminated:  # then the task has an end, and they are those that reach it
+        return order[[episodes[i].terminated for i in order]]
+    if len(episodes) > PEERS:
+        return order
+    # Among a few, the stopped ones may be most. They are short, and end in the middle of a move.
+    return order[[2 * len(episodes[i]) > len(longest) or not _ends_moving(episodes[i]) for i in order]]
+
+
+def _ends_moving(episode: Episode) -> bool:
+    path = _path(episode)
+    speeds = np.linalg.norm(np.diff(path[::7], axis=0) / (np.ptp(path, axis=0) + 1e-300), axis=1)
+    return bool(speeds[-1] > speeds.mean() / 2) and not episode.terminated
 
 
 def _sampled(values: np.ndarray, steps: int) -> np.ndarray:

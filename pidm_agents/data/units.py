@@ -1,4 +1,6 @@
-"""Refusing demonstrations whose numbers an agent cannot use: those in other units than their spaces."""
+"""Refusing demonstrations whose numbers an agent cannot use: other units, or error codes."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from gymnasium import spaces
@@ -7,6 +9,8 @@ from pidm_agents.data.centring import find_origin
 from pidm_agents.data.dataset import Dataset, column_bounds
 from pidm_agents.data.demonstrations import Demonstrations
 
+ERROR_CODES = (-99999, -32768, -32767, -9999, 9999, 32767, 65535, 99999)  # what failed sensors often read
+RARE = 0.05  # of the rows. A code that is more common means something, such as "no echo"
 OUTSIDE = 3  # widths of a space. A script may overshoot its bounds, but most values do not lie this far out
 
 
@@ -27,6 +31,25 @@ def check_units(dataset: Dataset, seen: spaces.Space, taken: spaces.Space, origi
                 f"{rows[:, i].min():.4g} to {rows[:, i].max():.4g}, and the space from {low[i]:.4g} to "
                 f"{high[i]:.4g}; convert them to the environment's units{remedy}"
             )
+
+
+def check_error_codes(dataset: Dataset, names: Sequence[str], ignored: Sequence[int]) -> None:
+    """Refuse a rare code of a failed sensor, far from its column's other values. `names` are the episodes'.
+
+    It would stretch every range and limit that is taken from the demonstrations.
+    """
+    for what, rows in (("observation", dataset.observations), ("action", dataset.actions)):
+        is_code = np.isin(rows, ERROR_CODES)
+        for column in np.flatnonzero(is_code.any(axis=0) & (is_code.mean(axis=0) <= RARE)):
+            sound, row = rows[~is_code[:, column], column], int(is_code[:, column].argmax())
+            is_far = max(sound.min() - rows[row, column], rows[row, column] - sound.max()) > np.ptp(sound)
+            if is_far and not (what == "observation" and column in ignored):
+                episode = len(np.unique(dataset.first[: row + 1])) - 1
+                raise ValueError(
+                    f"{names[episode]} has {rows[row, column]:g} in {what} column {column} at step "
+                    f"{row - dataset.first[row]}, as a failed sensor would; correct that value, or leave the "
+                    "episode out"
+                )
 
 
 def check_action_precision(demos: Demonstrations) -> None:

@@ -103,10 +103,17 @@ class Contacts:
 
 
 def with_every_carry(demos: list[Contacts]) -> list[int]:
-    """The numbers of those that move each point which half of them move, as a short correction does not."""
-    moved = [{carry.point for carry in demo.carries} for demo in demos]
-    usual = {point for point in set().union(*moved) if 2 * sum(point in own for own in moved) >= len(demos)}
-    return [number for number, own in enumerate(moved) if usual <= own] or list(range(len(demos)))
+    """The numbers of all but those that end before they move an object, such as corrections."""
+    moved, steps = [{carry.point for carry in demo.carries} for demo in demos], [len(d.hand) for d in demos]
+    needed = {
+        point: min(n for n, own in zip(steps, moved, strict=True) if point in own)
+        for point in set().union(*moved)
+    }
+    return [
+        number
+        for number, own in enumerate(moved)
+        if all(point in own or steps[number] > 0.7 * least for point, least in needed.items())
+    ]
 
 
 def reach_of(hands: list[np.ndarray]) -> float:

@@ -75,16 +75,23 @@ def _pair(
     varies = np.ptp(actions, axis=0) > 0
     moves = varies[:, None] & (np.ptp(later[0], axis=0) > 0)  # a pairing needs both to change
 
-    # Targets in the columns' own units.
+    # Targets in the columns' own units. Of the columns that close their gap to an action, the one that moves
+    # most is its joint: an object that is carried does so only some of the time.
+    sizeable = moves & (np.sqrt(np.square(actions).mean(axis=0))[:, None] > 0.2 * later[0].std(axis=0))
+    unexplained = _lagging(actions, later[0], steps)
+    closes_gap = sizeable & (unexplained <= LAGGING)
+    travel = np.square(steps[0]).mean(axis=0)
     misses = _squared_errors(actions, later, periods)
-    shares = np.where(moves, misses / (later[0].var(axis=0) + TINY), np.inf)
+    shares = np.where(sizeable & (travel > 0), misses / (later[0].var(axis=0) + TINY), np.inf)
+    nearest = np.where(shares.min(axis=1) <= SAME_UNITS, travel[shares.argmin(axis=1)], np.inf)
+    _assign(found, np.where(closes_gap & (travel > 1.2 * nearest[:, None]), 1 / (1 + travel), np.inf), 1)
     _assign(found, shares, SAME_UNITS)
     trailing: Pairs = {}  # a column that only repeats an action gives way to one that trails it
     echoes = [action for action, (column, *_) in found.items() if shares[action, column] < 1e-8]
     shares[:, [column for column, *_ in found.values()]] = np.inf
     _assign(trailing, shares[echoes], SAME_UNITS)
     found |= {echoes[i]: pair for i, pair in trailing.items()}
-    _assign(found, np.where(moves, _lagging(actions, later[0], steps), np.inf), LAGGING)
+    _assign(found, np.where(closes_gap, unexplained, np.inf), LAGGING)
     for action in _speed_commands(found, later[0], steps[0]):
         del found[action]
     in_order = _in_order(found, varies, columns)

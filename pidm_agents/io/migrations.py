@@ -52,6 +52,7 @@ def from_version_2(header: dict[str, Any], tensors: dict[str, Any]) -> tuple[dic
     added = {
         "pose_units": np.stack([np.ones_like(spans), np.zeros_like(spans), tensors["guard.limits.period"]]),
         "default_change": np.where((pose >= 0) & (spans > 0), spans / STEPS_A_RANGE, np.float32("inf")),
+        "lead": np.zeros_like(spans),
         "allowed": column_bounds(space_from_json(header["task"]["action_space"])).astype(np.float32),
     }
     has_demos = any(name.startswith("demonstrations.") for name in tensors)

@@ -58,11 +58,14 @@ class ObservationReader:
         return rows, single
 
     def _by_name(self, observation: Any) -> Any:
-        """A DataFrame, Series, structured array or dict of columns, as an array in the learned order."""
+        """Named columns of any kind, such as a DataFrame's, as an array in the learned order."""
+        if isinstance(observation, list) and observation and hasattr(observation[0], "iloc"):
+            return np.array([self._by_name(row) for row in observation])
         if hasattr(observation, "iloc"):
             given, values = observation.axes[-1], observation.to_numpy()
-        elif given := getattr(getattr(observation, "dtype", None), "names", None):
-            values = np.stack([observation[name] for name in given], axis=-1)
+        elif (given := _column_names(observation)) and not isinstance(self.space, spaces.Tuple):
+            columns = observation if isinstance(observation, tuple) else [observation[name] for name in given]
+            values = np.stack([np.asarray(column, dtype=object) for column in columns], axis=-1)
         elif isinstance(observation, Mapping) and self.names and not isinstance(self.space, spaces.Dict):
             keys = list(observation)
             order = column_order(keys, self.names, WHAT)
@@ -74,6 +77,12 @@ class ObservationReader:
         given = list(map(str, given))
         order = column_order(given, self.names, WHAT) if self.names else key_order(given, self.space, WHAT)
         return values if order is None else values[..., order]
+
+
+def _column_names(table: Any) -> Sequence[str] | None:
+    """Those of a named tuple, an Arrow table or a structured array."""
+    structured = getattr(getattr(table, "dtype", None), "names", None)
+    return getattr(table, "_fields", None) or getattr(table, "column_names", None) or structured
 
 
 class ImageReader:

@@ -28,7 +28,7 @@ def warnings(results: Results) -> list[str]:
     stopped = results.scored.astype({"stopped": float}).groupby(["agent", "env"], sort=False).stopped.sum()
     found += [
         f"{agent} on {short_name(env)}: {counted(int(count), 'episode')} ended early at an impossible "
-        "reading, and the score counts up to there."
+        "reading."
         for (agent, env), count in stopped[stopped > 0].items()
     ]
     if pending := len(table) - failed - len(results.scored):

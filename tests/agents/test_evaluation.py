@@ -119,8 +119,10 @@ def test_an_impossible_reading_ends_only_its_own_episode(cursor_demos, at):
             result = evaluate(agent, env, 8)
         stopped = np.isin(range(8), result.stopped)
         assert 0 < stopped.sum() < 8 and f"{stopped.sum()} episodes ended early" in str(result)
-        assert result.scores.tolist() == result.lengths.tolist() == np.where(stopped, at, 25).tolist()
+        assert result.lengths.tolist() == np.where(stopped, at, 25).tolist()
+        assert not at or result.scores.tolist() == result.lengths.tolist()
         np.testing.assert_allclose(result.returns[~stopped], sound.returns[~stopped], rtol=1e-5)
+        assert (result.returns[stopped] < sound.returns[stopped]).all()  # stopping spares no cost
 
 
 def test_an_agent_that_refuses_every_start_gets_no_score(cursor_demos):

@@ -48,3 +48,22 @@ def test_a_joint_that_is_held_still_among_others_keeps_its_place(rng):
     poses, targets = reaching(rng)
     targets[:, 4], poses[:, 4] = 0.7, 0.69
     assert robots.unlearned([(poses, targets)]).pipeline.joints.columns.tolist() == list(range(6))
+
+
+def test_waypoints_are_the_targets_of_the_hand_and_not_of_what_it_carries(rng):
+    episodes = []
+    for _ in range(3):
+        start, cube, goal = np.array([[0, 0.5, 0.4], [0.3, 0.8, 0.1], [-0.3, 0.9, 0.3]]) + rng.normal(
+            0, 0.04, (3, 3)
+        )
+        targets = np.repeat([cube, goal], 30, axis=0)
+        hand = robots.served(targets, start, 0.2)
+        carried = np.where(np.arange(61)[:, None] > 30, hand, cube)
+        episodes.append((np.c_[np.tile(goal, (61, 1)), carried, hand], targets))
+    assert robots.unlearned(episodes).guard.limits.pose.tolist() == [6, 7, 8]
+
+
+def test_noise_on_an_unused_action_is_no_target_of_a_gap_that_closes(rng):
+    gaps = [0.2, -0.1, 0.3] * 0.85 ** np.arange(41)[:, None]
+    actions = np.c_[5 * gaps[:-1], rng.normal(0, 1e-4, (40, 3))]
+    assert {3, 4, 5}.isdisjoint(robots.unlearned([(np.c_[1 - gaps, gaps], actions)]).pipeline.joints.actions)

@@ -40,6 +40,15 @@ def test_a_stopped_take_is_left_out_and_named(share, good):
     assert agent.novelty(demos[0].observations[9], explain=True)[2:] == (1, 9)
 
 
+@pytest.mark.filterwarnings("ignore:learning leaves out")
+@pytest.mark.parametrize("flagged", [True, False])
+def test_stopped_takes_may_outnumber_the_whole_ones(flagged):
+    demos = tabletop.carried(3)
+    whole = Demonstrations([replace(demos[0], terminated=flagged)])
+    agent = PIDM(tabletop.Carry(), whole + part(demos[1], 0, 0.3) + part(demos[2], 0, 0.4)).learn()
+    assert evaluate(agent, tabletop.Carry, 8, measure="success").mean == 1
+
+
 def test_stopped_and_idle_takes_are_told_from_corrections_and_whole_ones():
     fetches = robots.as_demos(robots.fetching(np.random.default_rng(0), 6))
     idle = Demonstrations.from_arrays([np.zeros((150, 3))], [np.zeros((149, 3))])

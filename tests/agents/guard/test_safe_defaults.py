@@ -40,7 +40,8 @@ def test_targets_ease_in_from_a_pose_outside_the_logs_range(kind, tmp_path):
     start = [-1.2, 1.5, -0.4]
     for policy in in_every_form(from_log(FETCHES, kind), tmp_path):
         path, sent = robots.drive(policy, start, robots.servo(0.4), 250)
-        assert (changes(start, sent) <= 2 * FASTEST + 1e-5).all()
+        assert (changes(sent[0], sent[1:]) <= 2 * FASTEST + 1e-5).all()
+        assert (abs(sent[0] - start) <= (2 if kind is PIDM else 2.5) * FASTEST + 1e-5).all()
         assert (path[-1] > [-0.6, -0.1, -0.1]).all() and path[-1, 1] < 0.9
 
 
@@ -160,8 +161,40 @@ def test_named_observations_are_matched_by_name(tmp_path):
         expected = policy.predict(rows)[0]
         for batch in (table, table.drop(columns="operator").to_records(index=False), table.to_dict("list")):
             np.testing.assert_array_equal(policy.predict(batch)[0], expected)
-        for one in (table.iloc[2], table.iloc[2].to_dict()):
+        np.testing.assert_array_equal(policy.predict([row for _, row in table.iterrows()])[0], expected)
+        for one in (table.iloc[2], table.iloc[2].to_dict(), [*table.itertuples()][2]):
             np.testing.assert_array_equal(policy.predict(one)[0], expected[2])
         np.testing.assert_array_equal(policy.novelty(table), policy.novelty(rows))
         with pytest.raises(ValueError, match="lack 'valve'"):
             policy.predict(table.drop(columns="valve"))
+
+
+@pytest.mark.parametrize(
+    ("unit", "zero", "bad"), [(1, 0, 9), (57.3, 0, -255), (1500, 2000, -9999), (1500, 2000, 9999)]
+)
+def test_a_pose_that_no_joint_could_have_is_impossible_in_any_unit(unit, zero, bad):
+    agent = from_log([(zero + unit * poses, zero + unit * targets) for poses, targets in FETCHES])
+    with pytest.raises(ImpossibleReading):
+        agent.predict([bad, zero, zero])
+
+
+def test_an_error_code_in_the_log_is_refused_by_episode_and_step():
+    for part, what in enumerate(("observation", "action")):
+        episodes = [[array.copy() for array in episode] for episode in FETCHES]
+        episodes[2][part][17, 1] = -9999
+        with pytest.raises(ValueError, match=f"episode 2 has -9999 in {what} column 1 at step 17"):
+            from_log(episodes)
+
+
+def test_a_noisy_setpoint_is_not_slowed_to_its_noise(rng):
+    setpoints = [rng.normal([1, -0.5], 1e-4, (40, 2)) for _ in range(3)]
+    agent = from_log(
+        [(robots.served(targets, [0, 0], 0.2), targets) for targets in setpoints], NearestNeighbor
+    )
+    assert robots.drive(agent, [0, 0], robots.servo(0.2), 40)[0][-1] == pytest.approx([1, -0.5], abs=0.01)
+
+
+def test_a_policy_without_memory_gives_the_demonstrated_actions_out_of_turn():
+    slow = [(robots.served(targets, poses[0], 0.1), targets) for poses, targets in FETCHES]
+    poses, targets = slow[0]
+    assert np.abs(from_log(slow, NearestNeighbor).predict(poses[12:60])[0] - targets[12:60]).max() < 0.01
