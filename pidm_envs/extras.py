@@ -3,8 +3,12 @@
 import importlib
 from types import ModuleType
 
-# The library imitation pins an old Gymnasium, so it is installed without its dependencies.
-INSTALL = {"imitation": 'pip install ".[baselines]" && pip install --no-deps imitation==1.0.1'}
+# These libraries are installed without their dependencies. imitation pins an old Gymnasium, and gym-aloha,
+# of which only the model is used, would bring dm_control and its choice of MuJoCo.
+INSTALL = {
+    "imitation": 'pip install ".[baselines]" && pip install --no-deps imitation==1.0.1',
+    "aloha": 'pip install ".[aloha]" && pip install --no-deps gym-aloha==0.1.5',
+}
 
 
 class MissingExtraError(ImportError):

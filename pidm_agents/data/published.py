@@ -3,7 +3,7 @@
 import functools
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
@@ -13,6 +13,7 @@ from pidm_agents.base.messages import unknown
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats import navigation
 from pidm_agents.data.load import load_demos
+from pidm_agents.data.published_arms import ALOHA, read_aloha
 from pidm_agents.data.published_pickle import repack
 
 
@@ -35,7 +36,8 @@ class PublishedSet:
     remote_path: str  # inside the repository; empty where the set is all of it
     task: str | None = None
     env_kwargs: Mapping[str, Any] = field(default_factory=dict)
-    options: Mapping[str, Any] = field(default_factory=dict)  # for `load_demos`
+    options: Mapping[str, Any] = field(default_factory=dict)  # for `read`
+    read: Callable[..., Demonstrations] = load_demos
     repack: str | None = None  # a local file with the same episodes, read instead where it exists
     pickle_keys: Mapping[str, str] = field(default_factory=dict)  # the source's keys, if it is a pickle
 
@@ -158,6 +160,23 @@ _SETS = [
         commit="9a1de23df6574e1b94e1da742e3326eb1f61c013",
         remote_path="dapg/demonstrations/door-v0_demos.pickle",
     ),
+    *(
+        PublishedSet(  # Zhao et al. (2023), "Learning fine-grained bimanual manipulation ..."
+            name=f"aloha_{stem}_human",
+            path=f"public/aloha_sim_{stem}_human",
+            read=functools.partial(read_aloha, task),
+            env_id=ALOHA,
+            env_kwargs={"task": task, "sees": "camera"},
+            task=f"aloha-{task}",
+            source="human",
+            episodes=1,
+            licence="Apache-2.0",
+            repository="huggingface/lerobot",
+            commit="b2cda12f871c89fb4a1b42424a171d52fbb4a2b4",
+            remote_path=f"tests/data/lerobot/aloha_sim_{stem}_human",
+        )
+        for stem, task in [("transfer_cube", "transfer-cube"), ("insertion", "insertion")]
+    ),
     PublishedSet(  # Yifan Tian's recordings of a Unitree G1, with the video of episode 1 alone
         name="g1",
         path="public/g1_lerobot",
@@ -218,7 +237,10 @@ def find_published(name: str) -> Path:
 
 
 def load_published(name: str, **options: Any) -> Demonstrations:
-    """A published set with its known faults corrected. `options` override the set's, for `load_demos`."""
+    """A published set with its known faults corrected. `options` override the set's, for `load_demos`.
+
+    A set of an arm that takes `sees` takes it too: ``"poses"`` or ``"camera"``.
+    """
     entry = published_set(name)
     path, options = find_published(name), {"env_id": entry.env_id, **entry.options, **options}
     if path.suffix in (".pickle", ".pkl"):
@@ -227,5 +249,5 @@ def load_published(name: str, **options: Any) -> Demonstrations:
             repack(path, entry.checksums[entry.path], entry.pickle_keys, repacked)
             demos = load_demos(repacked, **options)
     else:
-        demos = load_demos(path, **options)
+        demos = entry.read(path, **options)
     return replace(demos, task=entry.task, source=entry.source)

@@ -7,6 +7,7 @@ def register_arms() -> None:
     """Register each arm as ``PIDM-<name>-v0``, with its limit of steps."""
     for module, name, steps in [
         ("meta_world", "MetaWorld", 250),
+        ("aloha", "Aloha", 500),
         ("panda", "Panda", 50),
         ("door", "Door", 400),
         ("so101", "SO101", 1200),

@@ -9,20 +9,19 @@ import numpy as np
 from pidm_envs.arguments import check_choice, read_action
 from pidm_envs.contracts import SCORE, SUCCESS
 
-AFTER_SUCCESS = 10  # steps
-
 
 class ArmTask(gym.Env):
     """A task that succeeds or does not, on another library's environment, `_simulator`.
 
     ``info["success"]`` says whether the task is done now, and the score is 1 once it has been. An episode
-    terminates ten steps after its first success. `actions` is the action space, or the width of one that
-    runs from -1 to 1.
+    terminates `after_success` steps after its first success. `actions` is the action space, or the width of
+    one that runs from -1 to 1.
     """
 
     task: str
     action_space: gym.spaces.Box
     reset_options: Collection[str] = ()  # the keys that `reset` accepts, which `_begin` finds in `_options`
+    after_success = 10
     _simulator: Any
 
     def __init__(self, actions: int | gym.spaces.Box, render_mode: str | None) -> None:
@@ -49,7 +48,7 @@ class ArmTask(gym.Env):
         self._steps += 1
         if success and self._succeeded_at is None:
             self._succeeded_at = self._steps
-        terminated = self._succeeded_at is not None and self._steps >= self._succeeded_at + AFTER_SUCCESS
+        terminated = self._succeeded_at is not None and self._steps >= self._succeeded_at + self.after_success
         return observation, float(reward), terminated, False, self._info(bool(success))
 
     def render(self) -> Any:

@@ -40,9 +40,11 @@ def test_each_set_has_its_checksums_and_loads(data_dir, name):
     for file, digest in entry.checksums.items():
         if (data_dir / file).exists() or not entry.repack:
             assert hashlib.sha256((data_dir / file).read_bytes()).hexdigest() == digest
-    if name == "g1":
+    camera = entry.env_kwargs.get("sees") == "camera"
+    if name == "g1" or camera:
         pytest.importorskip("pyarrow")
-    demos = load_published(name)
+        pytest.importorskip("av")
+    demos = load_published(name, **({"image_size": 24} if camera else {}))
     assert (len(demos), demos.env_id, demos.source) == (entry.episodes, entry.env_id, entry.source)
     waits = sum(idle_steps(episode) > 0 for episode in demos)
     assert waits == {"multiroom_human": 1, "g1": 17}.get(name, 0)
