@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -45,31 +46,43 @@ def key_order(given: Sequence[str], space: spaces.Space, what: str) -> np.ndarra
     """As `column_order`, for flat rows that stand for values of a `Dict` space.
 
     A column belongs to the key that its name starts with, as ``pos[0]`` and ``obs_pos_x`` belong to ``pos``.
-    Names that contradict none of the keys leave the order as it is.
+    A key's columns go by their numbers, if nothing else tells them apart. Names of no key stay in place,
+    unless others show that the keys are in another order.
     """
     if not isinstance(space, spaces.Dict):
         return None
     widths = {path: int(np.prod(part.shape or ())) for path, part in named_leaves(space)}
     expected = [key for key, width in widths.items() for _ in range(width)]
-    if len(given) != len(expected):
+    if len(given) != len(expected) or are_positions(given):
         return None
     owners = [_owner(name, list(widths)) for name in given]
-    if are_positions(given) or all(owner in (None, key) for owner, key in zip(owners, expected, strict=True)):
-        return None
-    if any(owners.count(key) != width for key, width in widths.items()):
+    if all(owner in (None, key) for owner, key in zip(owners, expected, strict=True)):
+        order = np.arange(len(given))
+    elif all(owners.count(key) == width for key, width in widths.items()):
+        order = np.argsort([expected.index(str(owner)) for owner in owners], kind="stable")
+    else:
         keys = ", ".join(f"{key!r} ({width})" for key, width in widths.items())
         raise ValueError(
             f"{what} have the columns {listed(given)}, which do not fit the space's keys and widths: {keys}; "
             "start each column's name with its key"
         )
-    return np.argsort([expected.index(str(owner)) for owner in owners], kind="stable")
+    for key, columns in zip(widths, np.split(order, np.cumsum(list(widths.values()))[:-1]), strict=True):
+        stems = {(owners[column], re.sub(r"\d+", "#", _normalised(given[column]))) for column in columns}
+        if len(stems) == 1 and owners[columns[0]] == key:
+            columns[:] = sorted(columns, key=lambda column: [*map(int, re.findall(r"\d+", given[column]))])
+    return None if (np.diff(order) > 0).all() else order
+
+
+def first_few(items: Iterable[object], count: int = 8) -> str:
+    """The first `count` items, and how many more there are, for a message."""
+    rest = iter(items)
+    shown = ", ".join(map(str, islice(rest, count)))
+    return f"{shown} and {more:,} more" if (more := sum(1 for _ in rest)) else shown
 
 
 def listed(names: Iterable[str]) -> str:
-    """The first few names, for a message."""
-    names = list(names)
-    shown = ", ".join(repr(name[:40]) for name in names[:12]) or "nothing"
-    return shown + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+    """The first few names in quotes, for a message."""
+    return first_few((repr(name[:40]) for name in names), 12) or "nothing"
 
 
 def numbered(name: str, width: int) -> list[str]:

@@ -19,12 +19,12 @@ from pidm_agents.data.formats.names import Names, listed, split_names, visible_e
 from pidm_agents.data.formats.navigation import without_companions
 from pidm_agents.data.formats.registry import (
     BUILT_IN,
+    FORMATS,
     format_of,
     formats_by_suffix,
     get_format,
     list_formats,
     suffixes_of,
-    unavailable,
 )
 from pidm_agents.data.formats.splitting import OneEpisodeWarning
 from pidm_agents.data.selection import merge
@@ -166,4 +166,4 @@ def _files(folder: Path, format: str | None) -> list[Path]:
 
 def _failed_plugins() -> str:
     """For a path that no format claims, the plug-ins that could not be asked."""
-    return "".join(f"; {reason}" for reason in map(unavailable, list_formats()) if reason)
+    return "".join(f"; {reason}" for reason in map(FORMATS.unavailable, list_formats()) if reason)

@@ -10,11 +10,11 @@ from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import FileKind, StrPath, atomic_write, check_not_source, check_target
 from pidm_agents.data.formats.minari import DATASET_ID, minari_root
 from pidm_agents.data.formats.registry import (
+    FORMATS,
     formats_by_suffix,
     get_format,
     list_formats,
     suffixes_of,
-    unavailable,
 )
 
 _SAMPLE = 2**16  # bytes that show what a file is
@@ -26,7 +26,9 @@ def destination(path: StrPath, format: str | None = None) -> tuple[Path, str]:
     if format is None:
         format = "minari" if DATASET_ID.fullmatch(target.name) else formats_by_suffix([target]).get(target)
     if format is None or format not in list_formats() or not get_format(format).writer:
-        writable = [name for name in list_formats() if not unavailable(name) and get_format(name).writer]
+        writable = [
+            name for name in list_formats() if not FORMATS.unavailable(name) and get_format(name).writer
+        ]
         raise ValueError(
             f"cannot write {path} as {format or 'any known format'}; end its name in .npz, .csv, .tsv or "
             f".hdf5, give a Minari id such as name-v0, or choose a format from {', '.join(writable)}"

@@ -54,8 +54,8 @@ def read_csv(path: Path, budget: Budget, **options: Any) -> Demonstrations:
     """Read one row a step, as float64. `options` are those of `Dialect` and `Selection`."""
     dialect = Dialect(**{f.name: options.pop(f.name) for f in fields(Dialect) if f.name in options})
     with _opened(path, dialect.encoding, budget) as (file, lines):
-        found, options = find_columns(lines, dialect.delimiter, dialect.header, options, path)
-        columns = assign_columns(found.cells, path, Selection(**options))
+        found, wanted = find_columns(lines, dialect.delimiter, dialect.header, Selection(**options), path)
+        columns = assign_columns(found.cells, path, wanted)
         decimal = dialect.decimal or _decimal_mark(lines, found, columns, path)
         sheet = _parse(file, found, columns, decimal, path, budget)
     demos = to_demonstrations(sheet, columns, budget)
@@ -171,9 +171,8 @@ def _parse(file: TextIO, header: Header, columns: Columns, decimal: str, path: P
         if found := re.search(r"in line (\d+), saw", str(error)):
             raise _too_long(path, int(found[1]) + header.line, width) from error
         raise ValueError(f"{path} is cut off, or has a quotation mark that never closes") from error
-    sheet = Sheet(
-        path, {n: np.concatenate(parts.pop(n)) for n in list(parts)}, np.concatenate(row_numbers), "line"
-    )
+    values = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+    sheet = Sheet(path, values, np.concatenate(row_numbers), "line")
     if ends_blank:
         _check_ending(file, header, sheet)
     for name in set(columns.ids) - set(columns.numeric):

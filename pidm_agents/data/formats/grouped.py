@@ -37,11 +37,11 @@ def robomimic_groups(file: Any) -> list[str]:
 
 def numbered_groups(file: Any, named: list[str]) -> list[str]:
     """Groups whose names differ only in their numbers, where one holds the usual or the `named` keys."""
-    heads = {name.split("/")[0] for name in named}
+    top_names = {name.split("/")[0] for name in named}
 
     def is_episode(node: Any) -> bool:
         return isinstance(node, Mapping) and any(
-            key in heads or names.is_usual(key, f"{OBSERVATIONS}|{ACTIONS}") for key in node
+            key in top_names or names.is_usual(key, f"{OBSERVATIONS}|{ACTIONS}") for key in node
         )
 
     def within(parent: Any) -> list[str]:
@@ -202,41 +202,41 @@ def _nested(parts: Mapping[str, np.ndarray]) -> Tree:
 
 def _observation_keys(keys: list[str], wanted: Choice, robomimic: bool, where: object) -> dict[str, str]:
     """Each part's name and path. Those in the ``obs`` group are named without it."""
-    heads = list(dict.fromkeys(key.split("/")[0] for key in keys))
+    top_names = list(dict.fromkeys(key.split("/")[0] for key in keys))
     # robomimic's states are those of the simulator, which no policy sees.
     usual = ["obs", "observations?", *([] if robomimic else ["states?"])]
-    head = next((found[0] for regex in usual if (found := usual_names(heads, regex))), None)
+    head = next((found[0] for regex in usual if (found := usual_names(top_names, regex))), None)
     inner = {key.removeprefix(f"{head}/"): key for key in keys if key.split("/")[0] == head}
     if wanted is None:
         chosen = choose(list(inner), None, ".*", "observations", where)
     else:
-        near = [*inner, *(key for key in keys if "/" not in key and key not in inner)]
-        chosen = _select(near, keys, wanted, "observations", where)
+        preferred = [*inner, *(key for key in keys if "/" not in key and key not in inner)]
+        chosen = _select(preferred, keys, wanted, "observations", where)
     if not chosen:
         raise ValueError(
             f"{where} has no obs group, but {listed(keys)}; name one, as in "
-            f"observations={next((head for head in heads if 'state' in head), 'KEY')}"
+            f"observations={next((head for head in top_names if 'state' in head), 'KEY')}"
         )
     return {name: inner.get(name, name) for name in chosen}
 
 
 def _action_keys(keys: list[str], wanted: Choice, where: object) -> list[str]:
+    """The paths of the datasets that are joined as actions."""
     if wanted is not None:
         return _select(keys, keys, wanted, "actions", where)
-    heads = list(dict.fromkeys(key.split("/")[0] for key in keys))
-    head = "actions" if "actions" in heads else choose_one(heads, None, ACTIONS, "actions", where)
-    return [] if head is None else _select(keys, keys, head, "actions", where)
+    top_names = list(dict.fromkeys(key.split("/")[0] for key in keys))
+    head = "actions" if "actions" in top_names else choose_one(top_names, None, ACTIONS, "actions", where)
+    return _select(keys, keys, head, "actions", where)
 
 
-def _select(near: list[str], keys: list[str], wanted: Choice, option: str, where: object) -> list[str]:
-    """A name is looked for in `near`, then among all the paths. That of a group stands for all in it."""
-    if wanted is False:
-        return []
-    assert wanted is not None
+def _select(preferred: list[str], keys: list[str], wanted: Choice, option: str, where: object) -> list[str]:
+    """A name is looked for in `preferred`, then among all the paths. That of a group stands for all in it."""
     chosen = []
-    for name in [wanted] if isinstance(wanted, str) and wanted in near else names.split_names(wanted):
-        tries = [(among, pattern) for among in (near, keys) for pattern in (name, f"{name}/*")]
-        among, pattern = next((pair for pair in tries if names.matching(*pair)), ([*{*near, *keys}], name))
+    for name in [wanted] if isinstance(wanted, str) and wanted in preferred else names.split_names(wanted):
+        tries = [(among, pattern) for among in (preferred, keys) for pattern in (name, f"{name}/*")]
+        among, pattern = next(
+            (pair for pair in tries if names.matching(*pair)), ([*{*preferred, *keys}], name)
+        )
         chosen += names.select(among, [pattern], option, where)
     return chosen
 

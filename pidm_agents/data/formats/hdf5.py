@@ -44,18 +44,19 @@ def read_hdf5(
     **options: Any,
 ) -> Demonstrations:
     """`mask` names one of robomimic's lists of demonstrations, such as ``train``. See also `read_flat`."""
-    named = {o: options[o] for o in ("observations", "actions") if options.get(o) not in (None, False)}
+    wanted = Selection(**options)
     with open_hdf5(path) as file:
         if bgr is None:  # ALOHA's recorder hands its frames to OpenCV as they are, and leaves these marks
             bgr = "compress_len" in file or bool(np.any(file.attrs.get("compress", False)))
         groups = grouped.robomimic_groups(file)
-        if not groups and not _is_flat(file, named.get("observations")):
-            groups = grouped.numbered_groups(file, [n for own in named.values() for n in split_names(own)])
+        if not groups and not _is_flat(file, split_names(wanted.observations)):
+            named = split_names(wanted.observations) + split_names(wanted.actions)
+            groups = grouped.numbered_groups(file, named)
         if groups:
             if unused := [option for option in ("episode", "episode_length") if option in options]:
                 raise ValueError(f"{path} has a group for each episode; drop {', '.join(unused)}")
             reader = grouped.GroupReader(path, budget, Decoder(budget, image_size, bgr), sparse)
-            return reader.read(file, groups, mask, Selection(**options))
+            return reader.read(file, groups, mask, wanted)
         if mask is not None:
             raise ValueError(f"{path} has no data/demo_N groups, so mask= does not apply")
         found = datasets(file)
@@ -69,11 +70,11 @@ def read_hdf5(
         return read_flat(arrays, path, budget, sparse=sparse, image_size=image_size, bgr=bgr, **options)
 
 
-def _is_flat(file: Any, observations: Any) -> bool:
+def _is_flat(file: Any, observations: list[str]) -> bool:
     """Whether the observations are found from the top of the file."""
-    if observations is None:
+    if not observations:
         return bool(usual_names(file, OBSERVATIONS))
-    first = "".join(split_names(observations)[:1])
+    first = observations[0]
     return bool(matching(list(datasets(file) if re.search(r"[/*?]", first) else file), first))
 
 
@@ -102,9 +103,7 @@ def write_hdf5(demos: Demonstrations, path: Path) -> list[str]:
     notes = []
     if isinstance(first, np.ndarray) != (len(_keyed(first)) == 1) or _has_tuple(first):
         notes.append(f"the parts of an observation became the keys {listed(_keyed(first))}")
-    if any(episode.rewards is None for episode in demos):
-        notes.append("episodes without rewards got zeros, which pidm leaves out when it reads them")
-    return notes
+    return notes + origin.filler_notes(demos)
 
 
 def _has_tuple(tree: Tree) -> bool:

@@ -3,11 +3,12 @@
 import csv
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pidm_agents.data.formats import names
+from pidm_agents.data.formats.names import Selection
 from pidm_agents.data.formats.sheet import ACTIONS, OBSERVATIONS
 
 MAX_COLUMNS = 100_000
@@ -39,12 +40,8 @@ def split(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def find_header(lines: list[str], delimiter: str | None, options: dict[str, Any], path: Path) -> Header:
-    """The line and delimiter that give the most of the wanted names. Titles and notes may stand above."""
-    given = [options.get("observations"), options.get("actions")]
-    named = [
-        n for value in given if value is not None and value is not False for n in names.split_names(value)
-    ]
+def find_header(lines: list[str], delimiter: str | None, named: list[str], path: Path) -> Header:
+    """The line and delimiter that give the most usual or `named` names. Titles and notes may stand above."""
     usual = re.compile(f"{OBSERVATIONS}|{ACTIONS}|{names.EPISODE}")
     best: tuple[tuple[int, ...], Header] | None = None
     numeric_lines = 0
@@ -145,31 +142,30 @@ def _trimmed(line: str, delimiter: str) -> list[str]:
 
 
 def find_columns(
-    lines: list[str], delimiter: str | None, header: bool | None, options: dict[str, Any], path: Path
-) -> tuple[Header, dict[str, Any]]:
-    """The header, and `options` with names in place of the columns' numbers."""
-    by_number = [option for option in _OPTIONS if names.are_numbers(options.get(option))]
-    wanted = [n for o in by_number if o in _OPTIONS[:2] for n in names.split_names(options[o])]
-    found = None if header is False else find_header(lines, delimiter, options, path)
-    if found is None or wanted:
+    lines: list[str], delimiter: str | None, header: bool | None, wanted: Selection, path: Path
+) -> tuple[Header, Selection]:
+    """The header, and `wanted` with names in place of the columns' numbers."""
+    given = {option: names.split_names(getattr(wanted, option)) for option in _OPTIONS}
+    by_number = [option for option in _OPTIONS if names.are_numbers(given[option])]
+    numbers = [n for option in ("observations", "actions") if option in by_number for n in given[option]]
+    named = given["observations"] + given["actions"]
+    found = None if header is False else find_header(lines, delimiter, named, path)
+    if found is None or numbers:
         rows = find_rows(lines, delimiter, header, path)
-        if found is None or rows.named or not _are_names(wanted, found.cells):
+        if found is None or rows.named or not _are_names(numbers, found.cells):
             found = rows
-    options = dict(options)
+    cells = found.cells
     for option in by_number:
-        if not (found.named and set(names.split_names(options[option])) <= set(found.cells)):
-            options[option] = [
-                found.cells[i] for i in names.indices(options[option], len(found.cells), option, path)
-            ]
-    if wanted and options.get("observations") is None and not names.usual_names(found.cells, OBSERVATIONS):
-        given = [options[o] for o in _OPTIONS if options.get(o) is not None and options[o] is not False]
-        used = {name for value in given for name in names.select(found.cells, value, "", path)}
-        usual = f"{names.EPISODE}|{names.REWARD}|{names.END_FLAGS}|{names.STEP}|"
-        used |= set(names.usual_names(found.cells, usual))
-        options["observations"] = [name for name in found.cells if name not in used] or None
-    if not found.named and options.get("actions") is None:
-        raise names.unnamed_actions(path, len(found.cells))
-    return found, options
+        if not (found.named and set(given[option]) <= set(cells)):
+            chosen: Any = [cells[i] for i in names.indices(given[option], len(cells), option, path)]
+            wanted = replace(wanted, **{option: chosen})
+    if numbers and wanted.observations is None and not names.usual_names(cells, OBSERVATIONS):
+        used = {name for o in _OPTIONS for name in names.select(cells, getattr(wanted, o), "", path)}
+        used |= {*names.usual_names(cells, f"{names.EPISODE}|{names.REWARD}|{names.END_FLAGS}|{names.STEP}|")}
+        wanted = replace(wanted, observations=[name for name in cells if name not in used] or None)
+    if not found.named and wanted.actions is None:
+        raise names.unnamed_actions(path, len(cells))
+    return found, wanted
 
 
 def _are_names(wanted: list[str], cells: list[str]) -> bool:

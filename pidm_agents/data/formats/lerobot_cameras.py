@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pidm_agents.base.messages import counted
-from pidm_agents.data.formats.lerobot_checks import first_few
+from pidm_agents.data.alignment import first_few
 from pidm_agents.data.formats.lerobot_meta import Metadata
 from pidm_agents.data.formats.lerobot_tables import Tables
 from pidm_agents.data.formats.video import Camera, DepthScale, frame_times
@@ -61,7 +61,9 @@ def read_videos(
     _check_present({number: place[0] for number, place in zip(numbers, places, strict=True)})
     times_of, depth_scale = lru_cache(1)(frame_times), _depth_scale(key, meta)
     return [
-        camera.video(file, _match(file, times_of(file), start, stop, timestamps[own], number), depth_scale)
+        camera.video(
+            file, _row_times(file, times_of(file), start, stop, timestamps[own], number), depth_scale
+        )
         for (file, start, stop), number, own in zip(places, numbers, rows, strict=True)
     ]
 
@@ -103,7 +105,7 @@ def _row_timestamps(meta: Metadata, values: Mapping[str, np.ndarray]) -> np.ndar
     return np.full(len(values["episode_index"]), np.nan)
 
 
-def _match(
+def _row_times(
     file: Path, times: np.ndarray, start: float, stop: float, timestamps: np.ndarray, episode: int
 ) -> np.ndarray:
     """The time of each row's frame, among a video's `times`. The episode lies from `start` to `stop`.

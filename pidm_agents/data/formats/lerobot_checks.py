@@ -4,19 +4,19 @@ import math
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from pidm_agents.base.messages import counted
+from pidm_agents.data.alignment import first_few
 from pidm_agents.data.formats.lerobot_meta import Metadata
 from pidm_agents.data.formats.limits import MAX_EPISODES
 
 _GAP = 1.5  # times an episode's usual interval
 _JUMP = 3  # times the largest change of a column in any step without a gap
 _OTHER_RATE, _UNUSABLE_RATE = 0.1, 0.25  # shares of the dataset's rate: to report, and to leave out
-_SHOWN = 8
 
 Rows = Mapping[int, np.ndarray]
 """The rows of each episode, in the order of play."""
@@ -29,18 +29,12 @@ class Fault(NamedTuple):
     unfit: Sequence[int] = ()
 
 
-def first_few(items: Iterable[object]) -> str:
-    """The first few items, for a message."""
-    rest = iter(items)
-    shown = ", ".join(map(str, islice(rest, _SHOWN)))
-    return f"{shown} and {more:,} more" if (more := sum(1 for _ in rest)) else shown
-
-
 def with_files(meta: Metadata, episodes: Iterable[int]) -> str:
     """Missing episodes, each with the file that should hold it."""
-    numbers = list(episodes)
-    files = {number: meta.data_file(number) for number in numbers[:_SHOWN]}
-    return first_few(f"{n} ({file.relative_to(meta.root)})" if (file := files.get(n)) else n for n in numbers)
+    numbers, shown = list(episodes), 8
+    files = {number: meta.data_file(number) for number in numbers[:shown]}
+    labels = (f"{n} ({file.relative_to(meta.root)})" if (file := files.get(n)) else n for n in numbers)
+    return first_few(labels, shown)
 
 
 def task_names(meta: Metadata, tasks: Iterable[int]) -> str:

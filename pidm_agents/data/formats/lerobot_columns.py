@@ -16,9 +16,9 @@ from pidm_agents.data.formats.names import Selection
 from pidm_agents.data.formats.sheet import ACTIONS, OBSERVATIONS, Columns, assign_columns
 
 _STATE = r"states?|observations?[./]states?"  # as openpi and some converters call it
-_BOOKKEEPING = r".*(index|timestamps?|_ids?)|(next\.|is_|annotation\.).*|rewards?|dones?|success"
-_PADDING = r".*_is_pad(ded|ding)?"
-_ABOUT_ACTIONS = rf"{_PADDING}|.*_masks?([_\[.].*|\d+)?|actions?_((is_)?valid|pad(ded|ding)?|time_?stamps?)"
+_BOOKKEEPING = (
+    r".*(index|timestamps?|_ids?|_is_pad(ded|ding)?)|(next\.|is_|annotation\.).*|rewards?|dones?|success"
+)
 
 
 def cameras_of(meta: Metadata, tables: Tables) -> dict[str, str]:
@@ -36,16 +36,15 @@ def choose_columns(meta: Metadata, tables: Tables, cameras: Sequence[str], wante
     observations, actions = wanted.observations, wanted.actions
     numeric = [name for name in _in_order(meta, tables) if name not in cameras]
     texts = [key for key, feature in meta.features.items() if feature.get("dtype") == "string"]
-    candidates = [n for n in numeric if n not in texts and not re.fullmatch(f"{_BOOKKEEPING}|{_PADDING}", n)]
+    candidates = [n for n in numeric if n not in texts and not re.fullmatch(_BOOKKEEPING, n)]
 
-    def usual(pattern: str, flags: str) -> list[str]:
-        found = names.usual_names(numeric, pattern)
-        found = [name for name in found if name not in texts and not names.is_usual(name, flags)]
+    def usual(pattern: str, role: str) -> list[str]:
+        found = [name for name in names.choose(numeric, None, pattern, role, meta.path) if name not in texts]
         return [name for name in found if name in meta.features] or found
 
     header = [*numeric, *cameras]
     if actions is None:
-        taken = usual(ACTIONS, _ABOUT_ACTIONS)
+        taken = usual(ACTIONS, "actions")
         if "action" in meta.features and "action" in taken and len(taken) > 1:
             warnings.warn(
                 f"{meta.path} has {names.listed(taken)}, and only 'action' was read, as LeRobot does; "
@@ -58,7 +57,9 @@ def choose_columns(meta: Metadata, tables: Tables, cameras: Sequence[str], wante
             _refuse_if_actions_are_named_otherwise(meta, candidates)
     if observations is None:
         acted = names.choose(header, actions, ACTIONS, "actions", meta.path)
-        found = usual(OBSERVATIONS, _PADDING) or (usual(_STATE, _PADDING) if meta.features or cameras else [])
+        found = usual(OBSERVATIONS, "observations")
+        if not found and (meta.features or cameras):
+            found = usual(_STATE, "observations")
         observations = [name for name in found if name not in acted] or None
         unused = [name for name in candidates if name not in acted and "action" not in name.lower()]
         if not observations and (meta.features or cameras) and (unused or cameras):
@@ -85,9 +86,7 @@ def choose_columns(meta: Metadata, tables: Tables, cameras: Sequence[str], wante
 
 def _refuse_if_actions_are_named_otherwise(meta: Metadata, columns: Sequence[str]) -> None:
     """Columns such as ``action.joints`` and ``action.pose`` may be alternatives, so the user must choose."""
-    if likely := [
-        name for name in columns if "action" in name.lower() and not re.fullmatch(_ABOUT_ACTIONS, name)
-    ]:
+    if likely := names.without_flags([name for name in columns if "action" in name.lower()], "actions"):
         raise ValueError(
             f"{meta.path} has no action column; name what to read, as in actions={','.join(likely)}, "
             "or pass actions=false to read observations alone"

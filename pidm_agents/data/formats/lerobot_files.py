@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from pidm_agents.data.alignment import first_few
 from pidm_agents.data.formats.arrow_tables import saved_shards
 from pidm_agents.data.formats.damage import check_shards
-from pidm_agents.data.formats.lerobot_checks import first_few
 from pidm_agents.data.formats.lerobot_meta import Metadata
 from pidm_agents.data.formats.lerobot_tables import Tables
 from pidm_agents.data.formats.limits import Budget

@@ -38,16 +38,17 @@ class Metadata:
     def __init__(self, path: Path) -> None:
         self.path, self.root = path, path if path.is_dir() else path.parent
         self.info: dict[str, Any] = {}
-        above = [folder.parent for folder in path.absolute().parents[:2] if folder.name in ("data", "train")]
-        own = [path.absolute().parent] if path.is_dir() and path.name in ("data", "train") else []
-        for root in [*([path] if path.is_dir() else []), *own, *above]:
+        folders = (path.absolute(), *path.absolute().parents[:2])
+        inner = [folder for folder in folders if folder.name in ("data", "train") and folder.is_dir()]
+        for root in [path, *(folder.parent for folder in inner)]:
             if file := next((root / name for name in _INFO if (root / name).is_file()), None):
                 with _reading(file):
                     self.root, self.info = root, {**json.loads(file.read_bytes())}
                     self._check()
                 break
         self.features: dict[str, dict[str, Any]] = self.info.get("features") or {}
-        self.whole = bool(self.info) and (self.root == path or bool(own))  # and not one file or chunk of it
+        # Whether `path` is the dataset or its folder of tables, and not one file or chunk.
+        self.whole = bool(self.info) and (self.root == path or path.absolute() in inner)
 
     def _check(self) -> None:
         for key in ("fps", "total_episodes", "total_frames", "chunks_size"):

@@ -142,8 +142,7 @@ def _write(demos: Demonstrations, folder: Path, dataset_id: str, env: gym.Env | 
         )
     else:
         seen_space, action_space = env.observation_space, env.action_space
-    if any(episode.rewards is None for episode in demos):
-        notes.append("episodes without rewards got zeros, which pidm leaves out when it reads them")
+    notes += origin.filler_notes(demos)
 
     # Minari 0.5.3, the last for Python 3.10, stores any table of uint8 as JPEG.
     has_switch = "jpeg_encoding" in inspect.signature(storages.MinariStorage.new).parameters

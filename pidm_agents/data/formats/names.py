@@ -29,7 +29,7 @@ PADDING = r"is_?pad(ded|ding)?|padded|padding"
 # Words that show a column to describe the observations or actions, and not to be one of them.
 _FLAG_WORDS = {
     "observations": rf"{PADDING}|pad(ding)?_masks?",
-    "actions": rf"{PADDING}|mask(s|ed)?|valid|log_?p(robs?)?|dist_inputs",
+    "actions": rf"{PADDING}|mask(s|ed)?|valid|log_?p(robs?)?|dist_inputs|^actions?_(pad|time_?stamps?)$",
 }
 
 
@@ -72,8 +72,10 @@ def in_order(names: Sequence[str]) -> list[str]:
     return [next(queues[stem]) for stem in stems]
 
 
-def split_names(names: Names) -> list[str]:
-    """Each of the names that an option holds."""
+def split_names(names: Choice) -> list[str]:
+    """Each of the names that an option holds. `None` and `False` hold none."""
+    if names is None or names is False:
+        return []
     if isinstance(names, str):
         return [name.strip() for name in names.split(",")]
     return [str(name) for name in names] if isinstance(names, Iterable) else [str(names)]
@@ -88,17 +90,18 @@ def matching(available: Sequence[str], name: str) -> list[str]:
     return same or in_order([have for have in available if fnmatchcase(plain(have), wanted)])
 
 
-def select(available: Sequence[str], wanted: Names, option: str, where: object) -> list[str]:
+def select(available: Sequence[str], wanted: Choice, option: str, where: object) -> list[str]:
     """The names that `wanted` picks, in its order."""
     chosen = []
     for name in [wanted] if isinstance(wanted, str) and wanted in available else split_names(wanted):
         if not (found := matching(available, name)):
             raise ValueError(f"{where}, {option}=: {unknown('name', name, available)}")
-        chosen += _without_flags(found, option) or found
+        chosen += without_flags(found, option) or found
     return chosen
 
 
-def _without_flags(names: list[str], option: str) -> list[str]:
+def without_flags(names: list[str], option: str) -> list[str]:
+    """`names` less those that only describe the ``observations`` or ``actions``, such as their masks."""
     if option not in _FLAG_WORDS:
         return names
     about = re.compile(rf"(?<![a-z])({_FLAG_WORDS[option]})(?![a-z])")
@@ -120,10 +123,8 @@ def choose(available: Sequence[str], wanted: Choice, usual: str, option: str, wh
 
     Neither a pattern nor the default takes a padding flag or a mask for an action, unless it is asked for.
     """
-    if wanted is False:
-        return []
     if wanted is None:
-        return _without_flags(usual_names(available, usual), option)
+        return without_flags(usual_names(available, usual), option)
     return select(available, wanted, option, where)
 
 
@@ -155,15 +156,12 @@ def unnamed_actions(path: Path, width: int) -> ValueError:
 
 def are_numbers(wanted: Choice) -> bool:
     """Whether an option gives columns by their indices or ranges, as in ``-1`` or ``"0:4"``."""
-    if wanted is None or isinstance(wanted, bool):
-        return False
-    return all(re.fullmatch(r"-?\d+|(-?\d+)?(:(-?\d+)?){1,2}", name) for name in split_names(wanted))
+    words = split_names(wanted)
+    return bool(words) and all(re.fullmatch(r"-?\d+|(-?\d+)?(:(-?\d+)?){1,2}", word) for word in words)
 
 
 def indices(wanted: Choice, width: int, option: str, path: Path) -> list[int]:
     """The columns that indices and ranges pick, counted from 0."""
-    if wanted is None or wanted is False:
-        return []
     columns, chosen = range(width), []
     for name in split_names(wanted):
         try:

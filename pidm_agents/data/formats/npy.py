@@ -33,7 +33,7 @@ def read_npy(path: Path, budget: Budget, *, sparse: bool = False, **options: Any
         raise ValueError(f"{path}: rewards= and episode= each take one column")
 
     rows = table.reshape(-1, width)
-    arrays = {"observations": rows[:, seen], "done": rows[:, flags].any(axis=1)}
+    arrays: dict[str, Any] = {"observations": rows[:, seen], "done": rows[:, flags].any(axis=1)}
     arrays |= {key: rows[:, own] for key, own in {"actions": taken, "rewards": rewards}.items() if own}
     last = arrays["done"] | (splitting.changes(rows[:, ids[0]]) if ids else False)
     last[table.shape[-2] - 1 :: table.shape[-2]] = True

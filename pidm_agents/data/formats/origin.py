@@ -19,6 +19,12 @@ def describe(demos: Demonstrations) -> str:
     return json.dumps({"version": VERSION, **demos.metadata, "unrewarded": unrewarded, "action_shape": shape})
 
 
+def filler_notes(demos: Demonstrations) -> list[str]:
+    """What to tell the user if a format that needs rewards got zeros for some."""
+    filled = any(episode.rewards is None for episode in demos)
+    return ["episodes without rewards got zeros, which pidm leaves out when it reads them"] if filled else []
+
+
 def restore(demos: Demonstrations, note: Any, where: object) -> Demonstrations:
     """Apply a note, if the file has one."""
     if note is None:

@@ -124,11 +124,6 @@ def get_format(name: str) -> Format:
     return _as_format(FORMATS.load(name))
 
 
-def unavailable(name: str) -> str | None:
-    """Why a plug-in cannot be imported; `None` if it can."""
-    return FORMATS.unavailable(name)
-
-
 def suffixes_of(name: str) -> list[str]:
     """The endings of the names of a format's files."""
     own = [] if name in BUILT_IN else [f".{name.lower()}"]

@@ -117,3 +117,19 @@ def test_a_tables_columns_are_matched_to_the_keys_that_they_start_with():
     assert take().aligned_to(space)[0].observations[0].tolist() == [1, 2, 3]
     with pytest.raises(ValueError, match=r"do not fit the space's keys and widths: 'grip' \(1\)"):
         take().named(["x", "y", "grip"]).aligned_to(space)
+
+
+@pytest.mark.parametrize(
+    ("given", "order"),
+    [
+        (["g", "q_1", "q_0"], [0, 2, 1]),
+        (["q[10]", "q[9]", "g"], [2, 1, 0]),
+        (["q_y", "q_x", "g"], [2, 0, 1]),
+        (["g", "q_0", "q_1"], [0, 1, 2]),
+        (["grip", "joint_1", "joint_0"], [0, 1, 2]),
+    ],
+)
+def test_the_columns_of_a_key_go_by_their_numbers(given, order):
+    space = spaces.Dict({"g": spaces.Box(0, 9, (1,)), "q": spaces.Box(0, 9, (2,))})
+    demos = Demonstrations.from_arrays([[[0, 1, 2]]], observation_names=given)
+    assert demos.aligned_to(space)[0].observations.tolist() == [order]

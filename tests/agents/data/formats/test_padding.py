@@ -90,3 +90,14 @@ def test_zeros_that_no_flag_marks_are_cut_unless_the_episode_came_to_rest_there(
     assert load_demos(tmp_path / "a.npy", actions=-1, sparse=True).steps == 10
     np.savez(tmp_path / "b.npz", obs=[3, 2, 1, 0, 0, 0.0], actions=[-1, -1, -1, 0, 0, 0.0])
     assert load_demos(tmp_path / "b.npz", episode=False).steps == 6
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("name", ["action_logp", "action_timestamp", "action_mask_0", "action_valid"])
+def test_a_column_about_the_actions_is_none_of_them_unless_named(tmp_path, suffix, name):
+    pytest.importorskip("pyarrow")
+    path = tmp_path / f"a.{suffix}"
+    table = pd.DataFrame({"episode": 0, "obs": [1.0, 2.0], "action_pad_x": 0.5, name: 1.0})
+    getattr(table, f"to_{suffix}")(path, index=False)
+    assert load_demos(path).action_names == ("action_pad_x",)
+    assert load_demos(path, actions=name).action_names == (name,)
