@@ -29,14 +29,14 @@ from pidm_agents.base.messages import counted
 from pidm_agents.data import trees
 from pidm_agents.data.columns import Columns
 from pidm_agents.data.dataset import Dataset, bounds
-from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.inferred import observation_space_of
 from pidm_agents.data.repair import idle_steps
 from pidm_agents.data.spaces import categories, parts, to_rows
 from pidm_agents.data.takes import find_copies, find_stopped
 
 SKIPPED = "Learning skips them. To remove them from the file too,"
-RUN_UP = 8  # steps that a machine may need to get going from rest
+RUN_UP = 12  # steps that a machine and its operator may need to get going from rest
 
 
 @dataclass(frozen=True)
@@ -186,14 +186,9 @@ def _frozen(demos: Demonstrations, space: spaces.Space) -> Iterator[Fault]:
 
 
 def _idle_starts(demos: Demonstrations) -> Iterator[Fault]:
-    """A rare hesitation is not reported, since the other episodes outvote it. Nor is a slow start."""
+    """A rare hesitation is not reported, since the other episodes outvote it."""
     idle = np.array([idle_steps(episode) for episode in demos])
-    numbers = [
-        number
-        for number in np.flatnonzero(idle > 2).tolist()
-        if idle[number] > RUN_UP
-        or all((leaf[:5] == leaf[0]).all() for _, leaf in trees.leaves(demos[number].observations))
-    ]
+    numbers = [number for number, steps in enumerate(idle) if _waits(demos[number], steps)]
     if len(numbers) >= 0.1 * len(demos) or idle[numbers].sum() > 0.01 * demos.steps:
         problem = (
             f"{len(numbers)} of {len(demos)} episodes start idle, for up to {idle.max()} steps, "
@@ -202,6 +197,13 @@ def _idle_starts(demos: Demonstrations) -> Iterator[Fault]:
         yield Fault(
             "idle", problem, "Read with --read trim_idle=true.", tuple(numbers), Repair(trim_idle=True)
         )
+
+
+def _waits(episode: Episode, idle: int) -> bool:
+    """Whether `idle` first steps are a wait and not a slow start: they are many, or exactly alike."""
+    unmoved = all((leaf[:5] == leaf[0]).all() for _, leaf in trees.leaves(episode.observations))
+    held = episode.actions is not None and (episode.actions[:idle] == episode.actions[0]).all()
+    return idle > RUN_UP or (idle > 2 and unmoved) or (idle > RUN_UP / 2 and bool(held))
 
 
 def _overruns(dataset: Dataset, space: spaces.Space, encoded: Encoded) -> Iterator[Fault]:
@@ -216,7 +218,10 @@ def _overruns(dataset: Dataset, space: spaces.Space, encoded: Encoded) -> Iterat
             pinned = values == extreme
             ended = pinned[tails].all(axis=1) & ~pinned[firsts]
             released = (pinned[:-1] & ~pinned[1:] & dataset.has_future[:-1]).any()
-            if ended.mean() > 0.5 and not released and len(np.unique(values)) > 0.5 * (~pinned).sum() > 20:
+            # An object that is put down also stays at its extreme, but not twice at one, nor at a round one.
+            is_limit = ended.sum() > 1 or np.float32(f"{extreme:.3g}") == np.float32(extreme)
+            is_smooth = len(np.unique(values)) > 0.5 * (~pinned).sum() > 20
+            if ended.mean() > 0.5 and is_limit and is_smooth and not released:
                 problem = (
                     f"{ended.sum()} of {len(ended)} episodes end with observation {encoded.name(column)} "
                     f"stuck at {extreme!s}, as when a recording runs on past its goal."

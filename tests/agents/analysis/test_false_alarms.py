@@ -11,6 +11,7 @@ from pidm_envs.extras import MissingExtraError
 
 OPTIONS = {  # beside each environment's defaults
     "PIDM-Maze-v0": [{"observation": "pixels"}],
+    "PIDM-SO101-v0": [{"task": "stack"}, {"task": "insert"}],
     "PIDM-Panda-v0": [{"task": "reach"}, {"task": "push"}],
     "PIDM-MetaWorld-v0": [
         {"task": f"{task}-v3"}
@@ -74,12 +75,11 @@ def test_a_gripper_that_closes_fast_drops_no_frames(closing, fingers):
 
 
 @pytest.mark.parametrize("with_joints", [False, True])
-@pytest.mark.parametrize("goal", [[0.9, 0.5], [-0.6, 0.8]])
-def test_position_targets_beside_a_camera_are_not_shifted(goal, with_joints):
+def test_position_targets_beside_a_camera_are_not_shifted(with_joints):
     rng, (y, x), seen, sent = np.random.default_rng(0), np.mgrid[-16:16, -16:16], [], []
     for _ in range(4):
-        turns = np.linspace(0, 7, 90)[:, None] + [0, 1] + rng.normal(0, 0.1, 2)
-        sent.append(goal * np.sin(turns))
+        stops = rng.normal([[0, 0], [0.9, 0.5], [-0.9, -0.6], [0.8, 0.7], [-0.7, -0.5]], 0.03)
+        sent.append(legs(*((stop, 15) for stop in stops)))
         poses = served(sent[-1], sent[-1][0], 0.25)
         blobs = np.array([np.exp(-((y - 10 * a) ** 2 + (x - 10 * b) ** 2) / 18) for a, b in poses])
         frames = (40 + 200 * blobs).astype(np.uint8)[..., None].repeat(3, axis=-1)
