@@ -142,7 +142,8 @@ def _examine(
         return [*faults, *endings], notes
     faults += _unusual_episodes(demos, outlying_episodes(demos, data, flow), endings)
     reported = {number for fault in faults for number in fault.repair.drop}
-    if stopped := [number for number in find_stopped(demos) if number not in reported]:
+    distinct = sorted(set(range(len(demos))) - set(find_copies(demos)))
+    if stopped := sorted({distinct[i] for i in find_stopped(demos[distinct])} - reported):
         problem = f"Takes that stop before the task is done: {named(demos, stopped)}."
         faults.append(to_leave_out("stopped", problem, SKIPPED, stopped, len(demos)))
     return faults, notes
