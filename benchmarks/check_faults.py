@@ -23,6 +23,7 @@ from pidm_agents.data.load import load_demos
 from pidm_agents.data.published import PUBLISHED, load_published
 from pidm_agents.data.repair import downsample
 
+SETS = [name for name in PUBLISHED if not name.startswith("aloha")]  # one episode is too few to plant faults
 MUJOCO = [f"cs285_{name}" for name in ("hopper", "walker2d", "halfcheetah", "ant")]
 TUNED = "maze_human zigzag_astar imitation_cartpole imitation_pendulum pusht adroit_door_human g1"
 TUNED += " cs285_hopper cs285_halfcheetah"
@@ -132,7 +133,7 @@ def table(title: str, header: list, rows: list[list[str]], totals: dict[str, Cou
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("sets", nargs="*", metavar="SET", default=list(PUBLISHED))
+    parser.add_argument("sets", nargs="*", metavar="SET", default=SETS)
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--draws", type=int, default=3, help="subsets of each size, and trials of each fault")
     given = parser.parse_args()
