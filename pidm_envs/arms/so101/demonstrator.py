@@ -133,7 +133,7 @@ class Demonstrator:
             down[Z] = at(carry.height(self._poses) + 0.001)[Z]
             yield from self._move(lambda: down, STEADY)
         away = self._aim.copy()
-        away[:Z] -= FINGER_GAP / 2 * _direction(away[HEADING])
+        away[:Z] -= FINGER_GAP * _direction(away[HEADING])
         away[GRIPPER] = OPEN
         yield from self._move(lambda: away, STEADY)
         away[Z] += HOVER
