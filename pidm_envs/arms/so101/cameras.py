@@ -13,9 +13,9 @@ from pidm_envs.arms.so101.tasks import Area, Task
 from pidm_envs.arms.so101.world import World
 
 FIXED, WRIST = "fixed_camera", "wrist_camera"
-LOOK_AT = np.array([0.15, 0.0, 0.07])
+LOOK_AT = np.array([0.16, 0.0, 0.07])
 CLUTTER = 6  # pieces
-CLUTTER_AREA: Area = ((0.0, -0.3), (0.42, 0.3))
+CLUTTER_AREA: Area = ((0.0, -0.3), (0.44, 0.3))
 CLUTTER_ROOM = 0.03  # metres: the radius that a piece keeps to itself
 DISTORTION = 0.06  # a corner is magnified less than the middle by twice this
 JPEG_QUALITY = 50

@@ -14,7 +14,7 @@ import numpy as np
 Area = tuple[tuple[float, float], tuple[float, float]]  # the lowest and the highest (x, y)
 Poses = Mapping[str, np.ndarray]
 
-WORKSPACE: Area = ((0.12, -0.10), (0.27, 0.10))
+WORKSPACE: Area = ((0.14, -0.10), (0.29, 0.10))
 RED, BLUE, GREEN = (0.85, 0.15, 0.12), (0.15, 0.3, 0.85), (0.2, 0.65, 0.3)
 HEIGHT_TOLERANCE = 0.004
 
