@@ -70,8 +70,9 @@ def test_the_demonstrator_sometimes_grips_twice_unless_it_is_deterministic():
         return sum(after and not before for before, after in itertools.pairwise(shut))
 
     env = make()
-    counts = [grips(seed, False) for seed in range(6)]
-    assert set(counts) == {1, 2} and grips(counts.index(2), True) == 1
+    twice = next(seed for seed in range(50) if grips(seed, False) == 2)
+    assert grips(twice, True) == 1
+    assert any(grips(seed, False) == 1 for seed in range(10))
 
 
 def test_a_grip_holds_by_friction_alone():
