@@ -43,7 +43,7 @@ class Guard(nn.Module):
         shown = getattr(settings, "action_range", None) == "demonstrated"
         self.limits = Limits(task.action_space, getattr(settings, "max_change", None), shown)
         ignored = getattr(settings, "ignore", "auto")
-        self.unchecked = () if ignored == "auto" else ignored  # the columns that the user leaves out
+        self.unchecked: Any = () if ignored == "auto" else ignored  # the columns that the user leaves out
         self.novelty, self.space, self.fitted = Novelty(), state_space, False
         self.cameras = CameraNovelty(task.observation_space, state_space)
         self.names: Sequence[str] = ()  # a log's

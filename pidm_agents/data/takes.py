@@ -60,7 +60,8 @@ def find_copies(demos: Demonstrations) -> dict[int, int]:
 def find_stopped(demos: Demonstrations) -> list[int]:
     """The numbers of the episodes that start as the others do, keep to their way, and leave much undone.
 
-    A correction starts elsewhere, so it stays. So does one that terminated, where episodes differ anyway.
+    A correction starts elsewhere, so it stays. So does one that terminated, unless it is under half as long
+    as others that all go alike.
     """
     numbers = [number for number, episode in enumerate(demos) if episode.actions is not None]
     if len(numbers) < 2:
@@ -97,7 +98,7 @@ def find_stopped(demos: Demonstrations) -> list[int]:
         to_start, to_end = np.median(np.linalg.norm(models[:, [0, -1]] - path[0], axis=2), axis=0)
         is_still = np.linalg.norm(np.ptp(path, axis=0)) < IDLE * extent
         is_idle = is_repeatable and is_still and to_start < to_end + 0.05 * extent
-        if not (is_idle or share < SHORTER) or (ended and not is_repeatable):
+        if not (is_idle or share < SHORTER) or (ended and (share > 0.5 or not is_repeatable) and not is_idle):
             continue
         lacks, adds, ends_off = compared(path, i)
         is_part = (

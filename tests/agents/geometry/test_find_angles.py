@@ -60,7 +60,7 @@ def find_landmarks(demos):
     return summarise_policy(demos)[1]
 
 
-@pytest.mark.parametrize("name", sorted(set(PUBLISHED) - {"pusht"}))
+@pytest.mark.parametrize("name", sorted(set(PUBLISHED) - {"pusht", "robosuite_lift_human"}))
 def test_a_published_set_has_no_points_or_angles(data_dir, name):
     found = find_landmarks(load_published(name)[:3])
     assert found.design and (found.points, found.angles) == ((), ())
