@@ -60,4 +60,5 @@ endef
 
 .venv/installed: .venv/demo-installed
 	$(INSTALL) --editable ".[dev]"
+	$(INSTALL) --no-deps gym-aloha==0.1.5 robosuite==1.4.1
 	touch $@

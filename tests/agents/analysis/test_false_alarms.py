@@ -15,7 +15,7 @@ OPTIONS = {  # beside each environment's defaults
     "PIDM-Panda-v0": [{"task": "reach"}, {"task": "push"}],
     "PIDM-MetaWorld-v0": [
         {"task": f"{task}-v3"}
-        for task in ("push-wall", "door-lock", "lever-pull", "box-close", "plate-slide")
+        for task in ("push-wall", "door-lock", "lever-pull", "box-close", "plate-slide-back")
     ],
 }
 CASES = [
