@@ -11,7 +11,7 @@ from toys import Cursor, to_origin
 
 from pidm_agents import NearestNeighbor, collect, collect_corrections, evaluate
 from pidm_agents.data.tasks import Task
-from pidm_agents.recording.file import RecordingFile
+from pidm_agents.recording.tape import Tape
 
 make = partial(gym.make, "Cursor-v0")
 
@@ -48,7 +48,7 @@ def test_nothing_is_recorded_under_a_normaliser(tmp_path):
     for record in (
         partial(collect, expert=to_origin),
         partial(collect_corrections, policy=to_origin, corrector=lambda seen, proposed: proposed),
-        partial(RecordingFile, path=tmp_path / "a.npz"),
+        partial(Tape, path=tmp_path / "a.npz", source="human"),
     ):
         with pytest.raises(ValueError, match="normalises the observations"):
             record(normalised())

@@ -58,6 +58,13 @@ def test_discarding(tmp_path):
     assert (recorder.result.saved, recorder.result.discarded, recorder.result.total) == (1, 3, 1)
 
 
+def test_ctrl_c_keeps_the_saved_episodes_and_drops_the_one_under_way(tmp_path):
+    for script, dropped in ((WIN, 0), (WIN + "space left", 1)):
+        recorder, _ = play(path := tmp_path / f"{dropped}.npz", script)
+        recorder.close()
+        assert [len(episode) for episode in load_demos(path)] == [3] and recorder.result.discarded == dropped
+
+
 def test_a_key_that_is_still_down_starts_nothing(tmp_path):
     recorder, _ = play(tmp_path / "a.npz", "left backspace _left _left")
     assert recorder.status.startswith("Discarded. Episode 1: play")
