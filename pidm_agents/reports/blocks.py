@@ -1,6 +1,6 @@
 """The blocks that a report is made of, and the numbers and plots that its sections share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from pidm_agents.base.intervals import Bounds, seed_interval
+from pidm_agents.base.intervals import NON_NEGATIVE, SHARE, Bounds, score_bounds, seed_interval
 from pidm_agents.experiments.spec import short_name
 from pidm_agents.experiments.store import Results
 
@@ -20,6 +20,8 @@ COLOURS = (
     *("#7B3294", "#8C564B", "#999933", "#000000", "#E7298A", "#808080"),
 )
 MARKERS = "os^Dv<>PhX*"  # fewer than the colours, so that no pair of the two soon repeats
+Y_LIMITS = {SHARE: (-0.02, 1.04), NON_NEGATIVE: (0, None)}
+Curves = Mapping[str, Mapping[str, pd.DataFrame]]  # by title and agent; a row a number of demonstrations
 
 
 @dataclass(frozen=True)
@@ -73,9 +75,12 @@ def estimate(values: ArrayLike, scale: float | None = None, bounds: Bounds | Non
     return mean if len(sample) < 2 else f"{mean} ({low} to {high})"
 
 
-def by_seed(rows: pd.DataFrame, column: str = "score") -> pd.DataFrame:
-    """One agent's scores on one environment: a row a number of demonstrations, a column a seed."""
-    return rows.pivot(index="demos", columns="seed", values=column).astype(float)
+def by_seed(rows: pd.DataFrame, column: str = "score") -> dict[str, pd.DataFrame]:
+    """Each agent's `column` on one environment: a row a number of demonstrations, a column a seed."""
+    return {
+        agent: own.pivot(index="demos", columns="seed", values=column).astype(float)
+        for agent, own in groups(rows, "agent").items()
+    }
 
 
 def groups(rows: pd.DataFrame, column: str) -> dict[Any, pd.DataFrame]:
@@ -124,13 +129,29 @@ def band(plot: Axes, x: ArrayLike, samples: np.ndarray, bounds: Bounds, **line_s
     plot.fill_between(x, low, high, color=line_style["color"], alpha=0.18, linewidth=0)
 
 
-def demos_axis(plot: Axes, sizes: Sequence[int]) -> None:
-    """Make x the number of demonstrations, on a log scale."""
-    plot.set_xscale("log")
-    ticks = [size for i, size in enumerate(sizes) if i in (0, len(sizes) - 1) or 1.4 * size < sizes[-1]]
-    plot.set_xticks(ticks, map(str, ticks))
-    plot.minorticks_off()
-    plot.set_xlabel("demonstrations")
+def curves_over_demos(results: Results, curves: Curves, label: str, bounds: Bounds | None = None) -> Figure:
+    """A plot for each title, with a band for each agent. One that needs no demonstrations is a level line.
+
+    `label` names the values. Without `bounds`, each plot takes the `score_bounds` of its own.
+    """
+    figure, plots = panels(list(curves))
+    for plot, agents in zip(plots, curves.values(), strict=True):
+        together = pd.concat(agents.values())
+        limits, sizes = bounds or score_bounds(together), sorted(set(together.index) - {0})
+        for agent, curve in agents.items():
+            line = style(results, agent)
+            if 0 in curve.index:
+                plot.axhline(curve.loc[0].mean(), linestyle="--", linewidth=1, **line | {"marker": ""})
+            else:
+                band(plot, curve.index, curve.to_numpy(), limits, **line)
+        ticks = [size for i, size in enumerate(sizes) if i in (0, len(sizes) - 1) or 1.4 * size < sizes[-1]]
+        plot.set(xscale="log", xlabel="demonstrations", ylim=Y_LIMITS.get(limits, (None, None)))
+        plot.set_xticks(ticks, map(str, ticks))
+        plot.minorticks_off()
+    for plot in plots[::4]:
+        plot.set_ylabel(label)
+    add_legend(figure)
+    return figure
 
 
 def add_legend(figure: Figure) -> None:

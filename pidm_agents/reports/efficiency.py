@@ -10,18 +10,17 @@ from pidm_agents.base.intervals import NON_NEGATIVE
 from pidm_agents.experiments.spec import Section, short_name
 from pidm_agents.experiments.store import Results
 from pidm_agents.reports import blocks
-from pidm_agents.reports.blocks import Block, Heading, Picture, Table, Text
+from pidm_agents.reports.blocks import Block, Curves, Heading, Picture, Table, Text
 
 LEVELS = (0.8, 0.9, 0.95)
 NOT_REACHED = "not reached"
-Curves = dict[str, dict[str, pd.DataFrame]]  # by environment and agent
 
 
 def efficiency(results: Results, section: Section) -> Iterator[Block]:
     """Best scores and η, from the final checkpoint and then from the best one."""
     learned = results.scored[results.scored.demos > 0]
     envs = {
-        name: blocks.groups(rows, "agent")
+        name: rows
         for name, rows in blocks.groups(learned, "env").items()
         if section.baseline in set(rows.agent) and rows.agent.nunique() > 1
     }
@@ -35,24 +34,22 @@ def efficiency(results: Results, section: Section) -> Iterator[Block]:
         + " Published figures used the best of four, chosen on the test rollouts."
         * bool(section.published)
     )
-    yield _table(
-        {n: {a: blocks.by_seed(r) for a, r in agents.items()} for n, agents in envs.items()}, section
-    )
+    yield _table({name: blocks.by_seed(rows) for name, rows in envs.items()}, section)
     if (most := learned.checkpoints.map(len).max()) > 1:
         yield Text(
             f"The same with the best of {most} checkpoints for each task and size, as in the paper. It is "
             "chosen on the test rollouts, so every agent's score is optimistic."
         )
-        yield _table({n: {a: _best(r) for a, r in agents.items()} for n, agents in envs.items()}, section)
+        yield _table({name: blocks.by_seed(_best(rows)) for name, rows in envs.items()}, section)
 
 
 def _best(rows: pd.DataFrame) -> pd.DataFrame:
-    """The scores of the checkpoint with the best mean over seeds, at each size."""
+    """`rows` with the scores of the checkpoint with the best mean over seeds, for each agent and size."""
     parts = []
-    for own in blocks.groups(rows, "demos").values():
+    for _, own in rows.groupby(["agent", "demos"], sort=False):
         scores = pd.DataFrame(list(own.checkpoints), index=own.index)
         parts.append(own.assign(score=scores[scores.mean().idxmax()]))
-    return blocks.by_seed(pd.concat(parts))
+    return pd.concat(parts)
 
 
 def _table(curves: Curves, section: Section) -> Table:
@@ -108,18 +105,13 @@ def predictor_error(results: Results, section: Section) -> Iterator[Block]:
     rows = rows.assign(rmse=[probes.get("predictor-error") for probes in rows.probes]).dropna(subset="rmse")
     if not (envs := blocks.groups(rows, "env")):
         return
-    figure, plots = blocks.panels(list(envs))
     sizes, body = sorted(set(rows.demos)), []
-    for plot, (name, own) in zip(plots, envs.items(), strict=True):
+    for name, own in envs.items():
         for agent, trials in blocks.groups(own, "agent").items():
-            curve = blocks.by_seed(trials, "rmse")
-            blocks.band(plot, curve.index, curve.to_numpy(), NON_NEGATIVE, **blocks.style(results, agent))
             cells = [blocks.estimate(trials.rmse[trials.demos == n], bounds=NON_NEGATIVE) for n in sizes]
             body.append([short_name(name), agent, *cells])
-        blocks.demos_axis(plot, sizes)
-        plot.set_ylim(bottom=0)
-    plots[0].set_ylabel("root mean square error")
-    blocks.add_legend(figure)
+    curves = {name: blocks.by_seed(own, "rmse") for name, own in envs.items()}
+    figure = blocks.curves_over_demos(results, curves, "root mean square error", NON_NEGATIVE)
     yield Heading("The state predictor's error")
     caption = (
         "The distance between the nearest-state predictor's future and the true one, in the observation's "

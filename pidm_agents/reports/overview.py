@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-import pandas as pd
-
-from pidm_agents.base.intervals import SHARE, score_bounds
+from pidm_agents.base.intervals import score_bounds
 from pidm_agents.base.messages import counted
 from pidm_agents.experiments.spec import short_name
 from pidm_agents.experiments.store import Results
@@ -48,9 +46,10 @@ def opening(results: Results) -> Iterator[Block]:
         yield Heading("Failed trials")
         yield Table(["Environment", "Agent", "Error", "Trials"], [[*k, str(n)] for k, n in counts.items()])
     envs = blocks.groups(results.scored, "env")
-    curved = {name: rows for name, rows in envs.items() if rows.demos[rows.demos > 0].nunique() > 1}
+    curved = {name: blocks.by_seed(rows) for name, rows in envs.items() if len(set(rows.demos) - {0}) > 1}
     if 0 < len(curved) <= MAX_PANELS:
-        yield _curves(results, curved)
+        figure = blocks.curves_over_demos(results, curved, "score")
+        yield Picture("scores", figure, "The final checkpoint's score, with 95% intervals over seeds.")
 
 
 def scores(results: Results) -> Iterator[Block]:
@@ -73,25 +72,6 @@ def scores(results: Results) -> Iterator[Block]:
             body.append([agent, *(cells if own.demos.any() else [cells[0]] + [""] * (len(sizes) - 1))])
         header = [counted(size, "demo") if size else "score" for size in sizes]
         yield Table([short_name(name), *header], body)
-
-
-def _curves(results: Results, envs: dict[str, pd.DataFrame]) -> Picture:
-    figure, plots = blocks.panels(list(envs))
-    for plot, rows in zip(plots, envs.values(), strict=True):
-        bounds = score_bounds(rows.score)
-        for agent, own in blocks.groups(rows, "agent").items():
-            style, curve = blocks.style(results, agent), blocks.by_seed(own)
-            if own.demos.any():
-                blocks.band(plot, curve.index, curve.to_numpy(), bounds, **style)
-            else:
-                plot.axhline(own.score.mean(), linestyle="--", linewidth=1, label=agent, color=style["color"])
-        blocks.demos_axis(plot, sorted(set(rows.demos) - {0}))
-        if bounds == SHARE:
-            plot.set_ylim(-0.02, 1.04)
-    for plot in plots[::4]:
-        plot.set_ylabel("score")
-    blocks.add_legend(figure)
-    return Picture("scores", figure, "The final checkpoint's score, with 95% intervals over seeds.")
 
 
 def method(results: Results) -> Iterator[Block]:

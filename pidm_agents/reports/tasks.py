@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from pidm_agents.base.intervals import SHARE, Bounds, score_bounds
+from pidm_agents.base.intervals import Bounds, score_bounds
 from pidm_agents.base.messages import counted
 from pidm_agents.experiments.spec import Section, grid_parts
 from pidm_agents.experiments.store import Results
@@ -37,12 +37,14 @@ def tasks(results: Results, section: Section) -> Iterator[Block]:
         for agent, size in means
     ]
     yield Table(["Agent", "Demos", *titles.values()], body)
+    shown = list(dict.fromkeys(agent for agent, _ in means))
     if len(sizes := sorted({size for _, size in means} - {0})) > 1:
-        yield _curves(results, {titles[name]: rows for name, rows in groups.items()}, sizes, what, bounds)
+        curves = {titles[name]: {agent: rows[agent].T for agent in shown} for name, rows in groups.items()}
+        figure = blocks.curves_over_demos(results, curves, what, bounds)
+        yield Picture("tasks", figure, "The mean over tasks, with 95% intervals over tasks.")
 
     yield Heading("By task")
     yield Text(f"The mean {what} over seeds, from {' / '.join(map(str, sizes)) or 'no'} demonstrations.")
-    shown = list(dict.fromkeys(agent for agent, _ in means))
     for name, rows in grids.items():
         body = [
             [grid_parts(task)[1], *(_by_size(row[agent], sizes, rates) for agent in shown)]
@@ -61,22 +63,3 @@ def _estimate(scores: pd.Series, bounds: Bounds) -> str:
 def _by_size(scores: pd.Series, sizes: list[int], rates: bool) -> str:
     values = scores if 0 in scores.index else scores.reindex(sizes)
     return " / ".join("–" if np.isnan(v) else f"{v:.2f}" if rates else blocks.number(v) for v in values)
-
-
-def _curves(
-    results: Results, groups: dict[str, pd.DataFrame], sizes: list[int], what: str, bounds: Bounds
-) -> Picture:
-    figure, plots = blocks.panels(list(groups))
-    for plot, rows in zip(plots, groups.values(), strict=True):
-        for agent in dict.fromkeys(agent for agent, _ in rows):
-            style, own = blocks.style(results, agent), rows[agent]
-            if 0 in own:
-                plot.axhline(own[0].mean(), linestyle="--", linewidth=1, label=agent, color=style["color"])
-            else:
-                blocks.band(plot, own.columns, own.to_numpy().T, bounds, **style)
-        blocks.demos_axis(plot, sizes)
-        if bounds == SHARE:
-            plot.set_ylim(-0.02, 1.04)
-    plots[0].set_ylabel(what)
-    blocks.add_legend(figure)
-    return Picture("tasks", figure, "The mean over tasks, with 95% intervals over tasks.")
