@@ -12,14 +12,14 @@ from pidm_agents.experts.builtin import make_expert
 
 
 @dataclass(frozen=True)
-class Followed:
+class Latching:
     error: np.ndarray
     """For each step, the squared distance to the expert's action, as a mean over the running episodes."""
     latching: float
     """0 if the agent ignores its past actions; 1 if its action moves as far as they were moved."""
 
 
-def follow_along(agent: Any, env: Any, episodes: int = 10, seed: int = 0) -> Followed:
+def measure_latching(agent: Any, env: Any, episodes: int = 10, seed: int = 0) -> Latching:
     """Watch `agent`'s own episodes on an id or factory with continuous actions and a built-in expert.
 
     Latching is found by intervention, since a smooth gait alone makes successive actions alike. Each
@@ -27,10 +27,10 @@ def follow_along(agent: Any, env: Any, episodes: int = 10, seed: int = 0) -> Fol
     episode. Latching is how far that moves its action, over how far its last action was moved.
     """
     with getattr(agent, "trusting_readings", nullcontext)():  # a fall must not cut an episode short
-        return _follow(agent, env, episodes, seed)
+        return _measure(agent, env, episodes, seed)
 
 
-def _follow(agent: Any, env: Any, episodes: int, seed: int) -> Followed:
+def _measure(agent: Any, env: Any, episodes: int, seed: int) -> Latching:
     played = list(play(agent, env, episodes, seed, "latching", record=True))
     lengths = np.array([len(rollout.actions) for rollout in played])
     errors = np.full((episodes, lengths.max()), np.nan)
@@ -53,4 +53,4 @@ def _follow(agent: Any, env: Any, episodes: int, seed: int) -> Followed:
             running = (step < lengths) & np.roll(step < lengths, 1)
             moved += np.square(action - own)[running].sum()
             pushed += np.square(state[-1] - own)[running].sum()
-    return Followed(np.nanmean(errors, axis=0), float(np.sqrt(moved / pushed)) if pushed else 0.0)
+    return Latching(np.nanmean(errors, axis=0), float(np.sqrt(moved / pushed)) if pushed else 0.0)

@@ -21,8 +21,8 @@ def difference_bounds(bounds: Bounds) -> Bounds:
     return bounds[0] - bounds[1], bounds[1] - bounds[0]
 
 
-def mean_interval(values: ArrayLike, level: float = 0.95) -> tuple[float, float]:
-    """A seeded percentile-bootstrap interval for the mean. One value gives (NaN, NaN).
+def mean_interval(values: ArrayLike) -> tuple[float, float]:
+    """A seeded 95% percentile-bootstrap interval for the mean. One value gives (NaN, NaN).
 
     It never leaves the range of `values`.
     """
@@ -33,7 +33,7 @@ def mean_interval(values: ArrayLike, level: float = 0.95) -> tuple[float, float]
     means = [
         sample[rng.integers(len(sample), size=(100, len(sample)))].mean(1) for _ in range(RESAMPLES // 100)
     ]
-    low, high = np.quantile(means, [(1 - level) / 2, (1 + level) / 2])
+    low, high = np.quantile(means, [0.025, 0.975])
     return float(low), float(high)
 
 

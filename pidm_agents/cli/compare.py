@@ -6,7 +6,7 @@ import typer
 
 from pidm_agents.cli import offline, options
 from pidm_agents.cli.reading import ReadOptions
-from pidm_agents.cli.train import CheckpointOut, DemosHelp, Subset, checkpoint_target, read_subset
+from pidm_agents.cli.train import DEMOS_HELP, CheckpointOut, Subset, checkpoint_target, read_subset
 
 if TYPE_CHECKING:
     from pidm_agents.experiments.comparison import Comparison
@@ -15,7 +15,7 @@ ROLLOUTS = 50
 
 
 def compare(
-    source: Annotated[str, typer.Option("--demos", help=DemosHelp)],
+    source: Annotated[str, typer.Option("--demos", help=DEMOS_HELP)],
     env_id: Annotated[
         str | None,
         typer.Option("--env", help="A Gymnasium id, or module:Id. Without it, held-out episodes judge."),
@@ -47,12 +47,12 @@ def compare(
     settings = options.parse_pairs(pairs)
     if env_id is None:
         played = {"--env-arg": env_args, "--measure": measure != "task", "--rollouts": rollouts != ROLLOUTS}
-        offline.refuse(played, "needs --env")
-        offline.check(plot)
+        options.refuse(played, "needs --env")
+        offline.check_plot(plot)
         demos = read_subset(source, read, None, episodes, seed)
         settings |= {"action_space": infer_spaces(demos, actions)[1]}
     else:
-        offline.refuse({"--actions": actions, "--plot": plot}, "is for comparing without --env")
+        options.refuse({"--actions": actions, "--plot": plot}, "is for comparing without --env")
         settings |= {"measure": measure, "env_options": (env_options := options.parse_pairs(env_args))}
         with make_env(env_id, **env_options) as env:
             demos = read_subset(source, read, task_of(env) or env_id, episodes, seed)

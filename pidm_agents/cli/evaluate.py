@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from pidm_agents.cli import offline
-from pidm_agents.cli.options import EnvArgs, JsonFlag, Measure, Seed, emit, parse_pairs, show_progress
+from pidm_agents.cli.options import EnvArgs, JsonFlag, Measure, Seed, emit, parse_pairs, refuse, show_progress
 from pidm_agents.cli.reading import ReadOptions
 from pidm_agents.cli.train import DEFAULT_CHECKPOINT, Device, MovedEncoder, Trust, read_subset
 
@@ -57,12 +57,15 @@ def evaluate(
     if source is not None:
         played: dict[str, Any] = {"--env": env_id, "--env-arg": env_args, "--expert": expert, "--gif": gif}
         played |= {"--report": report, "--measure": measure != "task", "--stochastic": stochastic}
-        offline.refuse(played, "needs a simulator, and --demos judges without one; leave one of them out")
-        policies = {str(path): _load(path, device, encoder, trust) for path in checkpoints}
-        return emit(*_judge(policies, source, read, episodes, plot, seed), as_json)
-    offline.refuse({"--read": read, "--plot": plot, "ranking several checkpoints": others}, "needs --demos")
+        refuse(played, "needs a simulator, and --demos judges without one; leave one of them out")
+        policies = {str(path): load_policy(path, device, encoder, trust) for path in checkpoints}
+        offline.check_plot(plot)
+        task = getattr(policies[str(checkpoint)], "task", None)
+        demos = read_subset(source, read, task and (task.name or task.env_id), episodes, seed)
+        return emit(*offline.describe(pidm_agents.rank_offline(policies, demos, seed), plot), as_json)
+    refuse({"--read": read, "--plot": plot, "ranking several checkpoints": others}, "needs --demos")
     options = parse_pairs(env_args)
-    policy: Any = None if expert else _load(checkpoint, device, encoder, trust)
+    policy: Any = None if expert else load_policy(checkpoint, device, encoder, trust)
     env_id, options = env_to_play(policy, env_id, options, ["pidm", "eval", str(checkpoint)])
     if env_id is None:
         raise ValueError("say where to play with --env, or judge it on a log with --demos")
@@ -99,24 +102,8 @@ def evaluate(
     return emit({"env": env_id, **result.to_json(), "gif": gif, "report": report}, text, as_json)
 
 
-def _judge(
-    policies: dict[str, Any],
-    source: str,
-    read: list[str] | None,
-    count: int | None,
-    plot: Path | None,
-    seed: int,
-) -> tuple[dict[str, Any], str]:
-    from pidm_agents.analysis.offline.evaluation import rank_offline
-
-    offline.check(plot)
-    task = getattr(next(iter(policies.values())), "task", None)
-    demos = read_subset(source, read, task and (task.name or task.env_id), count, seed)
-    ranking = rank_offline(policies, demos, seed)
-    return offline.describe(ranking, plot)
-
-
-def _load(path: Path, device: str, encoder: str | None, trust: bool) -> Any:
+def load_policy(path: Path, device: str = "cpu", encoder: str | None = None, trust: bool = False) -> Any:
+    """The agent of a checkpoint, or the policy of an ONNX file."""
     import pidm_agents
 
     if path.suffix.lower() != ".onnx":

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from pidm_agents.cli.evaluate import load_policy
 from pidm_agents.cli.options import JsonFlag, emit
 from pidm_agents.cli.train import MovedEncoder, Trust
 
@@ -20,7 +21,6 @@ def export(
     trust: Trust = False,
 ) -> None:
     """Write an agent, with its scaling and predictor, as one ONNX file, and check it under onnxruntime."""
-    from pidm_agents.core.agent import load_agent
     from pidm_agents.data.files import check_target
     from pidm_agents.export.writer import EXPORT, export_onnx, refuse_own_parts
     from pidm_agents.io.checkpoint import read_header
@@ -28,8 +28,7 @@ def export(
     refuse_own_parts(read_header(checkpoint).get("own_parts", {}))
     out = out or checkpoint.with_suffix(".onnx")
     check_target(out, EXPORT, [checkpoint])
-    moved = {"encoder": encoder} if encoder else {}
-    result = export_onnx(load_agent(checkpoint, trust_remote_code=trust, **moved), out)
+    result = export_onnx(load_policy(checkpoint, encoder=encoder, trust=trust), out)
     inputs, outputs, optional, checks = (
         ", ".join(f"{name} ({', '.join(['batch', *map(str, shape)])})" for name, shape in shapes.items())
         for shapes in (result.inputs, result.outputs, result.optional_inputs, result.checks)

@@ -16,13 +16,7 @@ Plot = Annotated[
 ]
 
 
-def refuse(given: Mapping[str, Any], why: str) -> None:
-    """Refuse the first of the options that was given."""
-    for flag in (flag for flag, value in given.items() if value):
-        raise ValueError(f"{flag} {why}")
-
-
-def check(plot: Path | None) -> None:
+def check_plot(plot: Path | None) -> None:
     """Refuse a ``--plot`` that cannot be written, before the work begins."""
     if plot:
         from pidm_agents.reports.figure_files import check_figure_target

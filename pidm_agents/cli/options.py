@@ -3,7 +3,8 @@
 import json
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -48,6 +49,20 @@ def _parse_value(text: str) -> Any:
         return json.loads(text)
     except ValueError:
         return PYTHON_WORDS.get(text, text)
+
+
+def refuse(given: Mapping[str, Any], why: str) -> None:
+    """Refuse the first of the options that was given."""
+    for flag in (flag for flag, value in given.items() if value):
+        raise ValueError(f"{flag} {why}")
+
+
+def env_factory(env_id: str | None, env_args: list[str] | None) -> Callable[[], Any] | None:
+    """A function that makes the environment of ``--env`` and ``--env-arg``, if they name one."""
+    from pidm_agents.data.tasks import make_env
+
+    refuse({"--env-arg": env_args and env_id is None}, "needs --env")
+    return partial(make_env, env_id, **parse_pairs(env_args)) if env_id else None
 
 
 def emit(result: dict[str, Any], text: str, as_json: bool) -> None:

@@ -2,10 +2,11 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from pidm_agents.cli.evaluate import load_policy
 from pidm_agents.cli.options import EnvArgs, JsonFlag, Seed, emit, parse_pairs
 from pidm_agents.cli.train import MovedEncoder, Trust
 
@@ -43,7 +44,7 @@ def record(
     from pidm_agents import recording
     from pidm_agents.data.tasks import env_to_play, make_env
 
-    policy = checkpoint and _load(checkpoint, encoder, trust)
+    policy = checkpoint and load_policy(checkpoint, encoder=encoder, trust=trust)
     command = ["pidm", "record", "--policy", str(checkpoint), "--out", str(out)]
     env_id, options = env_to_play(policy, env_id, parse_pairs(env_args), command)
     if env_id is None:
@@ -64,11 +65,3 @@ def record(
     held = f"{out} holds {result.total}" if result.total else "no file was written"
     what = "Episodes" if policy is None else "Corrections"
     emit(asdict(result), f"{what} saved: {result.saved}, discarded: {result.discarded}; {held}.", as_json)
-
-
-def _load(path: Path, encoder: str | None, trust: bool) -> Any:
-    import pidm_agents
-
-    if path.suffix.lower() == ".onnx":
-        return pidm_agents.load_onnx(path)
-    return pidm_agents.load_agent(path, trust_remote_code=trust, **{"encoder": encoder} if encoder else {})

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pidm_agents.cli.options import parse_pairs
+from pidm_agents.cli.options import env_factory
 from pidm_agents.cli.reading import published_for, read_demos
 
 if TYPE_CHECKING:
@@ -55,13 +54,10 @@ def read_study(
     match_on: list[int] | None,
 ) -> Study:
     """Read `source`, and refuse it if it is of another task than the environment's."""
-    from pidm_agents.data.tasks import Task, check_same_task, make_env
+    from pidm_agents.data.tasks import Task, check_same_task
 
-    if env_id is None:
-        if env_args:
-            raise ValueError("--env-arg needs --env")
+    if (factory := env_factory(env_id, env_args)) is None:
         return Study(read_demos(source, read), tuple(match_on or ()) or None, published=published_for(source))
-    factory = partial(make_env, env_id, **parse_pairs(env_args))
     with factory() as env:
         task, base = Task.of(env), env.unwrapped
         demos = read_demos(source, read, task.name or env_id).aligned_to(task.observation_space)

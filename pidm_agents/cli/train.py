@@ -2,20 +2,29 @@
 
 import time
 from dataclasses import asdict, is_dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from pidm_agents.base.messages import counted
-from pidm_agents.cli.options import EnvArgs, JsonFlag, SetOptions, emit, parse_pairs, show_progress
+from pidm_agents.cli.options import (
+    EnvArgs,
+    JsonFlag,
+    SetOptions,
+    emit,
+    env_factory,
+    parse_pairs,
+    show_progress,
+)
 from pidm_agents.cli.reading import ReadOptions, read_demos
 
 if TYPE_CHECKING:
     from pidm_agents.data.demonstrations import Demonstrations
 
 DEFAULT_CHECKPOINT = Path("agent.pidm")
-DemosHelp = "A file or folder, a Minari id, a published set, or human or astar for the environment's own."
+DEMOS_HELP = "A file or folder, a Minari id, a published set, or human or astar for the environment's own."
 Subset = Annotated[
     int | None, typer.Option("--episodes", min=1, help="Learn from this many, drawn at random.")
 ]
@@ -37,7 +46,7 @@ def train(
         str | None,
         typer.Option("--env", help="A Gymnasium id, or module:Id. Without it, the data gives the spaces."),
     ] = None,
-    source: Annotated[str | None, typer.Option("--demos", help=DemosHelp)] = None,
+    source: Annotated[str | None, typer.Option("--demos", help=DEMOS_HELP)] = None,
     episodes: Subset = None,
     out: CheckpointOut = None,
     preset: Annotated[str | None, typer.Option(help="Named settings, such as paper.")] = None,
@@ -71,19 +80,15 @@ def train(
     ] = None,
 ) -> None:
     """Train an agent and save it."""
-    from functools import partial
-
     from pidm_agents.core import registry
     from pidm_agents.data.inferred import infer_spaces
-    from pidm_agents.data.tasks import make_env, task_of
+    from pidm_agents.data.tasks import task_of
     from pidm_agents.io.checkpoint import read_header
 
     given = parse_pairs(pairs)
     if "seed" in given:
         raise ValueError("give the seed with --seed, not with --set")
-    if env_args and env_id is None:
-        raise ValueError("--env-arg needs --env")
-    factory = env_id and partial(make_env, env_id, **parse_pairs(env_args))
+    factory = env_factory(env_id, env_args)
     out = checkpoint_target(out, source, old_source)
     finish = partial(_learn_and_save, out=out, steps=steps, keep_demos=keep_demos, as_json=as_json)
     if checkpoint is not None:

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image
 
-from pidm_agents.analysis.latching import follow_along
+from pidm_agents.analysis.latching import measure_latching
 from pidm_agents.analysis.predictor_error import held_out_error
 from pidm_agents.base.gif import gif
 from pidm_agents.core.evaluation import MEASURES, Evaluation
@@ -55,7 +55,7 @@ def latching(given: ProbeInput) -> dict[str, Any] | None:
     """Action error over time and latching, on the agent's own episodes."""
     if not takes_batches(given.policy):
         return None
-    found = follow_along(given.policy, given.make_env, LATCHING_EPISODES, given.seed)
+    found = measure_latching(given.policy, given.make_env, LATCHING_EPISODES, given.seed)
     return {"episodes": LATCHING_EPISODES, "error": _binned(found.error), "latching": found.latching}
 
 

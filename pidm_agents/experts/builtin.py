@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 
 from pidm_agents.base.messages import unknown
 from pidm_agents.core.rollout import Rollout, check_episodes, no_success_reported, play
+from pidm_agents.core.shadow import Shadow
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.tasks import id_of, opened, opened_copies, task_of
@@ -71,19 +72,13 @@ class _Unprivileged:
     """A function or a policy that gives its best action for the observation alone."""
 
     def __init__(self, policy: Any) -> None:
-        self.policy, self.state = policy, None
+        self.policy, self._shadow = policy, Shadow(policy)
 
     def reset(self, rng: np.random.Generator) -> None:
-        self.state = None
+        self._shadow = Shadow(self.policy)
 
     def act(self, observation: Any, info: Mapping[str, Any], deterministic: bool = False) -> Any:
-        if not hasattr(self.policy, "predict"):
-            return self.policy(observation)
-        starts = np.array([self.state is None])
-        action, self.state = self.policy.predict(
-            observation, state=self.state, episode_start=starts, deterministic=True
-        )
-        return action
+        return self._shadow.propose(observation)
 
 
 def collect(

@@ -19,6 +19,7 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import DummyVecEnv
 from tqdm import tqdm
 
+from pidm_agents.base.settings import Checked, positive
 from pidm_agents.data.files import check_target
 from pidm_agents.data.tasks import make_env
 from pidm_agents.experts.trained import EXPERT, TrainedExpert
@@ -38,18 +39,18 @@ _CHECKPOINT = TensorFormat("expert checkpoint", 1, "`pidm expert train`")
 
 
 @dataclass(frozen=True)
-class TrainingSettings:
+class TrainingSettings(Checked):
     """What a run may vary."""
 
     #: Environment steps in all, those before a resumption included. Rounded up to whole rounds.
-    steps: int = 2_400_000
-    learning_rate: float = 4e-4
+    steps: int = positive(2_400_000)
+    learning_rate: float = positive(4e-4)
     #: The share of `steps`, at their end, over which the learning rate falls linearly to zero.
     decay: float = 0.5
     #: Passes over each round's data.
-    epochs: int = 6
+    epochs: int = positive(6)
     #: The standard deviation of the exploration noise in a new run. PPO then adapts it.
-    noise: float = 0.5
+    noise: float = positive(0.5)
     #: The weight of PPO's entropy bonus, which holds that noise up.
     entropy: float = 0.005
     #: Charged each step for every squared radian of pitch. It steers a robot away from lunging gaits.
@@ -59,16 +60,10 @@ class TrainingSettings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in ("steps", "learning_rate", "epochs", "noise"):
-            if not 0 < getattr(self, name) < math.inf:
-                raise ValueError(f"{name} must be a positive number, not {getattr(self, name)}.")
-        for name in ("decay", "entropy"):
-            if not 0 <= getattr(self, name) <= 1:
-                raise ValueError(f"{name} must be from 0 to 1, not {getattr(self, name)}.")
-        if not 0 <= self.tilt_cost < math.inf:
-            raise ValueError(f"tilt_cost must be 0 or more, not {self.tilt_cost}.")
-        if not 0 <= self.seed < 2**32:
-            raise ValueError(f"seed must be from 0 to {2**32 - 1}, not {self.seed}.")
+        super().__post_init__()
+        for name, most in (("decay", 1), ("entropy", 1), ("seed", 2**32 - 1)):
+            if getattr(self, name) > most:
+                raise ValueError(f"{name} must be from 0 to {most}, not {getattr(self, name)}.")
 
     def rate_at(self, done: float) -> float:
         """The learning rate when this share of the steps is done."""

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from toys import to_origin
 
-from pidm_agents.analysis.latching import follow_along
+from pidm_agents.analysis.latching import measure_latching
 
 
 class Guide:
@@ -38,8 +38,8 @@ def make():
 
 @pytest.mark.parametrize("share", [0, 0.5, 1])
 def test_latching_is_the_share_of_the_last_action(share):
-    assert follow_along(Blend(share), make).latching == pytest.approx(share, abs=0.025)
+    assert measure_latching(Blend(share), make).latching == pytest.approx(share, abs=0.025)
 
 
 def test_the_error_is_squared_and_on_the_learners_own_states():
-    np.testing.assert_allclose(follow_along(Blend(0, 0.1), make).error, np.full(25, 0.02), atol=1e-6)
+    np.testing.assert_allclose(measure_latching(Blend(0, 0.1), make).error, np.full(25, 0.02), atol=1e-6)

@@ -172,6 +172,11 @@ def test_the_command_finds_the_policys_task_and_saves_on_ctrl_c(tmp_path, monkey
     assert main(["record", *words[3:]]) == 2 and "--env" in capsys.readouterr().err
 
 
+def test_the_command_refuses_an_encoder_for_an_exported_policy(tmp_path, capsys):
+    words = ["record", "--policy", "a.onnx", "--encoder", "moved", "--out", str(tmp_path / "a.npz")]
+    assert main(words) == 1 and "holds its encoder" in capsys.readouterr().err
+
+
 class Spiking(Track):
     """Its sensor fails at the third step."""
 
