@@ -61,13 +61,13 @@ class Request:
 
 
 class _TrialFailed(Exception):
-    """The process died, passed a limit, or is no longer wanted."""
+    """The process died or passed a limit."""
 
 
 class Worker:
-    """Runs one trial after another, until one dies or passes a limit, or `cancelled` is set."""
+    """Runs one trial after another, until one dies or passes a limit. Any thread may `kill` it."""
 
-    def __init__(self, cancelled: threading.Event) -> None:
+    def __init__(self) -> None:
         path = [entry for entry in sys.path if isinstance(entry, str)]
         self._process: Any = subprocess.Popen(
             [sys.executable, "-c", START, str(os.getpid()), *path],
@@ -78,7 +78,7 @@ class Worker:
         )
         self._root = psutil.Process(self._process.pid)
         self._family = {self._root}  # with every running process that it has been seen to start
-        self._cancelled, self._gigabytes_at_start, self.alive = cancelled, 0.0, True
+        self._gigabytes_at_start, self.alive = 0.0, True
 
     def run(self, request: Request) -> dict[str, Any]:
         """The trial's outcome, whatever happens to it."""
@@ -96,11 +96,12 @@ class Worker:
 
     def kill(self) -> None:
         """End the process and all that it has started."""
-        self.alive = False
-        self._update_family()
-        kill_family(self._root.pid, self._family)
-        self._process.wait()
-        threading.Thread(target=self._close_pipes, daemon=True).start()
+        if self.alive:
+            self._update_family()
+            kill_family(self._root.pid, self._family)
+            self._process.wait()
+            self.alive = False
+            threading.Thread(target=self._close_pipes, daemon=True).start()
 
     def _close_pipes(self) -> None:
         """This waits for `_exchange`, which a descendant that escaped the kill can keep blocked."""
@@ -113,8 +114,6 @@ class Worker:
         deadline = time.monotonic() + request.seconds
         while not wait([reply], POLL_SECONDS).done:
             self._update_family()
-            if self._cancelled.is_set():
-                raise _TrialFailed("the run has ended")
             if (code := self._process.poll()) is not None:
                 raise _TrialFailed(_describe_death(code))
             if time.monotonic() > deadline:
@@ -138,7 +137,7 @@ class Worker:
     def _update_family(self) -> None:
         self._family = {process for process in self._family if process.is_running()}
         with suppress(psutil.Error):
-            self._family.update(self._root.children(recursive=True))
+            self._family = self._family.union(self._root.children(recursive=True))
 
     def _gigabytes(self, exact: bool = False) -> float:
         """The family's memory. Unless `exact`, which is slow, memory that they share counts for each."""

@@ -5,8 +5,9 @@ import secrets
 import threading
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pidm_agents.experiments.trial import Job, failure
@@ -16,43 +17,19 @@ from pidm_envs.extras import require
 Jobs = Mapping[str, Callable[[], Job]]  # made when needed, since each holds demonstrations
 Outcomes = Generator[tuple[str, dict[str, Any]], None, None]
 
-
-class WorkerPool:
-    """The worker processes of one run on one machine: one for each thread that calls `run` at a time."""
-
-    def __init__(self) -> None:
-        self._idle: list[Worker] = []
-        self._closed = threading.Event()
-
-    def run(self, request: Request) -> dict[str, Any]:
-        """The trial's outcome. A process that dies or passes a limit fails its trial, and is replaced."""
-        try:
-            worker = self._idle.pop()
-        except IndexError:
-            worker = Worker(self._closed)
-        outcome = worker.run(request)
-        if worker.alive:
-            self._idle.append(worker)
-        if self._closed.is_set():
-            self.kill_idle()
-        return outcome
-
-    def kill_idle(self) -> None:
-        """End the processes that have no trial."""
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().kill()
-
-    def close(self) -> None:
-        """End every process. The busy ones are killed by their own threads."""
-        self._closed.set()
-        self.kill_idle()
+_workers: dict[int, tuple[str, Worker]] = {}  # by the thread that sends it trials, with the id of its run
+_ended_runs: set[str] = set()
+_lock = threading.Lock()
 
 
 def run_locally(jobs: Jobs, count: int) -> Outcomes:
     """Run `jobs` on `count` processes of this machine."""
-    with ThreadPoolExecutor(count) as threads, closing(WorkerPool()) as pool:
-        yield from _run_all(jobs, lambda request: threads.submit(pool.run, request), lambda: count)
+    run = secrets.token_hex(8)
+    with ThreadPoolExecutor(count) as threads:
+        try:
+            yield from _run_all(jobs, partial(threads.submit, _run_on_own_worker, run), lambda: count)
+        finally:
+            _end_run(run)
 
 
 def run_on_dask(jobs: Jobs, address: str) -> Outcomes:
@@ -68,9 +45,8 @@ def run_on_dask(jobs: Jobs, address: str) -> Outcomes:
     run, executor = secrets.token_hex(8), client.get_executor(pure=False)
 
     def submit(request: Request) -> Future[dict[str, Any]]:
-        return executor.submit(
-            _run_on_dask_worker, run, pickle.dumps(replace(request, pickles=[*request.pickles]))
-        )
+        whole = replace(request, pickles=[*request.pickles])
+        return executor.submit(partial(_run_on_own_worker, run, whole))  # Dask would unpack an argument
 
     with client:
         try:
@@ -81,7 +57,7 @@ def run_on_dask(jobs: Jobs, address: str) -> Outcomes:
             ) from error
         finally:
             with suppress(Exception):  # the cluster may be gone
-                client.sync(client.run, _close_on_dask_worker, run, on_error="ignore", callback_timeout=20)
+                client.sync(client.run, _end_run, run, on_error="ignore", callback_timeout=20)
 
 
 def _run_all(jobs: Jobs, submit: Callable[[Request], Future[Any]], capacity: Callable[[], int]) -> Outcomes:
@@ -105,14 +81,22 @@ def _run_all(jobs: Jobs, submit: Callable[[Request], Future[Any]], capacity: Cal
             yield running.pop(future), outcome
 
 
-_pools: dict[str, WorkerPool] = {}  # in a Dask worker, by run
+def _run_on_own_worker(run: str, request: Request) -> dict[str, Any]:
+    """The trial's outcome from this thread's process, which is replaced if it is dead or another run's."""
+    with _lock:
+        if run in _ended_runs:
+            return failure("the run has ended")
+        owner, worker = _workers.get(thread := threading.get_ident(), (run, None))
+        if worker is not None and owner != run:
+            worker.kill()
+        if worker is None or not worker.alive:
+            _workers[thread] = run, (worker := Worker())
+    return worker.run(request)
 
 
-def _run_on_dask_worker(run: str, request: bytes) -> dict[str, Any]:
-    for other in _pools.keys() - {run}:  # a run that was killed never closes its pool
-        _pools[other].kill_idle()
-    return _pools.setdefault(run, WorkerPool()).run(pickle.loads(request))
-
-
-def _close_on_dask_worker(run: str) -> None:
-    _pools.setdefault(run, WorkerPool()).close()
+def _end_run(run: str) -> None:
+    """Kill the run's processes on this machine, busy or not."""
+    with _lock:
+        _ended_runs.add(run)
+        for thread in [thread for thread, (owner, _) in _workers.items() if owner == run]:
+            _workers.pop(thread)[1].kill()
