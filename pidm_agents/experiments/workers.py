@@ -24,10 +24,10 @@ _lock = threading.Lock()
 
 def run_locally(jobs: Jobs, count: int) -> Outcomes:
     """Run `jobs` on `count` processes of this machine."""
-    run = secrets.token_hex(8)
+    work = partial(_run_on_own_worker, run := secrets.token_hex(8))
     with ThreadPoolExecutor(count) as threads:
         try:
-            yield from _run_all(jobs, partial(threads.submit, _run_on_own_worker, run), lambda: count)
+            yield from _run_all(jobs, lambda request: threads.submit(work, request), lambda: count)
         finally:
             _end_run(run)
 

@@ -37,6 +37,7 @@ class RecordingMode(ABC):
 
     commands: ClassVar[tuple[str, ...]]  # lines of help
     touch_resumes: ClassVar[bool] = False  # whether a control ends a pause, as Space does
+    phase: Phase
 
     def __init__(
         self, env: gym.Env, tape: Tape, controls: Controls, episodes: int | None, fps: float

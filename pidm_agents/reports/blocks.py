@@ -141,7 +141,9 @@ def curves_over_demos(results: Results, curves: Curves, label: str, bounds: Boun
         for agent, curve in agents.items():
             line = style(results, agent)
             if 0 in curve.index:
-                plot.axhline(curve.loc[0].mean(), linestyle="--", linewidth=1, **line | {"marker": ""})
+                plot.axhline(
+                    curve.loc[0].mean(), linestyle="--", linewidth=1, label=agent, color=line["color"]
+                )
             else:
                 band(plot, curve.index, curve.to_numpy(), limits, **line)
         ticks = [size for i, size in enumerate(sizes) if i in (0, len(sizes) - 1) or 1.4 * size < sizes[-1]]
