@@ -27,7 +27,7 @@ def shareable(value: Any, name: str = "") -> Any:
 
 def shareable_env(entry: Mapping[str, Any]) -> dict[str, Any]:
     """An environment's entry, with only those of its options that a checkpoint may also hold."""
-    shown = shareable(entry)
+    shown = shareable(entry) | {"id": shareable(entry["id"])}  # Gymnasium's id is no secret
     for key in ("options", "eval_options"):
         shown[key] = entry[key] | dict.fromkeys(_private_options(entry["id"], entry[key]), WITHHELD)
     return shown

@@ -178,7 +178,8 @@ def test_results_hold_no_path_or_password(suite, tmp_path, cursor_demos, in_proc
         "ConnectionError: cannot log in with '(withheld)' or read (withheld)"
     }
     written = b"".join(file.read_bytes() for file in out.rglob("*") if file.is_file())
-    assert b"reward_scale=2" in written
+    assert b"reward_scale=2" in written and "Rig-v0" in (out / "summary.md").read_text()
+    assert {entry["id"] for entry in results.run["envs"].values()} == {"Rig-v0"}
     for private in ("made-up-word", "/srv/lab", tmp_path, TESTS):
         assert str(private).encode() not in written
 
