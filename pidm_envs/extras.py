@@ -3,11 +3,12 @@
 import importlib
 from types import ModuleType
 
-# These libraries are installed without their dependencies. imitation pins an old Gymnasium, and gym-aloha,
-# of which only the model is used, would bring dm_control and its choice of MuJoCo.
+# These libraries are installed without their dependencies. imitation pins an old Gymnasium. gym-aloha would
+# bring dm_control and its choice of MuJoCo, and robosuite a keyboard library that needs a compiler.
 INSTALL = {
     "imitation": 'pip install ".[baselines]" && pip install --no-deps imitation==1.0.1',
     "aloha": 'pip install ".[aloha]" && pip install --no-deps gym-aloha==0.1.5',
+    "robosuite": 'pip install ".[robosuite]" && pip install --no-deps robosuite==1.4.1',
 }
 
 

@@ -46,7 +46,8 @@ def fetch_sets(
     from pidm_agents.data.fetch import HOST, fetch
     from pidm_agents.data.published import PUBLISHED, published_set
 
-    entries = [published_set(name) for name in (PUBLISHED if "all" in names else names)]
+    downloads = [name for name, entry in PUBLISHED.items() if not entry.package]
+    entries = [published_set(name) for name in (downloads if "all" in names else names)]
     paths = {
         e.name: str(fetch(e.name, directory, host=mirror or HOST, progress_bar=not as_json)) for e in entries
     }

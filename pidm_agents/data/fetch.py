@@ -6,7 +6,7 @@ from pathlib import Path
 import pooch
 from tqdm.contrib.concurrent import thread_map
 
-from pidm_agents.data.published import PublishedSet, cache_dir, published_set
+from pidm_agents.data.published import PublishedSet, cache_dir, find_published, published_set
 
 HOST = "https://raw.githubusercontent.com"
 _CONNECTIONS = 4
@@ -25,6 +25,8 @@ def fetch(name: str, directory: Path | None = None, *, host: str = HOST, progres
     `directory` replaces the cache, and `host` is a mirror that serves ``owner/repository/commit/path``.
     """
     entry = published_set(name)
+    if entry.package:
+        return find_published(name)
     root = cache_dir() if directory is None else Path(directory).expanduser()
     remote = f"{host.rstrip('/')}/{entry.repository}/{entry.commit}/{entry.remote_path}".rstrip("/")
     urls = {file: remote + file.removeprefix(entry.path) for file in entry.checksums}

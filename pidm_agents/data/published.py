@@ -1,6 +1,7 @@
 """The published demonstration sets: where they come from, where they lie, and how to read them."""
 
 import functools
+import importlib.util
 import os
 import tempfile
 from collections.abc import Callable, Mapping
@@ -13,8 +14,9 @@ from pidm_agents.base.messages import unknown
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.formats import navigation
 from pidm_agents.data.load import load_demos
-from pidm_agents.data.published_arms import ALOHA, read_aloha
+from pidm_agents.data.published_arms import ALOHA, ROBOSUITE, read_aloha, read_robosuite
 from pidm_agents.data.published_pickle import repack
+from pidm_envs.extras import INSTALL
 
 
 class DataNotFoundError(FileNotFoundError):
@@ -26,7 +28,7 @@ class PublishedSet:
     """A file or folder of a GitHub repository at a pinned commit."""
 
     name: str
-    path: str  # inside PIDM_DATA_DIR or the cache
+    path: str  # inside PIDM_DATA_DIR or the cache, or else inside `package`
     env_id: str | None  # a real robot has none
     source: str  # who or what played
     episodes: int
@@ -40,6 +42,7 @@ class PublishedSet:
     read: Callable[..., Demonstrations] = load_demos
     repack: str | None = None  # a local file with the same episodes, read instead where it exists
     pickle_keys: Mapping[str, str] = field(default_factory=dict)  # the source's keys, if it is a pickle
+    package: str | None = None  # the installed library that holds it, so that nothing is downloaded
 
     @property
     def page(self) -> str:
@@ -177,6 +180,21 @@ _SETS = [
         )
         for stem, task in [("transfer_cube", "transfer-cube"), ("insertion", "insertion")]
     ),
+    PublishedSet(  # Zhu et al. (2020), "robosuite: a modular simulation framework and benchmark ..."
+        name="robosuite_lift_human",
+        package="robosuite",
+        path="models/assets/demonstrations/lift/demo.hdf5",
+        read=functools.partial(read_robosuite, "Lift"),
+        env_id=ROBOSUITE,
+        env_kwargs={"task": "Lift"},
+        task="robosuite-Lift",
+        source="human",
+        episodes=3,
+        licence="MIT",
+        repository="ARISE-Initiative/robosuite",
+        commit="b466a4cea93f8ecb050ef3a6716da1952e7e8f7b",
+        remote_path="robosuite/models/assets/demonstrations/lift/demo.hdf5",
+    ),
     PublishedSet(  # Yifan Tian's recordings of a Unitree G1, with the video of episode 1 alone
         name="g1",
         path="public/g1_lerobot",
@@ -221,8 +239,13 @@ def cache_dir() -> Path:
 
 
 def find_published(name: str) -> Path:
-    """The file or folder of a whole set, in ``PIDM_DATA_DIR`` or else the cache. Nothing is downloaded."""
+    """A whole set's file or folder, in its package, ``PIDM_DATA_DIR`` or the cache. It downloads nothing."""
     entry = published_set(name)
+    if entry.package:
+        spec = importlib.util.find_spec(entry.package)
+        if spec and spec.origin and (path := Path(spec.origin).parent / entry.path).is_file():
+            return path
+        raise DataNotFoundError(f"{name} comes with {entry.package}; run: {INSTALL[entry.package]}")
     named = os.environ.get("PIDM_DATA_DIR")
     roots = [*([Path(named).expanduser()] if named else []), cache_dir()]
     for root in roots:

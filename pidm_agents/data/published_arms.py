@@ -14,8 +14,9 @@ from pidm_agents.data.episode import Episode
 from pidm_agents.data.load import load_demos
 from pidm_envs.arguments import check_choice
 from pidm_envs.contracts import SUCCESS
+from pidm_envs.extras import require
 
-ALOHA = "PIDM-Aloha-v0"
+ALOHA, ROBOSUITE = "PIDM-Aloha-v0", "PIDM-Robosuite-v0"
 ALOHA_KEYS = {"observation.state": "joints", "observation.images.top": "top"}
 # The (x, y) in metres at which the environment draws each object where the episode's first frame shows it.
 ALOHA_STARTS = {
@@ -32,6 +33,22 @@ def read_aloha(task: str, path: Path, sees: str = "camera", **options: Any) -> D
         return _with_options([_replay_aloha(task, np.asarray(actions))], options)
     demos = load_demos(path, **{"observations": list(ALOHA_KEYS), **options})
     return replace(demos, episodes=[_renamed(episode, ALOHA_KEYS) for episode in demos])
+
+
+def read_robosuite(task: str, path: Path, sees: str = "poses", **options: Any) -> Demonstrations:
+    """What the environment observes in each recorded state, with the actions clipped as it clips them."""
+    size = {"image_size": options.pop("image_size")} if "image_size" in options else {}
+    env: Any = gym.make(ROBOSUITE, task=task, sees=sees, **size).unwrapped
+    with env, require("h5py", "robosuite", "Reading robosuite's episodes").File(path) as file:
+        episodes = [
+            Episode(
+                [env.observe_state(state) for state in group["states"][:]],
+                np.clip(group["actions"][:], -1, 1).astype(np.float32),
+                terminated=True,
+            )
+            for group in file["data"].values()
+        ]
+    return _with_options(episodes, options)
 
 
 def _replay_aloha(task: str, actions: np.ndarray) -> Episode:
@@ -57,4 +74,5 @@ def _with_options(episodes: list[Episode], options: Mapping[str, Any]) -> Demons
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "episodes.npz"
         Demonstrations(episodes).save(path)
-        return load_demos(path, **options)
+        demos = load_demos(path, **options)
+    return replace(demos, episodes=[replace(e, name=f"episode {i}") for i, e in enumerate(demos)])

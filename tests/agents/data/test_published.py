@@ -33,7 +33,7 @@ from pidm_agents.data.repair import idle_steps
 NUMPY_CORES = (b"numpy._core.", b"numpy.core.")  # in NumPy 2, and in NumPy 1
 
 
-@pytest.mark.parametrize("name", PUBLISHED)
+@pytest.mark.parametrize("name", [name for name, entry in PUBLISHED.items() if not entry.package])
 def test_each_set_has_its_checksums_and_loads(data_dir, name):
     entry = PUBLISHED[name]
     assert entry.checksums
