@@ -27,7 +27,7 @@ from pidm_agents.preprocess.pipeline import Pipeline
 SPREADS = 6  # standard deviations from the mean that count as familiar, where no more is known
 IMPOSSIBLE_SPANS, IMPOSSIBLE_FLOOR = 4, 10.0  # how far outside its range an impossible reading lies
 POSE_SPANS, POSE_FLOOR = 2, 4.0  # the same for a pose, by the widest joint, and over half a turn in radians
-WIDE = 100  # margins: bounds that are further apart than this say nothing of what a sensor can read
+WIDE = 100  # margins: how far that grows for a column that is not read, or whose space allows it
 
 
 class Guard(nn.Module):
@@ -163,6 +163,8 @@ class Guard(nn.Module):
             tight = max(POSE_SPANS * spans[bounded].max(), POSE_FLOOR)
             tight = np.maximum(tight, allowance * bool(novelty.pairs.numel()))  # a hand follows its objects
             margin = np.where(bounded, np.minimum(margin, tight), margin)
+        if novelty.pairs.numel():  # the policy reads only these points, and a dropped object may spin wildly
+            margin[~bounded & ~np.isin(self.readings, novelty.pairs.numpy(force=True))] *= WIDE
         codes = np.array(ERROR_CODES)[:, None] - self.origin[self.columns]
         gaps = np.maximum(low - codes, codes - high)
         nearest_code = 0.99 * np.where(gaps > spans, gaps, np.inf).min(axis=0)

@@ -128,6 +128,16 @@ def test_a_reading_is_possible_if_its_space_allows_it_or_the_user_ignores_it():
         assert 0.4 < agent.predict(far)[0] < 0.6
 
 
+def test_a_column_that_the_policy_does_not_read_may_go_far():
+    demos = tabletop.carried(1)
+    spinning = Demonstrations.from_arrays([np.pad(demos[0].observations, [(0, 0), (0, 1)])], demos.actions)
+    agent, seen = learned(spinning, PIDM), spinning[0].observations[0]
+    np.testing.assert_array_equal(agent.predict(np.r_[seen[:-1], 40])[0], agent.predict(seen)[0])
+    for bad in (np.r_[seen[:-1], -9999], np.r_[seen[:4], 40, seen[5:]]):
+        with pytest.raises(ImpossibleReading):
+            agent.predict(bad)
+
+
 def test_a_loop_that_drops_the_state_is_shown_the_right_one(tmp_path):
     agent = PIDM(tabletop.Carry(), tabletop.carried(1)).learn()
     for policy in in_every_form(agent, tmp_path):
