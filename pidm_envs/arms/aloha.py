@@ -31,6 +31,7 @@ TASKS = {"transfer-cube": (("cube",), Handover), "insertion": (("peg", "socket")
 TABLE = ((-0.6, 0.23), (0.6, 0.97))  # the lowest and highest (x, y)
 DROP_HEIGHT = 0.05  # metres above the table
 GRIPPER_RANGE = (-0.2, 1.2)  # a person's targets overshoot 0 and 1
+MAX_CHANGE = 0.1  # radians a step, of a joint's target; wilder jumps make the physics diverge
 PHYSICS_STEPS = 10  # of 2 ms, in each step
 LEFT_FINGER, RIGHT_FINGER = "vx300s_left/10_left_gripper_finger", "vx300s_right/10_right_gripper_finger"
 SOCKET = tuple(f"socket-{wall}" for wall in range(1, 5))
@@ -50,7 +51,8 @@ class Aloha(ArmTask, EzPickle):
 
     The physics, the ranges of the starts and the reward are gym-aloha's. The reward counts stages, and the
     fourth is success: the left hand touches the cube off the table, or the peg touches the pin in the socket.
-    Unlike there, the limit is 500 steps, which a person needs, and an episode ends a second after success.
+    Unlike there, the limit is 500 steps, which a person needs, an episode ends a second after success, and
+    a joint's target moves by at most 0.1 rad a step.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 50}  # noqa: RUF012
@@ -84,6 +86,15 @@ class Aloha(ArmTask, EzPickle):
             seen = {"top": gym.spaces.Box(0, 255, (*self._picture_size, 3), np.uint8)}
         self.observation_space = gym.spaces.Dict({"joints": gym.spaces.Box(-np.inf, np.inf, (14,)), **seen})
 
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """A crash that makes the physics diverge terminates the episode, at its last sound state."""
+        observation, reward, terminated, truncated, info = super().step(action)
+        return observation, reward, terminated or self._diverged, truncated, info
+
+    @property
+    def _diverged(self) -> bool:
+        return bool(self._data.warning.number.any())
+
     def close(self) -> None:
         """Free the renderer."""
         if self._renderer is not None:
@@ -105,8 +116,11 @@ class Aloha(ArmTask, EzPickle):
     def _advance(self, action: np.ndarray) -> tuple[dict[str, np.ndarray], float, bool]:
         import mujoco
 
-        self._data.ctrl[:] = to_model(action)
+        targets, before = self._data.ctrl, self._data.qpos.copy()
+        targets[:] = np.clip(to_model(action), targets - MAX_CHANGE, targets + MAX_CHANGE)
         mujoco.mj_step(self._model, self._data, PHYSICS_STEPS)
+        if self._diverged:  # MuJoCo has then put everything at the model's default pose
+            self._data.qpos[:] = before
         mujoco.mj_step1(self._model, self._data)  # brings the contacts and the picture up to the new state
         stage = self._stage()
         return self._observe(), stage, stage == SUCCESS_STAGE

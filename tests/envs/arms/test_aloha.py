@@ -43,6 +43,24 @@ def test_a_place_that_is_not_on_the_table_is_refused(place):
         gym.make("PIDM-Aloha-v0").reset(options={"cube": place})
 
 
+def test_wild_targets_do_not_break_the_physics():
+    env = gym.make("PIDM-Aloha-v0")
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    assert not any(env.step(env.action_space.sample())[2] for _ in range(100))
+
+
+def test_diverged_physics_end_the_episode_where_it_was(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo writes a log
+    env = gym.make("PIDM-Aloha-v0")
+    start, _ = env.reset(seed=0)
+    env.unwrapped._data.qvel[0] = 1e12
+    observation, _, terminated, _, info = env.step(start["joints"])
+    assert terminated and not info["success"] and np.array_equal(observation["cube"], start["cube"])
+    env.reset(seed=0)
+    assert not env.step(start["joints"])[2]
+
+
 def test_poses_need_no_drawing(monkeypatch):
     monkeypatch.delattr("pidm_envs.arms.aloha.Renderer")
     env = gym.make("PIDM-Aloha-v0")
