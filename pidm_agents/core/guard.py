@@ -157,7 +157,9 @@ class Guard(nn.Module):
             for part in (novelty.low, novelty.high, novelty.allowance)
         )
         spans, size = high - low, np.maximum(-low, high)
-        margin = np.maximum(np.max([IMPOSSIBLE_SPANS * spans, size, allowance], axis=0), IMPOSSIBLE_FLOOR)
+        # A few episodes may show a column at one place alone, so the widest range gives the units' scale.
+        widest = max(IMPOSSIBLE_SPANS * spans.max(initial=0), IMPOSSIBLE_FLOOR)
+        margin = np.maximum(np.maximum(size, allowance), widest)
         pose, period = (it.numpy(force=True) for it in (self.limits.pose, self.limits.pose_units[2]))
         if (bounded := np.isin(self.columns, pose[period == 0])).any():  # a target would start from there
             tight = max(POSE_SPANS * spans[bounded].max(), POSE_FLOOR)

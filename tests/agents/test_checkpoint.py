@@ -2,6 +2,7 @@ import json
 import os
 import pickle
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -60,7 +61,7 @@ def test_version_2_files_still_give_their_actions(case):
 @pytest.mark.parametrize("case", ["pidm-maze", "pidm-force", "pidm-tracking", "pidm-paper", "pidm-shift"])
 def test_a_version_1_file_gets_its_design_and_is_saved_as_the_current_version(case, tmp_path):
     old = load_agent(released.FOLDER / f"{case}.pidm")
-    assert old.settings == released.untrained(case).settings
+    assert replace(old.settings, encoder_processor=True) == released.untrained(case).settings
     old.save(tmp_path / "a.pidm")
     assert read_header(tmp_path / "a.pidm")["version"] == 3
     assert released.actions(load_agent(tmp_path / "a.pidm"), case) == released.actions(old, case)

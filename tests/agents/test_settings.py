@@ -91,7 +91,8 @@ TESTED_ELSEWHERE = {
     "tensorboard_log",
     "detours",
     "match_on",
-}  # they need a log folder, or phases
+    "encoder_processor",
+}  # they need a log folder, phases, or a Hugging Face model
 
 
 @pytest.mark.parametrize("name", CHANGES)

@@ -275,7 +275,10 @@ def test_commands(cache, server, data_dir, monkeypatch):
 
     fetched = json.loads(run("fetch", "mountaincar_human", "--mirror", server.url, "--json"))["paths"]
     listed = json.loads(run("list", "--json"))["sets"]
-    assert {entry["name"]: entry["path"] for entry in listed if entry["path"]} == fetched
-    assert [line.split()[0] for line in run("list").splitlines() if line.endswith("yes")] == [*fetched]
+    found = {entry["name"]: entry["path"] for entry in listed if entry["path"]}
+    found.pop("robosuite_lift_human", None)  # it comes with its package, where that is installed
+    assert found == fetched
+    present = {line.split()[0] for line in run("list").splitlines() if line.endswith("yes")}
+    assert present - {"robosuite_lift_human"} == {*fetched}
     monkeypatch.setenv("PIDM_DATA_DIR", str(data_dir))
     assert find_published("mountaincar_human").is_relative_to(data_dir)

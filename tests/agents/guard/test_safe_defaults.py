@@ -128,6 +128,11 @@ def test_a_reading_is_possible_if_its_space_allows_it_or_the_user_ignores_it():
         assert 0.4 < agent.predict(far)[0] < 0.6
 
 
+def test_an_object_that_lay_still_in_millimetres_may_lie_elsewhere():
+    seen = np.c_[np.linspace(0, 300, 20), np.full(20, 5.0)]
+    assert learned(Demonstrations.from_arrays([seen], [seen[:, :1] / 100])).predict([0, -150])[0] == 0
+
+
 def test_a_column_that_the_policy_does_not_read_may_go_far():
     demos = tabletop.carried(1)
     spinning = Demonstrations.from_arrays([np.pad(demos[0].observations, [(0, 0), (0, 1)])], demos.actions)
