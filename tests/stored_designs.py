@@ -1,8 +1,9 @@
-"""An agent of every design, as release 0.2.0 stored it, with a rollout of each.
+"""An agent of every design as release 0.2.0 stored it, and some as version 3, with a rollout of each.
 
-Run as a script with that release on the path, it writes the fixtures that `test_released.py` reads.
+``python stored_designs.py FOLDER [DESIGN ...]`` writes such fixtures with the pidm that is on the path.
 """
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import tabletop
 from pidm_agents import PIDM, export_onnx
 
 FOLDER = Path(__file__).parent / "agents/fixtures/version2/designs"
+VERSION_3 = FOLDER.parents[1] / "version3"
 TASKS = {
     "kernel": "force",
     "view-shift": "pan",
@@ -52,15 +54,15 @@ def rollout(agent, design):
 
 
 if __name__ == "__main__":
-    arrays = {}
-    for design in DESIGNS:
+    arrays, folder = {}, Path(sys.argv[1])
+    for design in sys.argv[2:] or DESIGNS:
         agent = trained(design)
-        agent.save(FOLDER / f"{design}.pidm")
+        agent.save(folder / f"{design}.pidm")
         if design == "servo":
-            agent.save(FOLDER / "servo-no-demos.pidm", demos=False)
+            agent.save(folder / "servo-no-demos.pidm", demos=False)
         seen, sent = rollout(agent, design)
         arrays |= {f"{design}/observations": seen, f"{design}/actions": sent}
         arrays[f"{design}/novelty"] = agent.novelty(seen)
         if design in EXPORTED:
-            export_onnx(agent, FOLDER / f"{design}.onnx")
-    np.savez_compressed(FOLDER / "rollouts.npz", **arrays)
+            export_onnx(agent, folder / f"{design}.onnx")
+    np.savez_compressed(folder / "rollouts.npz", **arrays)

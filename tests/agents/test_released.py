@@ -41,8 +41,8 @@ def test_another_packages_version_1_checkpoint_gives_its_actions(case, file):
     )
 
 
-def assert_repeats_its_rollout(policy, design):
-    with np.load(stored_designs.FOLDER / "rollouts.npz") as stored:
+def assert_repeats_its_rollout(policy, design, folder=stored_designs.FOLDER):
+    with np.load(folder / "rollouts.npz") as stored:
         seen, expected, novelty = (
             stored[f"{design}/{key}"] for key in ("observations", "actions", "novelty")
         )
@@ -68,3 +68,13 @@ def test_a_version_2_checkpoint_of_each_design_gives_its_actions(design, tmp_pat
 def test_a_version_2_onnx_file_gives_its_actions(design):
     pytest.importorskip("onnxruntime")
     assert_repeats_its_rollout(load_onnx(stored_designs.FOLDER / f"{design}.onnx"), design)
+
+
+@pytest.mark.parametrize("file", ["servo.pidm", "servo.onnx", "view-shift.pidm"])
+def test_a_version_3_file_gives_its_actions(file):
+    path = stored_designs.VERSION_3 / file
+    if path.suffix == ".onnx":
+        pytest.importorskip("onnxruntime")
+    assert_repeats_its_rollout(
+        (load_onnx if path.suffix == ".onnx" else load_agent)(path), path.stem, path.parent
+    )
