@@ -167,13 +167,13 @@ class Guard(nn.Module):
             margin = np.where(bounded, np.minimum(margin, tight), margin)
         if novelty.pairs.numel():  # the policy reads only these points, and a dropped object may spin wildly
             margin[~bounded & ~np.isin(self.readings, novelty.pairs.numpy(force=True))] *= WIDE
+        lowest, highest = self.bounds[:, self.readings]
+        declared = np.maximum(low - lowest, highest - high)  # what the space allows is possible
+        margin = np.where(declared < WIDE * margin, np.maximum(margin, declared), margin)
         codes = np.array(ERROR_CODES)[:, None] - self.origin[self.columns]
         gaps = np.maximum(low - codes, codes - high)
         nearest_code = 0.99 * np.where(gaps > spans, gaps, np.inf).min(axis=0)
         margin = np.where(np.isfinite(margin), np.minimum(margin, nearest_code), margin)
-        lowest, highest = self.bounds[:, self.readings]
-        declared = np.maximum(low - lowest, highest - high)  # what the space allows is possible
-        margin = np.where(declared < WIDE * margin, np.maximum(margin, declared), margin)
         margin[np.isin(self.readings, self.unchecked) & ~np.isin(self.columns, pose)] = np.inf
         found = {"columns": self.columns, "low": low, "high": high, "margin": margin}
         known = np.isfinite(margin) & (categories(self.space)[1] == 0)[self.readings]

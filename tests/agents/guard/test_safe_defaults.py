@@ -126,6 +126,8 @@ def test_a_reading_is_possible_if_its_space_allows_it_or_the_user_ignores_it():
         learned(tank(3)).predict(far)
     for agent in (learned(tank(3), ignore=[3]), learned(tank(3), seen=spaces.Box(-500, 500, (4,)))):
         assert 0.4 < agent.predict(far)[0] < 0.6
+    with pytest.raises(ImpossibleReading):
+        learned(tank(3), seen=spaces.Box(-1e4, 1e4, (4,))).predict([-9999, 1, 1, 0])
 
 
 def test_an_object_that_lay_still_in_millimetres_may_lie_elsewhere():
