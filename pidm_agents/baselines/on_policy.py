@@ -1,12 +1,9 @@
 """What GAIL and moment matching share: Stable-Baselines3's PPO, on a reward that the subclass makes up."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,6 +18,7 @@ from pidm_agents.nn.training import Monitor
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.settings import Settings
+from pidm_envs.seeding import seeded_globally
 
 COPIES = 16  # of the environment, where an id or a factory allows
 S = TypeVar("S", bound="OnPolicySettings")
@@ -89,7 +87,8 @@ class OnPolicyAgent(Agent[S]):
         from pidm_agents.baselines.feature_env import FeatureEnv
 
         seed = derive(self.seed, "interact", self.num_timesteps)
-        with opened_copies(self.env, COPIES) as envs, _own_numpy_seed(seed):
+        # PPO and imitation shuffle with NumPy's global generator.
+        with opened_copies(self.env, COPIES) as envs, seeded_globally(seed):
             venv = FeatureEnv(envs, self, seed, monitor.update)
             steps = max(min(self.settings.round_steps, monitor.updates) // len(envs), 2)
             self.train(venv, self._generator(venv, steps), dataset, monitor)
@@ -116,14 +115,3 @@ class OnPolicyAgent(Agent[S]):
         for theirs, ours in zip(actor, self.policy.parameters(), strict=True):
             theirs.data = ours.data
         return ppo
-
-
-@contextmanager
-def _own_numpy_seed(seed: int) -> Iterator[None]:
-    """Seed NumPy's global generator for a block, since PPO and imitation shuffle with it."""
-    before = np.random.get_state()  # noqa: NPY002
-    np.random.seed(seed)  # noqa: NPY002
-    try:
-        yield
-    finally:
-        np.random.set_state(before)  # noqa: NPY002

@@ -3,8 +3,6 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 from unittest import mock
@@ -19,6 +17,7 @@ from pidm_envs.arms.drawing import BACKEND, Renderer
 from pidm_envs.arms.robosuite_demonstrators import CanMover, DoorOpener, Lifter, NutFitter, Stacker
 from pidm_envs.contracts import PRIVILEGED
 from pidm_envs.extras import INSTALL, MissingExtraError, require
+from pidm_envs.seeding import seeded_globally
 
 TASKS = {  # the library's name, the keys of the objects, and our demonstrator
     "Lift": ("Lift", ["cube"], Lifter),
@@ -74,7 +73,7 @@ class Robosuite(ArmTask, EzPickle):
         self.task, self.experts = f"robosuite-{task}", {"expert": demonstrator}
         self.sees, self.image_size = sees, image_size
         library = _import_robosuite()
-        with _seeded_globally(0):
+        with seeded_globally(0):
             self._simulator = library.make(
                 name,
                 robots="Panda",
@@ -108,7 +107,7 @@ class Robosuite(ArmTask, EzPickle):
         self._renderer = None
 
     def _begin(self) -> dict[str, np.ndarray]:
-        with _seeded_globally(int(self.np_random.integers(2**32))):
+        with seeded_globally(int(self.np_random.integers(2**32))):
             self._simulator.reset()
         return self._observe()
 
@@ -157,14 +156,3 @@ def _import_robosuite() -> ModuleType:
             f"{FEATURE} needs robosuite 1.4, not {library.__version__}. Run: {INSTALL['robosuite']}"
         )
     return library
-
-
-@contextmanager
-def _seeded_globally(seed: int) -> Iterator[None]:
-    """Seed NumPy's global generator, from which robosuite draws, and put its state back afterwards."""
-    state = np.random.get_state()  # noqa: NPY002
-    np.random.seed(seed)  # noqa: NPY002
-    try:
-        yield
-    finally:
-        np.random.set_state(state)  # noqa: NPY002
