@@ -13,8 +13,8 @@ from pidm_agents.data.dataset import Dataset, spread_out
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.images import is_image, space_of
 from pidm_agents.data.inferred import look_like_ids
-from pidm_agents.geometry.discovery import PERIODS, find_angles
-from pidm_agents.geometry.syntax import Layout
+from pidm_agents.scene.discovery import PERIODS, find_angles
+from pidm_agents.scene.syntax import Layout
 
 MAX_COLUMNS = 128  # columns; of more, a fixed random sample is used
 FIT_STEPS = 2000  # steps that a fit uses

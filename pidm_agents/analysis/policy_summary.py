@@ -15,8 +15,8 @@ from pidm_agents.analysis.sensitivity import probe_inputs
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.inferred import infer_spaces, observation_space_of
 from pidm_agents.data.selection import number_ranges
-from pidm_agents.geometry.joints import Joints
-from pidm_agents.geometry.syntax import Layout
+from pidm_agents.scene.joints import Joints
+from pidm_agents.scene.syntax import Layout
 
 LISTED = 30  # names that the text shows; the JSON has all
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from pidm_agents.algorithms.pidm.agent import PIDM
 from pidm_agents.core.policy import State
 from pidm_agents.data.dataset import spread_out
-from pidm_agents.geometry.syntax import Layout
+from pidm_agents.scene.syntax import Layout
 
 EPISODES = 3  # that are replayed
 SAMPLE = 100  # steps of each, but for a design that follows a demonstration step by step

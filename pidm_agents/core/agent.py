@@ -23,7 +23,6 @@ from pidm_agents.data.inferred import infer_spaces
 from pidm_agents.data.takes import usable_episodes
 from pidm_agents.data.tasks import Task, as_vec_env, check_same_task, opened
 from pidm_agents.data.units import check_action_precision, check_error_codes, check_units
-from pidm_agents.geometry.syntax import Point
 from pidm_agents.io import stored_demos
 from pidm_agents.io.checkpoint import read_header
 from pidm_agents.nn.settings import NetworkSettings, size_for
@@ -33,6 +32,7 @@ from pidm_agents.preprocess.encoders import OWN
 from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.pipeline import Pipeline
 from pidm_agents.preprocess.settings import Settings
+from pidm_agents.scene.syntax import Point
 
 S = TypeVar("S", bound=Settings)
 A = TypeVar("A", bound="Agent[Any]")

@@ -17,12 +17,12 @@ from pidm_agents.data.images import is_image
 from pidm_agents.data.spaces import categories, parts, row_width
 from pidm_agents.data.tasks import Task
 from pidm_agents.data.units import ERROR_CODES
-from pidm_agents.geometry.hand import position_targets
-from pidm_agents.geometry.syntax import Layout, Point
 from pidm_agents.io.border import ACTION_MASKS, LAST_ACTIONS, NO_ACTION, STEPS
 from pidm_agents.io.ranges import Label
 from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.pipeline import Pipeline
+from pidm_agents.scene.hand import position_targets
+from pidm_agents.scene.syntax import Layout, Point
 
 SPREADS = 6  # standard deviations from the mean that count as familiar, where no more is known
 IMPOSSIBLE_SPANS, IMPOSSIBLE_FLOOR = 4, 10.0  # how far outside its range an impossible reading lies

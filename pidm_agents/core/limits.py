@@ -10,8 +10,8 @@ from torch import Tensor
 
 from pidm_agents.data.dataset import Dataset, bounds
 from pidm_agents.data.spaces import categories
-from pidm_agents.geometry.joints import Joints, turns
 from pidm_agents.preprocess.buffers import BufferModule, derived
+from pidm_agents.scene.joints import Joints, turns
 
 SPEED_FACTOR = 2  # by default, a target moves at most this many times as fast as it ever did
 BEYOND = 0.5  # of its demonstrated range: how far outside it an unbounded joint may be sent

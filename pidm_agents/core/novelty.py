@@ -11,9 +11,9 @@ from torch import Tensor
 from pidm_agents.core.near_copies import near_copies
 from pidm_agents.data.columns import Columns
 from pidm_agents.data.dataset import Dataset, spread_out
-from pidm_agents.geometry.rotations import axes, quaternions
-from pidm_agents.geometry.syntax import WIDTHS, Angle, Point
 from pidm_agents.preprocess.buffers import BufferModule, derived
+from pidm_agents.scene.rotations import axes, quaternions
+from pidm_agents.scene.syntax import WIDTHS, Angle, Point
 
 MAX_STATES, MAX_NUMBERS = 8192, 2**20  # that are kept for the search
 CALIBRATION_STATES = 1500  # whose distances to other episodes set the radius

@@ -10,10 +10,10 @@ from gymnasium import spaces
 from torch import Tensor
 
 from pidm_agents.data.dataset import Dataset, bounds
-from pidm_agents.geometry.hand import Hand
-from pidm_agents.geometry.rotations import axes, quaternions
-from pidm_agents.geometry.syntax import Angle, Point
 from pidm_agents.preprocess.buffers import BufferModule
+from pidm_agents.scene.hand import Hand
+from pidm_agents.scene.rotations import axes, quaternions
+from pidm_agents.scene.syntax import Angle, Point
 
 MAX_PAIRED = 6  # with more points, each is related to the hand alone
 

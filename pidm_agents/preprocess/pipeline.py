@@ -15,10 +15,6 @@ from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.spaces import categories, row_width
 from pidm_agents.data.tasks import Task
-from pidm_agents.geometry.discovery import Found, find_angles, find_points, is_continuous, oriented
-from pidm_agents.geometry.hand import Hand, hand_of
-from pidm_agents.geometry.joints import Joints, find_joints
-from pidm_agents.geometry.syntax import Layout, Point, check_apart, reconciled
 from pidm_agents.io.observations import has_images
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.encoders import MOTION, OWN, PIXELS, make_encoder
@@ -28,6 +24,10 @@ from pidm_agents.preprocess.history import History
 from pidm_agents.preprocess.images import Camera, ImageFeatures
 from pidm_agents.preprocess.motion import MotionCamera
 from pidm_agents.preprocess.settings import Settings
+from pidm_agents.scene.discovery import Found, find_angles, find_points, is_continuous, oriented
+from pidm_agents.scene.hand import Hand, hand_of
+from pidm_agents.scene.joints import Joints, find_joints
+from pidm_agents.scene.syntax import Layout, Point, check_apart, reconciled
 
 S = TypeVar("S", bound=Settings)
 

@@ -31,13 +31,13 @@ from pidm_agents.core.policy import FeaturePolicy, Inputs, State
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.spaces import row_width
-from pidm_agents.geometry.hand import Hand
-from pidm_agents.geometry.syntax import Point
 from pidm_agents.nn.networks import StateEncoder
 from pidm_agents.nn.settings import size_for
 from pidm_agents.nn.training import Adam, Monitor
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.features import Features
+from pidm_agents.scene.hand import Hand
+from pidm_agents.scene.syntax import Point
 
 STEERINGS = {"full": Steering, "controllable": ControllableSteering, "none": NoSteering}
 INVERSE_MODELS = {

@@ -20,10 +20,10 @@ from pidm_agents.algorithms.pidm.settings import PIDMSettings
 from pidm_agents.algorithms.pidm.view_shift import steering_horizon
 from pidm_agents.base.settings import fill_auto
 from pidm_agents.data.dataset import Dataset
-from pidm_agents.geometry.joints import ARM
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.pipeline import Pipeline
+from pidm_agents.scene.joints import ARM
 
 SAMPLE = 20_000  # the first transitions decide
 CLOSE_COLUMNS = 3  # with more continuous columns, a few demonstrations leave no state nearby to steer to

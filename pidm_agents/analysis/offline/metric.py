@@ -6,8 +6,8 @@ from pidm_agents.analysis.offline.log import NO_TARGET, Log
 from pidm_agents.data.columns import Columns, noise_columns
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.spaces import categories
-from pidm_agents.geometry.discovery import find_angles
-from pidm_agents.geometry.syntax import Layout
+from pidm_agents.scene.discovery import find_angles
+from pidm_agents.scene.syntax import Layout
 
 
 class Metric:

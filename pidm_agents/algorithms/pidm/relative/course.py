@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pidm_agents.algorithms.pidm.relative.goals import WORLD, Goals
-from pidm_agents.geometry.contacts import MOVED, Carry, Contacts, lengths
+from pidm_agents.scene.contacts import MOVED, Carry, Contacts, lengths
 
 APPROACH, CARRY, STRAIGHT = (0.0, 0.45), (0.15, 0.6), (0.0, 0.85)  # where an anchor's offset is blended in
 RAISE, LOWER = (0.0, 0.35), (0.75, 0.97)  # the same along a lift, which may be there to clear something

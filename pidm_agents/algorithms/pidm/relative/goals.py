@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pidm_agents.geometry.contacts import MOVED, Carry, Contacts, lengths
+from pidm_agents.scene.contacts import MOVED, Carry, Contacts, lengths
 
 WORLD = -1  # as a goal: the same place in every episode
 ENOUGH = 3  # demonstrations, to show which offset varies least

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents.geometry.hand import Hand
 from pidm_agents.preprocess.buffers import BufferModule, derived
+from pidm_agents.scene.hand import Hand
 
 DAMPING = 1 / 3  # the share of a hand's inertia that is cancelled
 TRUST, TRUST_PER_INERTIA = (

@@ -14,10 +14,10 @@ from pidm_agents.algorithms.pidm.relative.wrist import Wrist
 from pidm_agents.core.policy import FeaturePolicy, Inputs, State
 from pidm_agents.data.dataset import Dataset, bounds
 from pidm_agents.data.spaces import row_width
-from pidm_agents.geometry.contacts import Contacts, reach_of, with_every_carry
-from pidm_agents.geometry.hand import Hand
 from pidm_agents.preprocess.buffers import derived
 from pidm_agents.preprocess.pipeline import Pipeline
+from pidm_agents.scene.contacts import Contacts, reach_of, with_every_carry
+from pidm_agents.scene.hand import Hand
 
 SLOWEST = 0.2  # rows a step: something may keep the hand from ever closing a gap
 MAX_EPISODES = 200  # that are kept

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from pidm_agents.algorithms.pidm.relative.course import Course, Row
-from pidm_agents.geometry.rotations import cross, quaternions, size, turn_between, turned
-from pidm_agents.geometry.syntax import Point
 from pidm_agents.preprocess.buffers import BufferModule, derived
+from pidm_agents.scene.rotations import cross, quaternions, size, turn_between, turned
+from pidm_agents.scene.syntax import Point
 
 HURRY = 4.0  # rows that a push may skip in a step
 COASTING = 2.0  # steps: a push aims from where the object will then be

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from pidm_agents.data.dataset import Dataset
-from pidm_agents.geometry.hand import Hand, Responses
-from pidm_agents.geometry.syntax import Angle
 from pidm_agents.preprocess.buffers import BufferModule
+from pidm_agents.scene.hand import Hand, Responses
+from pidm_agents.scene.syntax import Angle
 
 GAIN = 0.5  # the share of the wrist's error to close a step, if it has no inertia
 TOLERANCE = 0.15  # radians: a larger error slows the pace, as a gap of the usual tolerance does

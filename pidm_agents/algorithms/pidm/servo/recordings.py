@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 from pidm_agents.data.columns import Columns
 from pidm_agents.data.dataset import Dataset, spread_out, whole_episodes
 from pidm_agents.data.spaces import categories
-from pidm_agents.geometry.joints import ARM, SLOW, TINY, Joints, turns, unwrapped
 from pidm_agents.preprocess.pipeline import Pipeline
+from pidm_agents.scene.joints import ARM, SLOW, TINY, Joints, turns, unwrapped
 
 MAX_EPISODES = 200  # that are kept
 PAUSE = 8  # steps

@@ -6,8 +6,8 @@ from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from pidm_agents.algorithms.pidm.servo.recordings import Recordings
-from pidm_agents.geometry.joints import TINY
 from pidm_agents.preprocess.buffers import BufferModule
+from pidm_agents.scene.joints import TINY
 
 STAGES, COMPONENTS = 100, 8
 RIDGES = (1e-4, 1e-3, 1e-2, 0.1, 0.3, 1.0)

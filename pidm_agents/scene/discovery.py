@@ -13,10 +13,10 @@ from gymnasium import spaces
 from scipy.spatial.distance import cdist
 
 from pidm_agents.data.dataset import Dataset
-from pidm_agents.geometry.contacts import MOVED, Carry, Contacts, lengths, reach_of
-from pidm_agents.geometry.hand import MAX_ACTIONS, Hand, Responses
-from pidm_agents.geometry.joints import ARM, Joints
-from pidm_agents.geometry.syntax import MAX_POINTS, Angle, Columns, Layout, Point
+from pidm_agents.scene.contacts import MOVED, Carry, Contacts, lengths, reach_of
+from pidm_agents.scene.hand import MAX_ACTIONS, Hand, Responses
+from pidm_agents.scene.joints import ARM, Joints
+from pidm_agents.scene.syntax import MAX_POINTS, Angle, Columns, Layout, Point
 
 MAX_COLUMNS = 256
 EPISODES = 8  # the first ones decide

@@ -5,8 +5,8 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from pidm_agents.geometry.rotations import axes, cross, quaternions, turn_between, turned
-from pidm_agents.geometry.syntax import Angle
+from pidm_agents.scene.rotations import axes, cross, quaternions, turn_between, turned
+from pidm_agents.scene.syntax import Angle
 
 RNG = np.random.default_rng(0)
 EDGES = Rotation.from_rotvec([[0, 0, 0], [1e-7, 0, 0], [0, 3.14, 0]])

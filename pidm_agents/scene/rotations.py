@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from pidm_agents.geometry.syntax import Angle
+from pidm_agents.scene.syntax import Angle
 
 TINY = 1e-12
 

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.signal import lfilter
 
 from pidm_agents.data.dataset import Dataset
-from pidm_agents.geometry.joints import ARM, Joints
-from pidm_agents.geometry.syntax import Point
+from pidm_agents.scene.joints import ARM, Joints
+from pidm_agents.scene.syntax import Point
 
 INERTIAS = (0.0, 0.3, 0.5, 0.65, 0.75, 0.82, 0.88, 0.93)  # shares of its velocity that a hand keeps a step
 LAGS = (1, 2, 3, 5, 8)  # steps that it may trail a target by

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from pidm_agents.data.dataset import Dataset, spread_out
-from pidm_agents.geometry.syntax import Angle
+from pidm_agents.scene.syntax import Angle
 
 MAX_COLUMNS, SAMPLE = 512, 10_000
 LAGS = (0, 1, 2, 4, 8, 16)  # steps by which a joint may trail its action

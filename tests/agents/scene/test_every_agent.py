@@ -9,8 +9,8 @@ from tabletop import POINTS, Carry, carried, carrier
 
 from pidm_agents import PIDM, Agent, NearestNeighbor, collect, export_onnx, load_agent, load_onnx
 from pidm_agents.core.policy import Policy
-from pidm_agents.geometry.syntax import Layout
 from pidm_agents.preprocess.geometry import Geometry
+from pidm_agents.scene.syntax import Layout
 
 FRAMED = ("0:2", "2:4 angle=4")
 

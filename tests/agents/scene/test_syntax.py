@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from pidm_agents.geometry.syntax import WIDTHS, Angle, Layout, Point, check_apart, reconciled
 from pidm_agents.preprocess.settings import Settings
+from pidm_agents.scene.syntax import WIDTHS, Angle, Layout, Point, check_apart, reconciled
 
 
 def box(width):

@@ -1,1 +1,0 @@
-"""Points and angles in an observation: declared or found, and what the actions do to them."""

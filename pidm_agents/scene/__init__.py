@@ -1,0 +1,1 @@
+"""The observation as typed things: points, angles and joints, and what the actions do to them."""
