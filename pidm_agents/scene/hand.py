@@ -5,20 +5,26 @@ matrix, as it may hardly move along an axis.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import permutations
 
 import numpy as np
+import torch
+from scipy.ndimage import uniform_filter1d
 from scipy.signal import lfilter
 
 from pidm_agents.data.dataset import Dataset
-from pidm_agents.scene.joints import ARM, Joints
-from pidm_agents.scene.syntax import Point
+from pidm_agents.scene.joints import ARM, TINY, Joints, unwrapped
+from pidm_agents.scene.rotations import quaternions, turn_between
+from pidm_agents.scene.syntax import Angle, Point
 
 INERTIAS = (0.0, 0.3, 0.5, 0.65, 0.75, 0.82, 0.88, 0.93)  # shares of its velocity that a hand keeps a step
 LAGS = (1, 2, 3, 5, 8)  # steps that it may trail a target by
 MAX_ACTIONS = 10  # with more, they are most likely joints
 SAMPLE = 4000  # the first rows decide
+HINDERED = 0.7  # of its expected step: a hand that goes less far has met something
+LEAST_TURN = 0.01  # radians: a hand that turns less shows nothing of its actions
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class Hand:
     @property
     def spread(self) -> np.ndarray:
         """(axes, action width): from a command to the actions that give it."""
-        return self.gains.T / (np.square(self.gains).sum(axis=0)[:, None] + 1e-300)
+        return self.gains.T / (np.square(self.gains).sum(axis=0)[:, None] + TINY)
 
     def commands(self, actions: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """(N, axes) for (N, action width) actions, taken at (N, axes) positions."""
@@ -63,90 +69,102 @@ class Responses:
             dataset.actions[rows].astype(float),
         )
         self.moves = dataset.observations[rows + 1] - self.positions
-        self.smooth_actions = [self._smooth(self.actions, inertia) for inertia in INERTIAS]
+        self.smooth_actions = {inertia: self.smooth(self.actions, inertia) for inertia in INERTIAS}
 
     def hand(self, columns: tuple[int, ...]) -> Hand | None:
         """The better of the two models for the point in `columns`; `None` if it or the actions stay put."""
-        axes = list(columns)
-        if len(axes) > self.actions.shape[1] or not self.moves[:, axes].any():
+        axes, moves = list(columns), self.moves[:, list(columns)]
+        if len(axes) > self.actions.shape[1] or not moves.any():
             return None
-        found = [self._velocity_model(axes, i) for i in range(len(INERTIAS))] + self._target_models(axes)
-        return max(found, key=_plausibility)
+        found = [_velocity_model(moves, smooth, inertia) for inertia, smooth in self.smooth_actions.items()]
+        return max(found + self.target_models(axes), key=_plausibility)
 
-    def _velocity_model(self, axes: list[int], index: int) -> Hand:
-        """Actions are velocities or steps."""
-        moves, smooth, inertia = self.moves[:, axes], self.smooth_actions[index], INERTIAS[index]
-        products, squares = moves.T @ smooth, np.square(smooth).sum(axis=0) + 1e-300
-        shares = products**2 / squares / (np.square(moves).sum(axis=0)[:, None] + 1e-300)
-        chosen = _assign(shares)
-        own = products[range(len(axes)), chosen] / squares[chosen]
-        # An axis that hardly moved, or was blocked, takes the others' gain, unless it has another unit.
-        share = shares[range(len(axes)), chosen]
-        best = abs(own[(share * np.abs(moves).sum(axis=0) ** 0.25).argmax()]) or 1.0
-        alike = (abs(own) < 6 * best) & (abs(own) > best / 6)
-        weights = alike * share**4 * np.abs(moves).sum(axis=0)
-        best, trusted = (
-            np.average(abs(own), weights=weights) if weights.any() else best,
-            (share > 0.8) & ~alike,
-        )
-        gain = np.where(trusted, own, np.where((own < 0) & (share > 0.25), -best, best))
-        gain *= moves.any(axis=0) & self.actions[:, chosen].any(axis=0)  # a pairing needs some evidence
-        explained = _explained(moves, smooth[:, chosen] * own)
-        return Hand(self._gains(chosen, gain), 0 * gain, False, inertia, 1 - inertia, explained, share.mean())
+    def unhindered(self, hand: Hand, columns: tuple[int, ...]) -> Hand:
+        """A model of velocities with its gain and inertia refitted to the steps that met no resistance."""
+        moves, scale, inertia = self.moves[:, list(columns)], 1.0, hand.inertia
+        steps = {each: smooth @ hand.gains for each, smooth in self.smooth_actions.items()}
+        for _ in range(4):
+            expected, fits = scale * steps[inertia], []
+            free = uniform_filter1d(((moves - HINDERED * expected) * expected).sum(axis=1), 9) >= 0
+            for each, step in steps.items():
+                factor = (step * moves)[free].sum() / (np.square(step[free]).sum() + TINY)
+                fits.append((_explained(moves[free], factor * step[free]), factor, each))
+            if (best := max(fits))[1] > HINDERED:
+                _, scale, inertia = best
+        return replace(hand, gains=scale * hand.gains, inertia=inertia, drive=1 - inertia)
 
-    def _target_models(self, axes: list[int]) -> list[Hand]:
-        """Actions are targets, which the position trails."""
-        centred = self.actions - self.actions.mean(axis=0)
-        squares, fits = np.square(centred).sum(axis=0) + 1e-300, []
+    def target_models(self, axes: list[int]) -> list[Hand]:
+        """Actions are targets, which the position trails: a model for each inertia, or none."""
+        centred, fits = self.actions - self.actions.mean(axis=0), []
         for lag in LAGS:
             later = self.dataset.observations[self.dataset.ahead(self.rows, lag)][:, axes].astype(float)
-            products = (later - later.mean(axis=0)).T @ centred
-            shares = products**2 / squares / (len(later) * later.var(axis=0)[:, None] + 1e-300)
-            chosen = _assign(shares)
-            gain = products[range(len(axes)), chosen] / squares[chosen]
-            bias = later.mean(axis=0) - gain * self.actions[:, chosen].mean(axis=0)
-            fits.append(
-                (_explained(later - later.mean(axis=0), centred[:, chosen] * gain), chosen, gain, bias, later)
-            )
-        share, chosen, gain, bias, later = max(fits, key=lambda fit: fit[0])
-        if share < 0.8:
+            later -= later.mean(axis=0)
+            chosen, gain, _ = _slopes(later, centred)
+            fits.append((_explained(later, centred[:, chosen] * gain), chosen, gain, later))
+        share, chosen, gain, later = max(fits, key=lambda fit: fit[0])
+        if _explained(later, centred[:, chosen]) > 0.6:
+            gain = np.ones(len(axes))  # they are in the position's own unit
+        if share < 0.8 or not gain.all():
             return []
-        if _explained(later - later.mean(axis=0), self.actions[:, chosen] - later.mean(axis=0)) > 0.6:
-            gain, bias = np.ones(len(axes)), np.zeros(len(axes))  # they are in the position's own unit
-        if not gain.all():
-            return []
-        return self._trailing(axes, self._gains(chosen, gain), bias)
-
-    def _trailing(self, axes: list[int], gains: np.ndarray, bias: np.ndarray) -> list[Hand]:
-        """A model of these targets for each inertia."""
-        commands, moves, hands = (
-            self.actions @ gains + bias - self.positions[:, axes],
-            self.moves[:, axes],
-            [],
-        )
+        gains, moves, hands = np.eye(centred.shape[1])[:, chosen] * gain, self.moves[:, axes], []
+        gaps = np.c_[self.actions @ gains - self.positions[:, axes], np.ones(len(moves))]
         for inertia in INERTIAS:
-            smooth = self._smooth(commands, inertia)
-            rate = max(float((smooth * moves).sum() / (np.square(smooth).sum() + 1e-300)), 0)
-            each = [max(_explained(m, rate * s), 0) * m.any() for m, s in zip(moves.T, smooth.T, strict=True)]
-            explained = _explained(moves, rate * smooth)
-            hands.append(
-                Hand(gains, bias, True, inertia, rate * (1 - inertia), explained, float(np.mean(each)))
-            )
+            # The bias holds another origin, and a servo's steady offset, as when it sags under its weight.
+            smooth, one = np.hsplit(self.smooth(gaps, inertia), [-1])
+            own, rest = _residuals(smooth, one), _residuals(moves, one)
+            if (rate := float((own * rest).sum() / (np.square(own).sum() + TINY))) > 0:
+                bias = np.linalg.lstsq(one, moves / rate - smooth, rcond=None)[0][0]
+                fitted = rate * (smooth + one * bias)
+                each = [max(_explained(m, f), 0) * m.any() for m, f in zip(moves.T, fitted.T, strict=True)]
+                fit = _explained(moves, fitted), float(np.mean(each))
+                hands.append(Hand(gains, bias, True, inertia, rate * (1 - inertia), *fit))
         return hands
 
-    def _gains(self, columns: np.ndarray, gain: np.ndarray) -> np.ndarray:
-        return np.eye(self.actions.shape[1])[:, columns] * gain
-
-    def _smooth(self, values: np.ndarray, inertia: float) -> np.ndarray:
+    def smooth(self, values: np.ndarray, inertia: float) -> np.ndarray:
+        """(rows, columns) `values`, as something with `inertia` follows them in each episode."""
         runs = np.split(values, self.breaks)
         return np.concatenate([lfilter([1 - inertia], [1, -inertia], run, axis=0) for run in runs])
 
 
 def hand_of(dataset: Dataset, columns: tuple[int, ...]) -> Hand | None:
     """The model of a point that is said to be the hand, unless the actions do not move it."""
-    hand = Responses(dataset).hand(columns) if (dataset.acted & dataset.has_future).any() else None
+    if not (dataset.acted & dataset.has_future).any():
+        return None
+    hand = (responses := Responses(dataset)).hand(columns)
     enough = 0.3 if dataset.actions.shape[1] <= MAX_ACTIONS else 0.7  # of many joints, some fit by chance
-    return hand if hand and hand.explained > enough else None
+    if hand is None or hand.explained <= enough:
+        return None
+    return hand if hand.absolute else responses.unhindered(hand, columns)
+
+
+def turn_of(dataset: Dataset, angle: Angle, hand: Hand) -> Hand | None:
+    """How the actions that do not move `hand` turn it, unless none evidently does. The unit is radians.
+
+    A single angle is one axis. An orientation in space has the world's three, and its position is the sum of
+    the steps' rotation vectors. An axis that no action turns has a gain of zero.
+    """
+    turns, free = _summed_turns(dataset, angle), ~hand.gains.any(axis=1)
+    if turns.shape[1] > len(free) or np.ptp(turns[dataset.acted], axis=0).max() < LEAST_TURN:
+        return None
+    responses = Responses(replace(dataset, observations=turns, actions=dataset.actions * free))
+    sizes = abs(responses.actions)
+    rates = sizes.min(axis=0) <= sizes.max(axis=0) / 2  # unlike a gripper's action, which never rests
+    # Without a command, a controller may go on to its last goal. A large one may have met resistance.
+    size = np.linalg.norm(sizes[:, rates], axis=1, keepdims=True)
+    asked, found = np.flatnonzero(size), responses.target_models(list(range(turns.shape[1])))
+    if len(asked) > 2:
+        weights = 1 / (size[asked] + np.quantile(size[asked], 0.25))
+        # A hand tilts as it moves, and a demonstrator who corrects that hides part of the gain.
+        own = dataset.actions[responses.rows][:, ~free]
+        moving = weights * np.hstack([responses.smooth(own, inertia) for inertia in (0, 0.5, 0.8)])[asked]
+        for known in [moving[:, :0], moving][: 1 + (len(asked) > 4 * moving.shape[1])]:
+            moves = _residuals(weights * responses.moves[asked], known)
+            for inertia, smooth in responses.smooth_actions.items():
+                pushes = _residuals(weights * smooth[asked], known) * rates
+                found.append(_velocity_model(moves, pushes, inertia, free & rates))
+    # One servo moves and turns the hand, so a few steps do not overrule its inertia.
+    best = max(found, key=lambda it: _plausibility(it) - 0.5 * abs(it.inertia - hand.inertia), default=None)
+    return best if best and best.explained > 0.5 and best.gains.any() else None
 
 
 def position_targets(joints: Joints, hand: Hand | None, points: Sequence[Point]) -> Joints:
@@ -168,6 +186,50 @@ def position_targets(joints: Joints, hand: Hand | None, points: Sequence[Point])
     return Joints(actions.astype(int), columns.astype(int), gain, bias, is_target, period, in_hand)
 
 
+def _summed_turns(dataset: Dataset, angle: Angle) -> np.ndarray:
+    """(N, 1 or 3) radians: an episode's first orientation, plus each later step's turn."""
+    values = dataset.observations[:, list(angle.columns)]
+    if angle.kind == "angle":
+        return unwrapped(values, np.array([angle.period]), dataset.first) * (2 * np.pi / angle.period)
+    own = quaternions(angle, torch.from_numpy(dataset.observations).double())
+    sums = turn_between(own.roll(1, 0), own).cumsum(0).numpy()
+    start = turn_between(torch.eye(4)[:1].double() + 0 * own, own).numpy()
+    return sums + (start - sums)[dataset.first]
+
+
+def _velocity_model(
+    moves: np.ndarray, smooth: np.ndarray, inertia: float, usable: np.ndarray | None = None
+) -> Hand:
+    """Actions are velocities or steps. `smooth` is (N, action width): the actions, lagged by `inertia`."""
+    chosen, own, share = _slopes(moves, smooth)
+    # An axis that hardly moved, or was blocked, takes the others' gain, unless it has another unit.
+    best = abs(own[(share * np.abs(moves).sum(axis=0) ** 0.25).argmax()]) or 1.0
+    alike = (abs(own) < 6 * best) & (abs(own) > best / 6)
+    weights = alike * share**4 * np.abs(moves).sum(axis=0)
+    best = np.average(abs(own), weights=weights) if weights.any() else best
+    gain = np.where((share > 0.8) & ~alike, own, np.where((own < 0) & (share > 0.25), -best, best))
+    # A pairing needs some evidence. An action that was never used has only its place in a row of others.
+    used, in_a_row = smooth[:, chosen].any(axis=0), (np.diff(chosen) == 1).all()
+    gain *= np.where(used, moves.any(axis=0), in_a_row and used.any())
+    if usable is not None and not (in_a_row and usable[chosen].all()):
+        gain *= share > 0.5
+    gains, explained = np.eye(smooth.shape[1])[:, chosen] * gain, _explained(moves, smooth[:, chosen] * own)
+    return Hand(gains, 0 * gain, False, inertia, 1 - inertia, explained, share.mean())
+
+
+def _slopes(values: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each column of `values`: its action, the slope of a line through zero, and the share explained."""
+    products, squares = values.T @ actions, np.square(actions).sum(axis=0) + TINY
+    shares = products**2 / squares / (np.square(values).sum(axis=0)[:, None] + TINY)
+    axes, chosen = range(len(shares)), _assign(shares)
+    return chosen, products[axes, chosen] / squares[chosen], shares[axes, chosen]
+
+
+def _residuals(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """What the columns of `known` leave unexplained of `values`."""
+    return values - known @ np.linalg.lstsq(known, values, rcond=None)[0] if known.size else values
+
+
 def _plausibility(hand: Hand) -> float:
     """A script's actions follow from the position, so several models may fit. The plainest one wins."""
     columns, gains = abs(hand.gains).argmax(axis=0), hand.gains.sum(axis=0)
@@ -178,12 +240,17 @@ def _plausibility(hand: Hand) -> float:
 def _assign(shares: np.ndarray) -> np.ndarray:
     """A column for each axis. Where the data cannot tell, columns that stand in a row win."""
     axes, width = shares.shape
-    likely = sorted({*np.argsort(-shares, axis=1)[:, :3].ravel().tolist(), *range(min(width, 5))})
-    options = np.array(list(permutations(likely, axes)))
+    likely = sorted({*np.argsort(-shares, axis=1)[:, :3].ravel().tolist(), *range(min(width, MAX_ACTIONS))})
+    options = np.array(likely)[_orders(len(likely), axes)]
     in_a_row = (np.diff(options, axis=1) == 1).all(axis=1)
     evidence = -np.log(1.02 - shares)  # an exact fit counts for far more than a good one
     return options[(evidence[range(axes), options].sum(axis=1) + in_a_row).argmax()]
 
 
+@cache
+def _orders(count: int, length: int) -> np.ndarray:
+    return np.array(list(permutations(range(count), length)))
+
+
 def _explained(values: np.ndarray, fitted: np.ndarray) -> float:
-    return float(1 - np.square(values - fitted).sum() / (np.square(values).sum() + 1e-300))
+    return float(1 - np.square(values - fitted).sum() / (np.square(values).sum() + TINY))
