@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from pidm_agents.reports.bench import run_suite
     from pidm_agents.reports.failures import report_failures
     from pidm_agents.reports.offline import plot_offline
+    from pidm_agents.scene.robot import Robot
     from pidm_envs.contracts import Expert
 
 # Each name is imported when it is first used, so that reading a file does not wait for torch.
@@ -60,6 +61,7 @@ _MODULE_OF = {
     "PIDM": ".algorithms.pidm",
     "Policy": ".core.policy",
     "Predictor": ".algorithms.pidm.predictors",
+    "Robot": ".scene.robot",
     "collect": ".experts.builtin",
     "collect_corrections": ".recording",
     "compare": ".experiments.comparison",
@@ -106,6 +108,7 @@ __all__ = [
     "NearestNeighbor",
     "Policy",
     "Predictor",
+    "Robot",
     "collect",
     "collect_corrections",
     "compare",

@@ -5,8 +5,9 @@ from ``env.unwrapped``:
 
 ``task: str``
     Names the task. Demonstrations and checkpoints of another task are refused.
-``robot: str``
-    Names the robot, such as ``"so101"``, so that an agent can look up its kinematics.
+``robot``
+    A built-in robot's name, such as ``"so101"``, a model's path or a ``Robot``,
+    so that an agent can look up its kinematics.
 ``joint_names: Sequence[str]``
     Where actions are joint targets, the name of each column of the action and of ``observation["joints"]``.
 ``match_on: tuple[int, ...]``

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from os import PathLike
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import gymnasium as gym
@@ -21,7 +22,7 @@ from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.inferred import infer_spaces
 from pidm_agents.data.takes import usable_episodes
-from pidm_agents.data.tasks import Task, as_vec_env, check_same_task, opened
+from pidm_agents.data.tasks import Task, as_vec_env, attribute_of, check_same_task, opened
 from pidm_agents.data.units import check_action_precision, check_error_codes, check_units
 from pidm_agents.io import stored_demos
 from pidm_agents.io.checkpoint import read_header
@@ -32,6 +33,7 @@ from pidm_agents.preprocess.encoders import OWN
 from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.pipeline import Pipeline
 from pidm_agents.preprocess.settings import Settings
+from pidm_agents.scene.robot import Robot
 from pidm_agents.scene.syntax import Point
 
 S = TypeVar("S", bound=Settings)
@@ -80,6 +82,7 @@ class Agent(StoredAgent, ABC, Generic[S]):
         check_demonstrations(demos)
         with opened(env) as made:
             super().__init__(_task(made, demos, observation_space, action_space), seed, device)
+            self._named_robot = attribute_of(made, "robot"), attribute_of(made, "joint_names") or ()
         self.env, self._asked, self._encoder = env, checked, (encoder, trust_remote_code)
         demos = demos.aligned_to(self.observation_space)
         self.demo_sets = {"demos": demos}
@@ -93,6 +96,9 @@ class Agent(StoredAgent, ABC, Generic[S]):
         check_action_precision(demos)
         self.pipeline = pipeline = Pipeline(self.task, settings, self.device, *self._encoder)
         self.settings = pipeline.settings
+        robot, joint_names = self._named_robot
+        pipeline.named_robot = robot if isinstance(robot, str | PathLike | Robot) else demos.robot
+        pipeline.action_names = demos.action_names or joint_names
         if pipeline.images is not None:
             pipeline.images.fit(demos)
         else:

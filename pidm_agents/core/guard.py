@@ -1,6 +1,8 @@
 """`Guard`: the limits on a policy's actions, and the measures of novelty for its observations."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from pidm_agents.core.camera_novelty import CameraNovelty
 from pidm_agents.core.limits import Limits
 from pidm_agents.core.novelty import Novelty
 from pidm_agents.core.policy import Policy, State
+from pidm_agents.core.reach import Reach
 from pidm_agents.data.dataset import Dataset, column_bounds
 from pidm_agents.data.images import is_image
 from pidm_agents.data.spaces import categories, parts, row_width
@@ -22,11 +25,13 @@ from pidm_agents.io.ranges import Label
 from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.pipeline import Pipeline
 from pidm_agents.scene.hand import position_targets
+from pidm_agents.scene.kinematics import Kinematics
 from pidm_agents.scene.syntax import Layout, Point
 
 SPREADS = 6  # standard deviations from the mean that count as familiar, where no more is known
 IMPOSSIBLE_SPANS, IMPOSSIBLE_FLOOR = 4, 10.0  # how far outside its range an impossible reading lies
 POSE_SPANS, POSE_FLOOR = 2, 4.0  # the same for a pose, by the widest joint, and over half a turn in radians
+PAST_LIMITS = 0.25  # the same for a joint with a model, as a share of the range between its limits
 WIDE = 100  # margins: how far that grows for a column that is not read, or whose space allows it
 
 
@@ -47,6 +52,7 @@ class Guard(nn.Module):
         self.novelty, self.space, self.fitted = Novelty(), state_space, False
         self.cameras = CameraNovelty(task.observation_space, state_space)
         self.names: Sequence[str] = ()  # a log's
+        self.reach: Reach | None = None
         seen, states = list(parts(task.observation_space)), list(parts(state_space))
         self.is_component = np.repeat(list(map(is_image, seen)), list(map(row_width, states)))
         # Each column that is not of an image: where it is in a state, and where in an observation.
@@ -61,6 +67,11 @@ class Guard(nn.Module):
         low, high = np.where(bounded, ends, 0)
         self.novelty.keep(low=low, high=high, allowance=np.where(high > low, (high - low) / 2, np.inf))
 
+    def know(self, kinematics: Kinematics | None) -> None:
+        """Take the robot's kinematics, before it is fitted or loaded."""
+        if kinematics is not None:
+            self.reach, self.novelty.kinematics = Reach(), deepcopy(kinematics).cpu()
+
     def fit(
         self, dataset: Dataset, pipeline: Pipeline[Any], relative_to: Sequence[Point], episodes: Sequence[int]
     ) -> None:
@@ -68,7 +79,15 @@ class Guard(nn.Module):
 
         `episodes` are the user's numbers for those of `dataset`.
         """
-        own = [point.angle for point in pipeline.points if point.angle]
+        self.know(pipeline.kinematics)
+        kinematics, observed = self.novelty.kinematics, Layout(self.space).points(pipeline.settings.points)
+        things = pipeline.points[pipeline.hands :]
+        follows = bool(relative_to and things and kinematics)  # a robot's arm goes wherever its objects lie
+        if pipeline.computes_hands and not things:
+            relative_to = ()
+        # An arm that is driven by its joints, and does not go by its objects, needs them where they were.
+        placed = things if pipeline.drives_joints and not relative_to else ()
+        own = [point.angle for point in observed if point.angle]
         angles = list(dict.fromkeys([*Layout(self.space).angles(pipeline.settings.angles), *own]))
         self.novelty.fit(
             dataset,
@@ -77,17 +96,54 @@ class Guard(nn.Module):
             ignore=pipeline.settings.ignore,
             angles=angles,
             points=relative_to,
+            placed=[*placed, *pipeline.unfollowed_points] if not relative_to else (),
         )
+        if self.reach is not None and kinematics and follows:
+            self.reach.fit(dataset.observations, kinematics, things)
         if self.novelty.searches:
             self.novelty.origins[:, 0] = torch.tensor(episodes)[self.novelty.origins[:, 0]]
         self.fit_limits(dataset, pipeline)
+        if kinematics and not self.limits.discrete:
+            self._fit_robot(dataset, pipeline, kinematics, follows)
         self.names, self.fitted = pipeline.names, True
 
     def fit_limits(self, dataset: Dataset, pipeline: Pipeline[Any]) -> None:
         """The part of `fit` that is about actions."""
         targets = position_targets(pipeline.joints, pipeline.hand, pipeline.points)
-        columns = self.columns[self.readings.searchsorted(targets.columns)]
-        self.limits.fit(dataset, targets, columns, pipeline.growing)
+        # The poses of a robot's hands follow the observation's columns, as they follow a state's.
+        extended = replace(dataset, observations=pipeline.extend_hands(dataset.observations))
+        width, hands = (
+            len(self.is_component),
+            np.arange(extended.observations.shape[1] - len(self.is_component)),
+        )
+        readings, columns = np.r_[self.readings, width + hands], np.r_[self.columns, len(self.origin) + hands]
+        self.limits.fit(extended, targets, columns[readings.searchsorted(targets.columns)], pipeline.growing)
+
+    def _fit_robot(
+        self, dataset: Dataset, pipeline: Pipeline[Any], kinematics: Kinematics, follows: bool
+    ) -> None:
+        """Keep targets to the joints' limits. If the arm `follows` its objects, let it move in every way."""
+        joints, hand = pipeline.joints, pipeline.hand
+        if pipeline.drives_joints:
+            own = [joints.columns.tolist().index(column) for column in kinematics.columns]
+            actions, gain, is_target = joints.actions[own], joints.gain[own], joints.is_target[own]
+            ranges = kinematics.ranges(dataset.observations[:, kinematics.columns])
+            ends = np.where(
+                is_target, np.sort((ranges - joints.bias[own]) / gain, axis=0), [[-np.inf], [np.inf]]
+            )
+            if follows:
+                self.limits.free(actions, np.abs(gain * kinematics.turning.sum(dim=(0, 1)).numpy()))
+            self.limits.confine(actions, ends)
+        elif follows and hand:
+            turning = np.arange(3) + hand.actions.max() + 1  # the actions after those that move the hand
+            self.limits.free(turning[turning < dataset.actions.shape[1]])
+
+    def poses(self, observation: Tensor) -> Tensor:
+        """Observation rows as the limits read them: followed by the robot's hands, if targets are theirs."""
+        if (kinematics := self.novelty.kinematics) is None or self.limits.last_pose < len(self.origin):
+            return observation
+        joints = observation[:, self.columns[self.readings.searchsorted(kinematics.columns)].tolist()]
+        return torch.cat([observation, kinematics.poses(joints)], dim=1)
 
     def estimate(self, features: Features) -> None:
         """Go by the means and spreads of standardised `features`, which is all that version 1 kept."""
@@ -102,6 +158,9 @@ class Guard(nn.Module):
     def measure(self, observation: Tensor, rows: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """What `Novelty` returns for an observation's state `rows`, with its cameras' novelty included."""
         novelty, faults, nearest = self.novelty(rows)
+        if self.reach is not None and self.reach.fitted:
+            beyond = self.reach(rows)
+            novelty, faults = torch.maximum(novelty, beyond.amax(dim=1)), torch.maximum(faults, beyond)
         if self.cameras.fitted:
             cameras, camera_faults = self.cameras(observation)
             # A wrong picture misleads the search, which would then blame sound columns too.
@@ -138,7 +197,7 @@ class Guard(nn.Module):
             if (first := policy.initial_state(1).get(LAST_ACTIONS)) is not None:
                 own[LAST_ACTIONS] = torch.where(known, last, first)
         actions, after = step(observation, own)
-        return limits(actions, observation, last, known, not own), after
+        return limits(actions, self.poses(observation), last, known, not own), after
 
     def labels(self) -> list[Label]:
         """A name for each column of a state, or its number. An image's columns share one."""
@@ -167,6 +226,9 @@ class Guard(nn.Module):
             margin = np.where(bounded, np.minimum(margin, tight), margin)
         if novelty.pairs.numel():  # the policy reads only these points, and a dropped object may spin wildly
             margin[~bounded & ~np.isin(self.readings, novelty.pairs.numpy(force=True))] *= WIDE
+        if (kinematics := novelty.kinematics) and novelty.pairs.numel():  # the ranges are the model's limits
+            chain = self.readings.searchsorted(kinematics.columns)
+            margin[chain] = PAST_LIMITS * spans[chain]
         lowest, highest = self.bounds[:, self.readings]
         declared = np.maximum(low - lowest, highest - high)  # what the space allows is possible
         margin = np.where(declared < WIDE * margin, np.maximum(margin, declared), margin)

@@ -85,6 +85,11 @@ class Limits(BufferModule):
         return bool(self._change.isfinite().any())
 
     @derived
+    def last_pose(self) -> int:
+        """The last column that it reads, or -1."""
+        return int(self.pose.max())
+
+    @derived
     def acts(self) -> bool:
         """Whether it may change any action."""
         ends = torch.as_tensor(self.ends).to(self.rest)
@@ -193,6 +198,25 @@ class Limits(BufferModule):
             near = shown[:, joints] + [-margin, margin]
             allowed[:, joints] = np.where(np.isfinite(allowed[:, joints]), allowed[:, joints], near)
         self.keep(allowed=np.where((np.ptp(recorded, axis=0) == 0) & (not growing), shown, allowed))
+
+    def free(self, actions: np.ndarray, radians: np.ndarray | None = None) -> None:
+        """Let these `actions` use the whole space, and turn as fast as the fastest of them.
+
+        `radians` is how far a unit of each turns its joint: 0 for a prismatic one, which keeps its speed.
+        """
+        allowed, change = (it.numpy(force=True).copy() for it in (self.allowed, self.default_change))
+        allowed[:, actions] = self.ends[:, actions]
+        radians = np.ones(len(actions)) if radians is None else radians
+        if (turning := (radians > 0) & np.isfinite(change[actions])).any():
+            change[actions[turning]] = (change[actions] * radians)[turning].max() / radians[turning]
+        self.keep(allowed=allowed, default_change=change)
+
+    def confine(self, actions: np.ndarray, ends: np.ndarray) -> None:
+        """Keep these `actions` within their (2, count) `ends`, or else to what was demonstrated."""
+        allowed, shown = self.allowed.numpy(force=True).copy(), self.shown.numpy(force=True)[:, actions]
+        widest = np.minimum(ends[0], shown[0]), np.maximum(ends[1], shown[1])
+        allowed[:, actions] = allowed[:, actions].clip(*widest)
+        self.keep(allowed=allowed)
 
     def _fit_targets(self, dataset: Dataset, targets: Joints, columns: np.ndarray) -> None:
         own, unit = targets.actions, np.abs(targets.gain)

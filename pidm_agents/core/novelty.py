@@ -12,6 +12,7 @@ from pidm_agents.core.near_copies import near_copies
 from pidm_agents.data.columns import Columns
 from pidm_agents.data.dataset import Dataset, spread_out
 from pidm_agents.preprocess.buffers import BufferModule, derived
+from pidm_agents.scene.kinematics import Kinematics
 from pidm_agents.scene.rotations import axes, quaternions
 from pidm_agents.scene.syntax import WIDTHS, Angle, Point
 
@@ -23,6 +24,8 @@ HELD_OUT = 0.03  # the share of a lone episode, on each side of a state, that co
 MIN_LENGTH = 0.25  # of the usual length: a shorter episode, such as a correction, does not set the radius
 MIN_RADIUS = 0.1  # standard deviations
 CONTACT = 0.15  # of the hand's range: two points this far apart have a closeness of 0.5
+PLACED = 0.12  # of the things' range: how far one may lie from where it did, if the policy cannot follow it
+PAST_LIMITS = 0.1  # of the range between a joint's limits: how far outside them it is novel
 SEARCHED = ("states", "origins")  # the buffers that hold demonstrated states
 
 
@@ -47,10 +50,12 @@ class Novelty(BufferModule):
     radius: Tensor  # (1,) the distance, in scaled coordinates, at which novelty is 1
     states: Tensor  # (kept, coordinates)
     origins: Tensor  # (kept, 2): the episode and the step
+    kinematics: Kinematics | None  # a robot's, whose hands' columns follow a state's in `pairs`
 
     def __init__(self) -> None:
         ranges, coordinates = ("low", "high", "allowance"), ("source", "category", "angles", "pairs")
         super().__init__(*ranges, *coordinates, "contact", "centre", "scale", "radius", *SEARCHED)
+        self.kinematics = None
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """(N,) novelty, (N, columns) shares of it, 0 unless at fault, and (N,) nearest kept states."""
@@ -84,6 +89,7 @@ class Novelty(BufferModule):
             turned = axes(quaternions(angle, rows))
             parts.append(turned[:, 0, :2] if angle.kind == "angle" else turned[:, :2].flatten(1))
         if self.pairs.numel():
+            rows = rows if self.kinematics is None else self.kinematics.extend(rows)
             gaps = rows[:, self.pairs[:, 0]] - rows[:, self.pairs[:, 1]]
             parts.append(self.contact / (self.contact + torch.linalg.vector_norm(gaps, dim=2)))
         return parts
@@ -106,7 +112,7 @@ class Novelty(BufferModule):
         made_of += [[*first, *second] for first, second in self.pairs.tolist()]
         sources = np.zeros((len(made_of), len(self.low)), np.float32)
         for row, columns in zip(sources, made_of, strict=True):
-            row[columns] = 1
+            row[[column for column in columns if column < len(row)]] = 1
         return torch.from_numpy(sources).to(self.low.device)
 
     @derived
@@ -130,8 +136,12 @@ class Novelty(BufferModule):
         ignore: Sequence[int],
         angles: Sequence[Angle],
         points: Sequence[Point],
+        placed: Sequence[Point] = (),
     ) -> None:
-        """With `points`, the search compares only how close they are to each other, wherever they lie."""
+        """With `points`, the search compares only how close they are to each other, wherever they lie.
+
+        The `placed` things must lie about where they did.
+        """
         rows, columns = dataset.observations, Columns.of(dataset, is_id)
         firsts, episode = np.unique(dataset.first, return_inverse=True)
         low, high = rows.min(axis=0).astype(float), rows.max(axis=0).astype(float)
@@ -156,11 +166,19 @@ class Novelty(BufferModule):
             allowance[own], used[own] = np.maximum(allowance[own], 2 * turn), False
         angles = [angle for angle in angles if not {*angle.columns} <= {*ignore}]
         pairs, contact = [], 0.0
-        if present := [list(point.columns) for point in points if rows[:, point.columns].any()]:
-            scene = np.linalg.norm(high[present].max(axis=0) - low[present].min(axis=0))
-            allowance = np.maximum(allowance, 3 * scene)
-            pairs, contact = list(combinations(present, 2)), float(np.linalg.norm((high - low)[present[0]]))
+        extended = self.kinematics.extended(rows) if self.kinematics and points else rows
+        if present := [list(point.columns) for point in points if extended[:, point.columns].any()]:
+            places = extended[:, present].astype(float)
+            allowance = np.maximum(allowance, 3 * np.linalg.norm(np.ptp(places, axis=(0, 1))))
+            pairs, contact = (
+                list(combinations(present, 2)),
+                float(np.linalg.norm(np.ptp(places[:, 0], axis=0))),
+            )
             used, angles = np.isin(range(len(used)), present[0]) & (not pairs), []
+            if self.kinematics and pairs:
+                low, high, allowance = _for_robot(self.kinematics, rows, present, allowance)
+        in_place = [column for point in placed for column in point.columns if column not in ignore]
+        used[in_place] = True
         self.keep(low=low, high=high, allowance=np.where(is_component, np.inf, allowance))
         entries = [
             (c, i) for c in np.flatnonzero(used) for i in (np.unique(rows[:, c]) if is_id[c] else [np.nan])
@@ -195,7 +213,37 @@ class Novelty(BufferModule):
         radius = _radius(states[calibrates[kept]], origins[calibrates[kept]], continuous)
         if episodes == 1:  # the more columns, the more ways to differ that one path does not show
             radius *= max((smooth & ~is_component[source]).sum() / 2, 1) ** 0.25
+        if in_place:
+            scale, own = self.scale.numpy().copy(), np.flatnonzero(np.isin(source, in_place))
+            scale[own] = np.minimum(scale[own], _tolerance(dataset, placed) / radius)
+            self.keep(scale=scale)
+            states = self.coordinates(torch.from_numpy(rows[kept]))
         self.keep(states=states, origins=origins, radius=np.array([radius]))
+
+
+def _for_robot(
+    kinematics: Kinematics, rows: np.ndarray, points: list[list[int]], allowance: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The ranges and the `allowance` of an arm that goes wherever its `points` lie, within its limits."""
+    (low, high), chain = np.array([rows.min(axis=0), rows.max(axis=0)], float), list(kinematics.columns)
+    is_position = np.isin(range(len(low)), points)
+    # Any other column, such as a joint's speed, may now change as much as the liveliest did.
+    least = np.where(is_position, 2 * max(kinematics.lengths), 3 * (high - low)[~is_position].max())
+    low[chain], high[chain] = kinematics.ranges(rows[:, chain])
+    allowance = np.maximum(allowance, least)
+    allowance[chain] = PAST_LIMITS * (high - low)[chain]
+    return low, high, allowance
+
+
+def _tolerance(dataset: Dataset, things: Sequence[Point]) -> float:
+    """How far these may be from where they were: a little, or as far as their starts and steps differed."""
+    places = dataset.observations[:, [list(point.columns) for point in things]].astype(float)
+    seen = np.where(places.any(axis=2, keepdims=True), places, np.nan)  # all zeros is absent
+    size = np.linalg.norm(np.subtract(*np.nanquantile(seen, [0.99, 0.01], axis=(0, 1))))
+    size = max(size, np.nanmedian(np.linalg.norm(seen, axis=2)) / 2)
+    starts = np.linalg.norm(np.ptp(places[np.unique(dataset.first)], axis=0), axis=1).max()
+    steps = np.linalg.norm(np.diff(seen, axis=0)[dataset.has_future[:-1]], axis=2)
+    return float(max(PLACED * size + starts, np.quantile(np.nan_to_num(steps), 0.98) if steps.size else 0))
 
 
 def _resting_spread(rows: np.ndarray, lengths: np.ndarray, size: np.ndarray, spans: np.ndarray) -> np.ndarray:

@@ -32,6 +32,7 @@ class StoredAgent(Actor):
     episodes: Sequence[int]  # the numbers of the given episodes, less those of copies and stopped takes
     action_names: Sequence[str] = ()  # a log's
     keep_demos: bool | None = None  # what `save` was last told, which a checkpoint remembers
+    _named_robot: tuple[Any, Sequence[str]]  # the environment's `robot` and `joint_names`
     _asked: Any  # the settings, with each "auto" left open
     _encoder: tuple[Any, bool]  # a user's own, and whether a named one may run its own code
 
@@ -117,6 +118,7 @@ class StoredAgent(Actor):
         with blaming(path):
             self.pipeline.restore(tensors, header.get("origin", ()))
         self.settings = self.pipeline.settings
+        self._named_robot = self.settings.robot, ()
         try:
             with WithinFile(tensors):
                 self._build(0)
@@ -131,6 +133,7 @@ class StoredAgent(Actor):
     def _restore_guard(self, header: dict[str, Any], tensors: Tensors) -> None:
         pipeline = self.pipeline
         guard = Guard(self.task, pipeline.state_space, self._asked, pipeline.origin)
+        guard.know(pipeline.kinematics)
         if tensors:
             guard.load_state_dict(tensors)
             guard.fitted, guard.names = True, tuple(header["observation_names"])

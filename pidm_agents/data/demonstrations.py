@@ -28,6 +28,7 @@ class Demonstrations:
     another task. `source` says who or what played. `observation_names` and `action_names` have a name for
     each column of a flat observation and of an action, as a log gives them. Sets are joined by these names.
     Names that do not fit the episodes, as after their observations were replaced by wider ones, are dropped.
+    `robot` is the name that the environment or the dataset gives its robot.
     """
 
     episodes: Sequence[Episode]
@@ -36,6 +37,7 @@ class Demonstrations:
     source: str | None = None
     observation_names: Sequence[str] = ()
     action_names: Sequence[str] = ()
+    robot: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "episodes", tuple(self.episodes))
@@ -261,7 +263,9 @@ def join(sets: Sequence[Demonstrations]) -> Demonstrations:
                 names[field] = own
     env_id = next((part.env_id for part in sets if part.env_id), None)
     source = sets[0].source if len({part.source for part in sets}) == 1 else None
-    return Demonstrations(episodes, env_id, next(iter(tasks), None), source, **names)
+    robots = {part.robot for part in sets if part.robot}
+    robot = robots.pop() if len(robots) == 1 else None
+    return Demonstrations(episodes, env_id, next(iter(tasks), None), source, robot=robot, **names)
 
 
 def _headers(table: Any) -> list[str]:

@@ -3,7 +3,8 @@
 Version 1 holds, with no pickles:
 
 ``pidm``
-    A JSON string: ``version``, ``env_id``, ``task``, ``source`` and ``groups``. A group is a set of
+    A JSON string: ``version``, ``env_id``, ``task``, ``source``, ``robot`` and ``groups``.
+    A group is a set of
     episodes whose arrays have the same dtypes and widths. It names the arrays that hold its
     ``observations``, ``actions`` and ``rewards``, one episode after another. Where columns have names,
     ``observation_names`` and ``action_names`` list them.
@@ -27,7 +28,7 @@ from pidm_agents.data.trees import Tree
 
 VERSION = 1
 HEADER = "pidm"
-METADATA = ("env_id", "task", "source", "observation_names", "action_names")  # of `Demonstrations`
+METADATA = ("env_id", "task", "source", "observation_names", "action_names", "robot")  # of `Demonstrations`
 _FIELDS = ("observations", "actions", "rewards")
 
 

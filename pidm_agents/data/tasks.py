@@ -151,6 +151,12 @@ def task_of(env: Any) -> str | None:
     return _without_folders(task) if isinstance(task, str) else None
 
 
+def robot_of(env: Any) -> str | None:
+    """The name that `env` gives its robot, if it gives one that is no file's."""
+    robot = attribute_of(env, "robot")
+    return robot if isinstance(robot, str) and PurePath(robot).stem == robot else None
+
+
 def _without_folders(name: str | None) -> str | None:
     """A task's name that is an absolute path, cut to the file's name."""
     return PurePath(name).name if name and PurePath(name).is_absolute() else name

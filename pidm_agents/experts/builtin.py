@@ -16,7 +16,7 @@ from pidm_agents.core.rollout import Rollout, check_episodes, no_success_reporte
 from pidm_agents.core.shadow import Shadow
 from pidm_agents.data import trees
 from pidm_agents.data.demonstrations import Demonstrations, Episode
-from pidm_agents.data.tasks import id_of, opened, opened_copies, task_of
+from pidm_agents.data.tasks import id_of, opened, opened_copies, robot_of, task_of
 from pidm_agents.data.wrappers import refuse_normalised
 from pidm_agents.experts.trained import shipped_expert
 from pidm_envs.contracts import Expert
@@ -122,7 +122,7 @@ def collect(
             played = islice(_successes(played), episodes)
         progress = tqdm(played, total=episodes, unit="episode", disable=not progress_bar)
         recorded = [_as_episode(rollout, f"episode {i}") for i, rollout in enumerate(progress)]
-        return Demonstrations(recorded, id_of(made), task_of(made), source)
+        return Demonstrations(recorded, id_of(made), task_of(made), source, robot=robot_of(made))
 
 
 def _as_episode(rollout: Rollout, name: str) -> Episode:

@@ -114,7 +114,9 @@ class Graph(nn.Module):
         actions, after, rows = self._step(observation, state)
 
         valid = valid & _finite(actions.float()).all(dim=1)
-        held = torch.where(valid[:, None], actions.float(), limits.hold(readings, last, known))
+        held = torch.where(
+            valid[:, None], actions.float(), limits.hold(self.guard.poses(readings), last, known)
+        )
         kept = [
             torch.where(valid.reshape(-1, *[1] * (after[name].ndim - 1)), after[name], state[name])
             for name in self.carried

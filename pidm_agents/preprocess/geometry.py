@@ -12,10 +12,11 @@ from torch import Tensor
 from pidm_agents.data.dataset import Dataset, bounds
 from pidm_agents.preprocess.buffers import BufferModule
 from pidm_agents.scene.hand import Hand
+from pidm_agents.scene.kinematics import Kinematics
 from pidm_agents.scene.rotations import axes, quaternions
 from pidm_agents.scene.syntax import Angle, Point
 
-MAX_PAIRED = 6  # with more points, each is related to the hand alone
+MAX_PAIRED = 6  # with more points, each is related to the hands alone
 
 
 class Geometry(BufferModule):
@@ -23,6 +24,8 @@ class Geometry(BufferModule):
 
     The first object with an orientation is a *frame*, in which a push has the same effect in any pose. The
     positions are then replaced by their offsets from it along its axes, and so is the place where it ends.
+    That is only if the scene is `framed`, which a robot's is not: it matters where things are from its base.
+    With `kinematics`, the first points are its hands, whose positions are appended too.
     """
 
     home: Tensor  # (axes,) where the frame usually ends
@@ -32,12 +35,21 @@ class Geometry(BufferModule):
     limits: Tensor  # (2, action width)
     absolute: Tensor
 
-    def __init__(self, points: tuple[Point, ...], angles: tuple[Angle, ...], width: int) -> None:
+    def __init__(
+        self,
+        points: tuple[Point, ...],
+        angles: tuple[Angle, ...],
+        width: int,
+        kinematics: Kinematics | None = None,
+        framed: bool = True,
+    ) -> None:
         super().__init__("home", "spread", "neutral", "limits", "absolute")
         self.points, self.width = points, width  # of an observation row
+        self.kinematics, self.hands = kinematics, kinematics.hands if kinematics else 1
         self.angles = list(dict.fromkeys([*angles, *(point.angle for point in points if point.angle)]))
-        self.frame = next((point for point in points[1:] if point.angle), None)
-        self.replaced = [column for angle in self.angles for column in angle.columns]  # by the new columns
+        self.frame = next((point for point in points[1:] if point.angle and framed), None)
+        # The columns that the new ones stand for:
+        self.replaced = [column for angle in self.angles for column in angle.columns if column < width]
         self.replaced += [column for point in points if self.frame for column in point.columns]
 
     def fit(self, dataset: Dataset, hand: Hand | None, action_space: spaces.Space) -> spaces.Space:
@@ -57,6 +69,7 @@ class Geometry(BufferModule):
 
     def forward(self, rows: Tensor) -> Tensor:
         """(N, width) observation rows, with the new columns after them."""
+        plain, rows = rows, rows if self.kinematics is None else self.kinematics.extend(rows)
         places = [rows[:, list(point.columns)] for point in self.points]
         if self.frame:
             origin = rows[:, list(self.frame.columns)]
@@ -64,12 +77,13 @@ class Geometry(BufferModule):
             offsets = torch.stack([place - origin for place in (*others, self.home)], dim=1)
             new = [(offsets @ self._axes(rows).transpose(1, 2)).flatten(1)]
         else:
-            pairs = list(combinations(places, 2))[: None if len(places) <= MAX_PAIRED else len(places) - 1]
-            new = [second - first for first, second in pairs]
+            firsts = len(places) if len(places) <= MAX_PAIRED else self.hands
+            new = [] if self.kinematics is None else places[: self.hands]
+            new += [places[j] - places[i] for i, j in combinations(range(len(places)), 2) if i < firsts]
         for angle in self.angles:
             turned = axes(quaternions(angle, rows))
             new.append(turned[:, 0, :2] if angle.kind == "angle" else turned[:, :2].flatten(1))
-        return torch.cat([rows, *new], dim=1)
+        return torch.cat([plain, *new], dim=1)
 
     def extend(self, dataset: Dataset) -> Dataset:
         """`dataset` with the new columns, and with its actions rewritten."""
@@ -116,6 +130,7 @@ class Geometry(BufferModule):
 
     def _hand(self, rows: Tensor) -> Tensor:
         """(N, axes) the hand's position where actions are absolute targets, and else zeros."""
+        rows = rows if self.kinematics is None else self.kinematics.extend(rows[:, : self.width])
         return rows[:, list(self.points[0].columns)] * self.absolute
 
     def _axes(self, rows: Tensor) -> Tensor:

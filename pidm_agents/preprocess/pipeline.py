@@ -1,6 +1,6 @@
 """The steps that every agent's data goes through, so that a comparison measures methods and not plumbing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
@@ -27,6 +27,9 @@ from pidm_agents.preprocess.settings import Settings
 from pidm_agents.scene.discovery import Found, find_angles, find_points, is_continuous, oriented
 from pidm_agents.scene.hand import Hand, hand_of
 from pidm_agents.scene.joints import Joints, find_joints
+from pidm_agents.scene.kinematics import Kinematics
+from pidm_agents.scene.robot import Robot, as_robot
+from pidm_agents.scene.survey import Scene, Survey
 from pidm_agents.scene.syntax import Layout, Point, check_apart, reconciled
 
 S = TypeVar("S", bound=Settings)
@@ -44,7 +47,13 @@ class Pipeline(Generic[S]):
     actions: ActionHead
     history: History | None
     geometry: Geometry | None
-    points: tuple[Point, ...]
+    points: tuple[Point, ...]  # in rows that `extend_hands` made: the hands, and then the other things
+    kinematics: Kinematics | None = None  # of the robot in the `settings`
+    named_robot: Any = None  # what the environment or the dataset calls its robot
+    no_robot = ""  # why that is not used
+    unfollowed: tuple[str, ...] = ()  # the names of what looks like objects, beside an arm, but is no point
+    unfollowed_points: tuple[Point, ...] = ()  # their columns; a loaded agent has neither
+    action_names: Sequence[str] = ()  # a log's, or the environment's `joint_names`
     joints: Joints  # the columns that have an action of their own; a loaded agent has none
     names: Sequence[str] = ()  # a log's, for the observation's columns
     origin: np.ndarray | None = None  # (state width,) subtracted from large coordinates; `tabulate` finds it
@@ -57,6 +66,7 @@ class Pipeline(Generic[S]):
         self, task: Task, settings: S, device: torch.device, encoder: Any, trust_remote_code: bool
     ) -> None:
         observation_space = self.state_space = task.observation_space
+        self.device = device
         self.settings, self.action_space, self.phases = settings, task.action_space, task.match_on
         self.images: ImageFeatures | None = None
         if not has_images(observation_space):
@@ -132,48 +142,111 @@ class Pipeline(Generic[S]):
         """Whether any column of a state is an image's principal component."""
         return self.images is not None and bool(self.images.is_component.any())
 
+    @property
+    def computes_hands(self) -> bool:
+        """Whether the first `points` come from the robot's joints, and not from the observation."""
+        return isinstance(robot := self.settings.robot, Robot) and not robot.hand_observed
+
+    @property
+    def hands(self) -> int:
+        """How many of the `points` are hands."""
+        return self.kinematics.hands if self.kinematics and self.computes_hands else min(len(self.points), 1)
+
+    @property
+    def drives_joints(self) -> bool:
+        """Whether each of the robot's joints has its action in `joints`. A loaded agent cannot tell."""
+        chain = self.kinematics.columns if self.kinematics and self.computes_hands else None
+        return chain is not None and {*chain} <= {*self.joints.columns.tolist()}
+
+    def extend_hands(self, rows: np.ndarray) -> np.ndarray:
+        """(N, width) states, followed by xyz and wxyz for each hand that comes from the robot's joints."""
+        return self.kinematics.extended(rows) if self.kinematics and self.computes_hands else rows
+
     def locate(self, dataset: Dataset, ignored: Sequence[int]) -> None:
-        """Read or find the angles, the joints and the points, and the actions that move the hand.
+        """Read or find the angles, the joints, the robot and the points, and the actions that move the hand.
 
         Nothing is looked for in the columns that the user has `ignored`.
         """
         settings, layout = self.settings, Layout(self.state_space, self.names)
-        searched = Layout(self.state_space) if not self.has_components else None
-        if searched:
-            searched.ids[list(ignored)] = True
+        searched = Layout(self.state_space, self.names)
+        searched.ids[list(ignored)] = True
+        searched.ids |= self.images is not None and self.images.is_component
         if settings.angles != "auto":
             angles = layout.angles(settings.angles)
         else:
-            angles = find_angles(dataset, searched) if searched else ()
+            angles = () if self.has_components else find_angles(dataset, searched)
         usable = (categories(self.state_space)[1] == 0) & isinstance(self.action_space, spaces.Box)
-        self.joints = find_joints(
-            dataset, usable if self.images is None else usable & ~self.images.is_seen, angles
-        )
+        usable &= self.images is None or ~self.images.is_seen
+
+        def joints_without(columns: Collection[int]) -> Joints:
+            return find_joints(dataset, usable & ~np.isin(range(len(usable)), list(columns)), angles)
+
+        self.joints = joints_without(())
         self.declared_points = settings.points != "auto"
         if settings.points != "auto":
             found = Found(layout.points(settings.points), "points= is empty")
-        elif searched:
+        elif not self.has_components:
             found = find_points(dataset, searched, self.action_space, bool(settings.match_on), self.joints)
         else:
             found = Found(reason="they are not looked for in observations with images")
-        self.points = oriented(reconciled(found.points, angles), angles)
-        self.no_points = "" if self.points else found.reason
+        origin = np.zeros(layout.width) if self.origin is None else self.origin
+        survey = Survey(
+            dataset,
+            searched,
+            joints_without,
+            self.joints,
+            found.points,
+            self.declared_points,
+            self.action_names,
+            origin,
+        )
+        scene = self._scene(survey)
+        points, self.joints = oriented(reconciled(scene.points, angles), angles), scene.joints
+        self.no_points = "" if points else "no object was found" if scene.robot else found.reason
+        self.unfollowed_points = survey.unfollowed(scene)
+        self.unfollowed = tuple(map(layout.name_of, self.unfollowed_points))
         if settings.angles == "auto":
-            used = {column for point in self.points for column in point.used}
+            used = {column for point in points for column in point.used}
             angles = tuple(angle for angle in angles if used.isdisjoint(angle.columns))
         elif settings.points != "auto":
-            check_apart(self.points, angles)
-        self.settings = replace(settings, points=tuple(map(str, self.points)), angles=tuple(map(str, angles)))
-        if self.points and is_continuous(self.action_space):
-            self.hand = hand_of(dataset, self.points[0].columns)
+            check_apart(points, angles)
+        texts: dict[str, Any] = {"points": tuple(map(str, points)), "angles": tuple(map(str, angles))}
+        self.settings = replace(settings, robot=scene.robot, **texts)
+        self._read_scene()
+        if self.hands == 1 and is_continuous(self.action_space) and not self.drives_joints:
+            extended = replace(dataset, observations=self.extend_hands(dataset.observations))
+            self.hand = hand_of(extended, self.points[0].columns)
+
+    def _scene(self, survey: Survey) -> Scene:
+        """With the user's robot, or with the named one if it fits."""
+        if isinstance(robot := self.settings.robot, Robot):
+            return survey.with_robot(robot)
+        if robot == "auto" and self.named_robot:
+            try:
+                if isinstance(named := as_robot(self.named_robot), Robot):
+                    return survey.with_robot(named)
+            except (ValueError, ImportError) as error:
+                self.no_robot = str(error)
+        return (
+            survey.without_robot() if is_continuous(self.action_space) else Scene(survey.points, self.joints)
+        )
+
+    def _read_scene(self) -> None:
+        """Make the `kinematics` and the `points` from the settings."""
+        layout, robot = Layout(self.state_space), self.settings.robot
+        self.kinematics, self.points = None, layout.points(self.settings.points)
+        if isinstance(robot, Robot):
+            layout.columns(robot.joints, "the robot")
+            self.kinematics = Kinematics(robot, self.origin).to(self.device)
+            self.points = self.kinematics.points(layout.width) * self.computes_hands + self.points
 
     def restore(self, tensors: Mapping[str, torch.Tensor], origin: Sequence[float]) -> None:
         """Take the features from a checkpoint, as networks go by them. The rest is loaded with the policy."""
         self.features, self.actions = Features(), self._action_head()
         self.features.load_state_dict({key: tensors[f"features.{key}"] for key in self.features.state_dict()})
         self.origin = np.zeros(row_width(self.state_space)) + (origin or 0)
-        self.settings = fill_auto(self.settings, points=(), angles=())  # as in version 1
-        self.points = Layout(self.state_space).points(self.settings.points)
+        self.settings = fill_auto(self.settings, points=(), angles=(), robot=None)  # as in version 1
+        self._read_scene()
         self.geometry = self._geometry() if "geometry.home" in tensors else None
         self.history = self._history()
 
@@ -194,7 +267,8 @@ class Pipeline(Generic[S]):
         layout = Layout(self.state_space)
         angles = layout.angles(self.settings.angles)
         adds = len(self.points) > 1 or angles or any(point.angle for point in self.points)
-        return Geometry(self.points, angles, layout.width) if adds else None
+        hands = self.kinematics if self.computes_hands else None
+        return Geometry(self.points, angles, layout.width, hands, self.kinematics is None) if adds else None
 
     def _action_head(self, space: spaces.Space | None = None) -> ActionHead:
         return ActionHead(space or self.action_space, getattr(self.settings, "squash", False))

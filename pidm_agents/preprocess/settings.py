@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from pidm_agents.base.settings import Auto, Checked, positive
+from pidm_agents.scene.robot import Robot, as_robot
 
 MAX_WINDOW, MAX_SIDE, MAX_COMPONENTS = 1000, 1024, 1024
 SIGNED = {"signed": True}  # columns may count from the end
@@ -42,6 +43,9 @@ class Settings(Checked):
     """Positions, the hand's first: ``["0:3", "goal"]`` or ``"0:3; goal"``. ``[]``: none."""
     angles: tuple[int | str, ...] | dict[int | str, float] | Auto = field(default="auto", metadata=SIGNED)
     """Columns that wrap, as ``[4]`` in radians or with their periods, as ``{4: 360}``. ``[]``: none."""
+    robot: Robot | Auto | None = "auto"
+    """A URDF's or MJCF's path, a built-in's name or a `Robot`. ``"auto"``: the one that the environment or
+    the dataset names, if it fits."""
     max_change: float | tuple[float, ...] | None = positive(None)
     """The most that an action may change in a step, in its own units: one number, or one for each column."""
     action_range: Literal["space", "demonstrated"] = "space"
@@ -50,6 +54,7 @@ class Settings(Checked):
     def __post_init__(self) -> None:
         for name in ("points", "angles"):
             object.__setattr__(self, name, _listed(getattr(self, name), name))
+        object.__setattr__(self, "robot", as_robot(self.robot))
         super().__post_init__()
         if self.encoder_size != "auto" and self.encoder_size > MAX_SIDE:
             raise ValueError(f"encoder_size is at most {MAX_SIDE}, not {self.encoder_size}")

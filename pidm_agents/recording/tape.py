@@ -13,7 +13,7 @@ from pidm_agents.data.demonstrations import Demonstrations, Episode
 from pidm_agents.data.files import check_target
 from pidm_agents.data.fitting import check_fits
 from pidm_agents.data.load import load_demos
-from pidm_agents.data.tasks import check_same_task, id_of, task_of
+from pidm_agents.data.tasks import check_same_task, id_of, robot_of, task_of
 from pidm_agents.data.wrappers import refuse_normalised
 
 
@@ -99,7 +99,7 @@ class Tape:
     def demonstrations(self) -> Demonstrations | None:
         """The takes that have ended."""
         about = id_of(self._env), task_of(self._env), self._source
-        return Demonstrations(self.takes, *about) if self.takes else None
+        return Demonstrations(self.takes, *about, robot=robot_of(self._env)) if self.takes else None
 
 
 def _read(env: gym.Env, path: Path) -> Demonstrations | None:

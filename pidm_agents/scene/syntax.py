@@ -81,6 +81,11 @@ class Layout:
                 return text
         return str(item)
 
+    def name_of(self, point: Point) -> str:
+        """What to call a thing: the part that holds it, or its position's columns."""
+        whole = (name for name, columns in self.names.items() if {*columns} == point.used)
+        return next(whole, None) or self.named(Point(point.columns))
+
     def points(self, given: Sequence[Any]) -> tuple[Point, ...]:
         """The points that `given` stands for. The first is the hand."""
         points = tuple(self._point(item) for item in given)
@@ -106,7 +111,7 @@ class Layout:
             what = f"the angle {item!r}"
             if where != "" and options.keys() & WIDTHS.keys():
                 raise ValueError(f"{what} names its columns twice; write '4', '4 period=360' or 'wxyz=3:7'")
-            each = [{"angle": (column,)} for column in self._columns(where, what)] if where != "" else [{}]
+            each = [{"angle": (column,)} for column in self.columns(where, what)] if where != "" else [{}]
             angles += [(item, self._angle(options | column, what)) for column in each]
         for (one, first), (other, second) in combinations(angles, 2):
             if shared := sorted({*first.columns} & {*second.columns}):
@@ -115,7 +120,7 @@ class Layout:
 
     def _point(self, item: Any) -> Point:
         (where, options), what = _split(item), f"the point {item!r}"
-        point = Point(self._columns(where, what), self._angle(options, what) if options else None)
+        point = Point(self.columns(where, what), self._angle(options, what) if options else None)
         if len(point.columns) not in (2, 3):
             raise ValueError(
                 f"{what} has {counted(len(point.columns), 'column')}, and a point has 2 or 3; commas join "
@@ -133,7 +138,7 @@ class Layout:
         kinds = [key for key in options if key in WIDTHS]
         if len(kinds) != 1 or ("period" in options and kinds != ["angle"]):
             raise ValueError(f"{what} needs one of {'=, '.join(WIDTHS)}=, and only an angle has a period")
-        columns, text = self._columns(options[kinds[0]], what), options.get("period", str(math.tau))
+        columns, text = self.columns(options[kinds[0]], what), options.get("period", str(math.tau))
         if len(columns) != WIDTHS[kinds[0]]:
             raise ValueError(
                 f"{what} has {counted(len(columns), 'column')} for {kinds[0]}, which takes {WIDTHS[kinds[0]]}"
@@ -144,7 +149,8 @@ class Layout:
             raise ValueError(f"{what} has the period {text!r}; give a number above 0, such as 360")
         return Angle(columns, kinds[0], float(text))
 
-    def _columns(self, where: Any, what: str) -> Columns:
+    def columns(self, where: Any, what: str) -> Columns:
+        """The columns that numbers, ranges and names stand for. Errors call them `what`."""
         listed = isinstance(where, tuple | list)
         items = where if listed else [where] if where in self.names else str(where).split(",")
         columns = tuple(column for item in items for column in self._item(str(item).strip(), what))

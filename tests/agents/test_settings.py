@@ -86,6 +86,7 @@ CHANGES = {
 }
 ON_IMAGES = ("encoder", "encoder_size", "components", "image_jitter")
 TESTED_ELSEWHERE = {
+    "robot",
     "max_change",
     "action_range",
     "tensorboard_log",

@@ -74,7 +74,8 @@ def read_lerobot(
     # With cameras, the row's index stands in for the observation. It is zero on padding, as filler is.
     sheet = Sheet(path, {**values, _ROW: np.arange(len(padded)) * ~padded}, row_numbers, "row")
     demos = to_demonstrations(sheet, replace(columns, observations=[_ROW]) if cameras else columns, budget)
-    demos = replace(demos, action_names=column_names(meta, columns.actions, values))
+    robot = robot if isinstance(robot := meta.info.get("robot_type"), str) else None
+    demos = replace(demos, action_names=column_names(meta, columns.actions, values), robot=robot)
     if not cameras:
         return replace(demos, observation_names=column_names(meta, columns.observations, values))
 
@@ -93,7 +94,7 @@ def read_lerobot(
         dict(zip(parts, own, strict=True)) if own[1:] else own[0] for own in zip(*parts.values(), strict=True)
     ]
     with_frames = [replace(each, observations=own) for each, own in zip(demos, seen, strict=True)]
-    return Demonstrations(with_frames, action_names=demos.action_names)
+    return Demonstrations(with_frames, action_names=demos.action_names, robot=robot)
 
 
 def _read_columns(
