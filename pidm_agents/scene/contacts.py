@@ -1,12 +1,18 @@
-"""What happens in one demonstration: which points the hand moves, when, and what they are brought to."""
+"""What happens in one demonstration: which points the hands move, when, and what they are brought to."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
+from scipy.ndimage import median_filter
+from scipy.signal import find_peaks
 
-MOVED, STILL = 0.03, 0.015  # of the reach: a point that goes this far was moved, and within this it rests
-NEAR = 0.6  # of the reach: the furthest that a goal lies from what is brought to it
+# Distances are shares of the reach.
+MOVED, STILL = 0.03, 0.015  # a point that goes this far was moved, and within this it rests
+APART = 0.1  # a hand that has gone this far from an object has left it
+NEAR, ON = 0.6, 0.15  # the furthest that a goal lies from what is brought to it; and one that is moved too
+GLITCH = 5  # times the hand's largest step: no object moves so far in a step, and then back
 
 
 def lengths(vectors: np.ndarray) -> np.ndarray:
@@ -16,37 +22,46 @@ def lengths(vectors: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Carry:
-    """`point` moves from step `start` to step `stop`: it is carried, pushed or pulled."""
+    """`hand` moves `point` from step `start` to step `stop`: it is carried, pushed or pulled."""
 
     point: int
     start: int
     stop: int
+    hand: int = 0
 
 
 class Contacts:
-    """`paths` is (steps, points, axes), with the hand first. `reach` is the size of a usual hand's path.
+    """`paths` is (steps, points, axes), with the `hands` first. `reach` is the size of a usual hand's path.
 
     Every distance here is a share of the reach, so no unit is assumed.
     """
 
-    def __init__(self, paths: np.ndarray, reach: float) -> None:
-        self.paths, self.reach = _bridged(paths), reach
+    def __init__(self, paths: np.ndarray, reach: float, hands: int = 1) -> None:
+        self.paths, self.reach, self.hands = steady(paths, hands), reach, hands
         self.hand = self.paths[:, 0]
-        self.present = [p for p in range(1, paths.shape[1]) if paths[:, p].any()]
-        found = (self._carry(point) for point in self.present)
-        self.carries = sorted((carry for carry in found if carry), key=lambda carry: carry.start)
+        self.present = [p for p in range(hands, paths.shape[1]) if paths[:, p].any()]
+        found = (carry for p in self.present for hand in range(hands) for carry in self._carries(p, hand))
+        self.carries = sorted(found, key=lambda carry: carry.start)
         self.resting = [p for p in self.present if p not in [carry.point for carry in self.carries]]
 
     @cached_property
     def deliveries(self) -> list[Carry]:
-        """The carries that have an end of their own, unlike a tool's; or else the hand's whole path."""
-        last = [c for c in self.carries if not any(c.start < other.start < c.stop for other in self.carries)]
-        return last or [Carry(0, 0, len(self.hand) - 1)]
+        """The carries that have an end of their own, unlike a tool's; or else each hand's whole path."""
+        last = [
+            carry
+            for carry in self.carries
+            if not any(carry.start < c.start < carry.stop and c.hand == carry.hand for c in self.carries)
+        ]
+        return last or [Carry(hand, 0, len(self.hand) - 1, hand) for hand in range(self.hands)]
 
     @property
     def visits(self) -> list[tuple[int, int]]:
+        """`visits_of` the first hand."""
+        return self.visits_of(0)
+
+    def visits_of(self, hand: int) -> list[tuple[int, int]]:
         """Resting points that the empty hand goes right to, as a button or a waypoint, each with the step."""
-        arrivals = [(point, *self.arrival(Carry(0, 0, 0), point)) for point in self.resting]
+        arrivals = [(point, *self.arrival(Carry(hand, 0, 0), point)) for point in self.resting]
         return [
             (point, step)
             for point, step, gap in arrivals
@@ -54,52 +69,84 @@ class Contacts:
         ]
 
     def arrival(self, carry: Carry, goal: int, slack: float = 1) -> tuple[int, float]:
-        """When a carried point first comes as near to `goal` as it ever does, and how near that is.
+        """When a carried point first comes as near to `goal` as it gets, and how near that is.
 
         It counts as near within `slack` times `STILL`.
         """
-        gaps = lengths(self.paths[carry.start :, carry.point] - self.paths[carry.start :, goal])
-        return carry.start + max(int(np.argmax(gaps <= gaps.min() + slack * STILL * self.reach)), 1), float(
-            gaps.min()
-        )
+        again = [c.start for c in self.carries if c.point in (carry.point, goal) and c.start > carry.stop]
+        paths = self.paths[carry.start : min(again, default=None)]
+        gaps = lengths(paths[:, carry.point] - paths[:, goal])
+        first = int(np.argmax(gaps <= gaps.min() + slack * STILL * self.reach))
+        return carry.start + max(first, 1), float(gaps.min())
 
     def goal(self, carry: Carry) -> int | None:
-        """The point that `carry` comes nearest to, of those that it approaches and that rest meanwhile."""
-        idle = [c.point for c in self.carries if c.stop <= carry.start or c.start > carry.stop]
-        start = self.paths[carry.start]
-        gaps = {goal: self.arrival(carry, goal)[1] for goal in self.resting + idle}
+        """The point that `carry` is brought to, of those that it approaches and that rest meanwhile."""
+        busy = {c.point for c in self.carries if c.stop > carry.start and c.start <= carry.stop}
+        start, end = (lengths(self.paths[t] - self.paths[t, carry.point]) for t in (carry.start, carry.stop))
+        gaps = {goal: self.arrival(carry, goal)[1] for goal in self.present if goal not in busy}
         near = [
             goal
             for goal, gap in gaps.items()
-            if gap < min(NEAR * self.reach, lengths(start[carry.point] - start[goal]) - STILL * self.reach)
+            if gap < min(NEAR * self.reach, start[goal] - STILL * self.reach)
+            and (goal in self.resting or self._is_set_on(carry, goal))
         ]
-        return min(near, key=gaps.__getitem__, default=None)
+        return min(near, key=lambda goal: gaps[goal] + end[goal], default=None)
 
     def last_attempt(self) -> int:
-        """The step from which the demonstration shows no dropping of its only object, near where that lay."""
-        if len(self.carries) != 1:
-            return 0
-        (carry,) = self.carries
-        path = self.paths[:, carry.point]
-        gaps, left = lengths(path - self.hand), lengths(path - path[carry.stop])
-        steps = np.arange(carry.start, carry.stop)
-        apart = steps[gaps[steps] > gaps[carry.start] + 0.1 * self.reach]
-        if not len(apart) or apart[-1] == steps[-1] or left[apart[-1]] < left[carry.start] / 2:
-            return 0
-        last = np.split(apart, np.flatnonzero(np.diff(apart) > 1) + 1)[-1]
-        return int(last[gaps[last].argmax()])
+        """The step from which the demonstration shows no dropping of its first object, near where it lay."""
+        skipped = 0
+        for carry, again in pairwise(self.carries):
+            if (again.point, again.hand) != (carry.point, carry.hand):
+                break
+            path = self.paths[:, carry.point]
+            end = max(c.stop for c in self.carries if c.point == carry.point)
+            if (
+                again.stop == end
+                and lengths(path[end] - path[again.start]) > lengths(path[end] - path[0]) / 2
+            ):
+                gaps = lengths(path - self.paths[:, carry.hand])
+                skipped = carry.stop + int(gaps[carry.stop : again.start + 1].argmax())
+        return skipped
 
-    def _carry(self, point: int) -> Carry | None:
-        path, gaps = self.paths[:, point], lengths(self.paths[:, point] - self.hand)
-        near = int(np.argmax(gaps <= (gaps[0] + gaps.min()) / 2))  # before this, it may settle by itself
+    def _is_set_on(self, carry: Carry, goal: int) -> bool:
+        """Whether it ends near to `goal` but for the axis, such as the height, along which it is furthest."""
+        offset = np.sort(abs(self.paths[carry.stop, carry.point] - self.paths[carry.stop, goal]))
+        return bool(lengths(offset[:-1]) < ON / 3 * self.reach and offset[-1] < 1.7 * ON * self.reach)
+
+    def _carries(self, point: int, hand: int) -> list[Carry]:
+        """A carry ends where the hand leaves its object at rest, and the next may begin when it is back."""
+        path, own = self.paths[:, point], self.paths[:, hand]
+        gaps, apart = lengths(path[:, None] - self.paths[:, : self.hands]), APART * self.reach
+        peaks = find_peaks(gaps[:, hand], prominence=apart)[0].tolist()
+        cuts = [
+            peak
+            for before, peak in pairwise([0, *peaks])
+            if lengths(own[before:peak] - path[peak]).min() < gaps[peak, hand] - apart
+        ]
+        # Of two hands, only the one that is about the nearest moves it.
+        moves = np.diff(path, axis=0, prepend=path[:1]) * (gaps[:, [hand]] < gaps.min(1)[:, None] + apart / 2)
         noise = 2 * np.quantile(lengths(np.diff(path, 2, axis=0)), 0.25) if len(path) > 8 else 0
+        spans = [
+            (first, self._span(moves[first:end].cumsum(axis=0), gaps[first:end, hand], noise))
+            for first, end in pairwise([0, *cuts, len(path)])
+            if gaps[first:end, hand].min() < gaps[:, hand].min() + 2 * apart
+        ]
+        return [Carry(point, first + span[0], first + span[1], hand) for first, span in spans if span]
+
+    def _span(self, path: np.ndarray, gaps: np.ndarray, noise: float) -> tuple[int, int] | None:
+        """The steps between which an object moves along `path`, if it does, at these `gaps` from the hand."""
+        near = int(np.argmax(gaps <= (gaps[0] + gaps.min()) / 2))  # before this, it may settle by itself
         away = lengths(path[near:] - path[near])
         if away.max() <= MOVED * self.reach + 2 * noise:
             return None
-        still = min(STILL * self.reach + noise, away.max() / 2.5)
-        moving = np.flatnonzero(lengths(path - path[-1]) > still)
-        start, stop = max(near + int(np.argmax(away > still)) - 1, 1), int(moving.max(initial=0)) + 1
-        return Carry(point, start, stop) if start < stop else None
+        still = min(STILL * self.reach + noise / 2, away.max() / 2.5)
+        # A nudge, as by closing fingers, is no start: it must go on from there without a rest.
+        gone = near + int(np.argmax(away > min(away.max() / 3, APART * self.reach + noise)))
+        rests = np.flatnonzero(lengths(path[near + 8 : gone] - path[near : max(gone - 8, 0)]) < still / 3)
+        rested = near + (int(rests[-1]) + 4 if len(rests) else 0)
+        start = max(rested + int(np.argmax(lengths(path[rested:] - path[rested]) > still)) - 1, 1)
+        stop = int(np.flatnonzero(lengths(path - path[-1]) > still).max(initial=0)) + 1
+        return (start, stop) if start < stop else None
 
 
 def with_every_carry(demos: list[Contacts]) -> list[int]:
@@ -121,8 +168,27 @@ def reach_of(hands: list[np.ndarray]) -> float:
     return float(np.mean([lengths(np.ptp(hand, axis=0)) for hand in hands]))
 
 
-def _bridged(paths: np.ndarray) -> np.ndarray:
-    """A point that is absent, as all zeros, stays where it was last seen, or will be first."""
-    seen = (lengths(paths) > 0) | (np.arange(paths.shape[1]) == 0)
-    steps = np.maximum.accumulate(np.where(seen, np.arange(len(paths))[:, None], seen.argmax(axis=0)), axis=0)
-    return np.take_along_axis(paths, steps[:, :, None], axis=0)
+def trusted_steps(paths: np.ndarray, hands: int = 1) -> np.ndarray:
+    """(steps, points): for each reading of `paths`, the step whose reading to go by.
+
+    A point that is absent, as all zeros, or that jumps away for a step or two, stays where it was last seen,
+    or will be first. So does one whose first reading is stale.
+    """
+    steps = np.arange(len(paths))[:, None]
+
+    def latest(seen: np.ndarray) -> np.ndarray:
+        seen = seen | (np.arange(paths.shape[1]) < hands)
+        return np.maximum.accumulate(np.where(seen, steps, seen.argmax(axis=0)), axis=0)
+
+    present = lengths(paths) > 0
+    bridged = np.take_along_axis(paths, latest(present)[:, :, None], axis=0)
+    moves = lengths(np.diff(bridged, axis=0, append=bridged[-1:]))
+    # A jump is far longer than the hand's steps, or than the point's own before and after it.
+    usual = np.minimum(median_filter(moves, (7, 1), mode="mirror") * 4, moves[:, :hands].max() * GLITCH)
+    strays = lengths(bridged - median_filter(bridged, (5, 1, 1), mode="mirror"))
+    return latest(present & (strays <= usual + MOVED * lengths(np.ptp(paths[:, 0], axis=0))))
+
+
+def steady(paths: np.ndarray, hands: int = 1) -> np.ndarray:
+    """(steps, points, axes) `paths` without their dropouts and glitches."""
+    return np.take_along_axis(paths, trusted_steps(paths, hands)[:, :, None], axis=0)
