@@ -13,15 +13,17 @@ from gymnasium import spaces
 from scipy.spatial.distance import cdist
 
 from pidm_agents.data.dataset import Dataset
-from pidm_agents.scene.contacts import MOVED, Carry, Contacts, lengths, reach_of
+from pidm_agents.scene.contacts import MOVED, NEAR, Carry, Contacts, lengths, reach_of
+from pidm_agents.scene.glitches import repaired
 from pidm_agents.scene.hand import MAX_ACTIONS, Hand, Responses
-from pidm_agents.scene.joints import ARM, Joints
+from pidm_agents.scene.joints import ARM, TINY, Joints, are_delayed
 from pidm_agents.scene.syntax import MAX_POINTS, Angle, Columns, Layout, Point
 
 MAX_COLUMNS = 256
 EPISODES = 8  # the first ones decide
 EXPLAINED = 0.45  # of a hand's motion, by the actions
-TOUCHED, REACHED = 0.7, 0.55  # of the reach: the furthest from what moves an object, and from a goal
+TOUCHED, HELD = 0.7, 0.275  # of the reach: the furthest that an object is from what moves it, or holds it
+ARRIVED = 0.25  # of its way: the furthest that an empty hand in a plane ends from its goal
 SLIP = 0.08  # of its way: how far an object that is carried may move in the hand
 GRASP = 0.4  # of the reach: how far from the hand it may be
 PERIODS = (math.tau, 360.0, 4096.0)
@@ -43,26 +45,33 @@ def find_points(
     if layout.width > MAX_COLUMNS:
         return Found(reason=f"points are not looked for among more than {MAX_COLUMNS} columns")
     firsts = np.unique(dataset.first[dataset.acted & dataset.has_future])[:EPISODES]
-    episodes = [dataset.observations[first : dataset.last[first] + 1].astype(float) for first in firsts]
+    responses = Responses(dataset)
+    recorded, episodes = (
+        [table.observations[first : dataset.last[first] + 1].astype(float) for first in firsts]
+        for table in (dataset, repaired(dataset, firsts.max(initial=0) + 1))
+    )
     reason = "no two or three neighbouring columns follow the actions as a hand does"
     targets = joints.columns[joints.is_target]
     arm = {*targets.tolist()} if len(targets) >= ARM else set()
     # A plane with stages is a course through rooms, whose walls a moved path would meet.
     widths = [w for w in ((3,) if phases else (3, 2)) if episodes and w <= dataset.actions.shape[1]]
     for width in widths:
-        responses, runs = Responses(dataset), list(_runs(layout, width, _derived(episodes)))
-        hands = [(hand, run) for run in runs if (hand := responses.hand(run)) and hand.explained > EXPLAINED]
-        hands = [pair for pair in hands if not _oscillates(episodes, pair[1])]
-        hands = sorted(hands, key=lambda pair: -_hand_score(pair[0]))[:4]
-        runs_of_hands = [run for _, run in hands]
-        free = [
-            run for run in runs_of_hands if not any(_is_carried(episodes[0], run, h) for h in runs_of_hands)
-        ]
-        # The likeliest hand that explains an object and a goal, or else that explains anything.
-        things = [run for run in runs if arm.isdisjoint(run)]  # what an action drives is no object
-        scenes = [[hand, *_objects_and_goals(episodes, hand, things)] for hand in free]
+        runs = list(_runs(layout, width, _derived(episodes, recorded)))
+        fits = {run: hand for run in runs if (hand := responses.hand(run)) and hand.explained > EXPLAINED}
+        # A hand's velocity trails the same actions as if they were its targets.
+        driving = {(*hand.actions,) for hand in fits.values() if not hand.absolute and hand.evenly > 0.7}
+        hands = [run for run, hand in fits.items() if not (hand.absolute and (*hand.actions,) in driving)]
+        hands = [run for run in hands if not _oscillates(episodes, run)]
+        hands, scenes = sorted(hands, key=lambda run: -_hand_score(fits[run]))[:4], []
+        for hand in hands:
+            if not any(_is_carried(episodes[0], hand, other) for other in hands):
+                # What the other actions drive is no object. A gripper's alone may match one by chance.
+                driven = arm - {*joints.columns[np.isin(joints.actions, fits[hand].actions)].tolist()}
+                things = [run for run in runs if len(driven) < 2 or driven.isdisjoint(run)]
+                scenes.append([hand, *objects_and_goals(episodes, hand, things)])
         # Three of an arm's joints are a position only if something goes along with them, step for step.
         scenes = [scene for scene in scenes if arm.isdisjoint(scene[0]) or _is_cartesian(episodes, scene)]
+        # The likeliest hand that explains an object and a goal, or else that explains anything.
         if len(scene := max(scenes, key=lambda scene: min(len(scene), 3), default=[])) > 1:
             return Found(tuple(map(Point, scene)))
         if scene:
@@ -94,21 +103,43 @@ def _runs(layout: Layout, width: int, left_out: np.ndarray) -> Iterator[Columns]
             yield tuple(run)
 
 
-def _derived(episodes: list[np.ndarray]) -> np.ndarray:
-    """Columns that repeat an earlier one, hold another's last value or velocity, or describe a rotation."""
-    before, after = (np.vstack([episode[part] for episode in episodes]).T for part in (np.s_[:-1], np.s_[1:]))
-    moving = np.any(
-        [(e[1:] != e[1]).any(axis=0) for e in episodes], axis=0
-    )  # an episode's first observation may be stale
-    earlier, keys = {column.tobytes() for column in before[moving]}, [column.tobytes() for column in after]
-    repeats = np.array([key in earlier or key in keys[:i] for i, key in enumerate(keys)])
-    squares = np.pad(after**2, ((0, 3), (0, 0)), constant_values=9)
-    unit = (abs(np.sum([squares[i : len(after) + i] for i in range(4)], axis=0) - 1) < 1e-3).all(axis=1)
-    left_out = (moving & repeats) | (np.convolve(unit, np.ones(4))[: len(after)] * after.any(axis=1) > 0)
-    rate_of = ~np.eye(len(keys), dtype=bool) & ~left_out
+def _steps(episodes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """(columns, steps) values, before and after each step."""
+    return np.vstack([each[:-1] for each in episodes]).T, np.vstack([each[1:] for each in episodes]).T
+
+
+def _repeats(episodes: list[np.ndarray]) -> np.ndarray:
+    """Columns that move, and repeat an earlier one or hold another's last value."""
+    before, after = _steps([episode[len(episode) > 2 :] for episode in episodes])  # the first may be stale
+    keys = [column.tobytes() for column in after]
+    copies = np.array([key in keys[:i] for i, key in enumerate(keys)]) & (before != after).any(axis=1)
+    return copies | are_delayed(before.T, after.T)
+
+
+def _quaternions(values: np.ndarray) -> np.ndarray:
+    """Which rows of (columns, steps) `values` are among four neighbours that have a length of 1."""
+    found = np.zeros(len(values), bool)
+    for start in range(len(values) - 3):
+        squares = np.square(values[start : start + 4])
+        excess = squares.sum(axis=0) - 1
+        if np.quantile(abs(excess), 0.9) < 1e-3:
+            # A small coordinate beside a quaternion only spoils that length.
+            spoils = abs(excess).mean() > 2 * abs(excess - squares).mean(axis=1) + 1e-6
+            found[start : start + 4] |= squares.any(axis=1) & ~spoils
+    return found
+
+
+def _derived(episodes: list[np.ndarray], recorded: list[np.ndarray]) -> np.ndarray:
+    """Columns that repeat another, hold its velocity, or describe a rotation.
+
+    `episodes` are repaired, and `recorded` are not: a repair may differ between a column and its copy.
+    """
+    before, after = _steps(episodes)
+    left_out = _repeats(episodes) | (_repeats(recorded) & (before != after).any(axis=1)) | _quaternions(after)
+    rate_of = ~np.eye(len(after), dtype=bool) & ~left_out
     for centred in (0, 1):  # proportional, and not merely of one sign
         values, moves = (x - centred * x.mean(axis=1, keepdims=True) for x in (after, after - before))
-        rate_of &= values @ moves.T > 0.8 * np.outer(lengths(values), lengths(moves)) + 1e-300
+        rate_of &= values @ moves.T > 0.8 * np.outer(lengths(values), lengths(moves)) + TINY
     pairs = (rate_of[:-1, :-1] & rate_of[1:, 1:]).any(axis=1)  # one column alone may match by chance
     return left_out | np.pad(pairs, (0, 1)) | np.pad(pairs, (1, 0)) | _joints(before, after)
 
@@ -124,31 +155,41 @@ def _joints(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     return found
 
 
-def _objects_and_goals(episodes: list[np.ndarray], hand: Columns, runs: list[Columns]) -> list[Columns]:
-    """The objects that `hand` moves, and then their goals."""
+def objects_and_goals(episodes: list[np.ndarray], hand: Columns, runs: list[Columns]) -> list[Columns]:
+    """Of `runs`, the objects that `hand` moves, and then their goals. An episode is (steps, columns)."""
     reach, found = reach_of([episode[:, hand] for episode in episodes]), [hand]
 
     def contacts(*more: Columns) -> list[Contacts]:
         return [Contacts(episode[:, [*found, *more]], reach) for episode in episodes]
 
-    def free() -> list[Columns]:
-        return [run for run in runs if not {*run} & {*np.ravel(found)}]
-
     runs = [
         run
-        for run in free()
+        for run in runs
         if np.median([_starts_at_rest(e[:, hand], e[:, run], reach) for e in episodes]) > 0.5
     ]
-    for measure, limit in ((_contact_distance, TOUCHED), (_arrival, REACHED)):
+    for measure in (_object_distance, _goal_distance):
         while len(found) < MAX_POINTS:
-            gaps = {run: np.median([measure(demo) for demo in contacts(run)]) for run in free()}
-            if (best := min(gaps, key=gaps.__getitem__, default=None)) is None or gaps[best] > limit * reach:
+            gaps = {run: measure(contacts(run)) for run in runs if {*run}.isdisjoint(np.ravel(found))}
+            if min(gaps.values(), default=math.inf) == math.inf:
                 break
-            found.append(best)
-    if len(hand) == 2 and not any(demo.carries for demo in contacts()):
-        starts = np.array([episode[0, found[-1]] for episode in episodes])
-        return found[1:] if np.ptp(starts, axis=0).any() else []  # else it is one more fixed place in a plane
+            found.append(min(gaps, key=gaps.__getitem__))
+    if len(hand) == 2 and not any(demo.carries for demo in contacts()) and not _is_reach(contacts()):
+        return []
     return found[1:]
+
+
+def _is_reach(demos: list[Contacts]) -> bool:
+    """Whether the last point is an empty hand's goal, and not one more fixed place in a plane.
+
+    Several episodes show that it varies. In one, the hand must go straight to it, and end there.
+    """
+    if len(demos) > 1:
+        return bool(np.ptp([demo.paths[0, -1] for demo in demos], axis=0).any())
+    (demo,) = demos
+    gaps = lengths(demo.hand - demo.paths[:, -1])
+    way = demo.hand[: np.argmax(gaps < ARRIVED * gaps[0]) + 1]
+    straight = lengths(np.diff(way, axis=0)).sum() < 1.5 * gaps[0]
+    return bool(gaps[-1] < ARRIVED * gaps[0] and straight and np.ptp(way, axis=0).all())
 
 
 def _is_cartesian(episodes: list[np.ndarray], scene: list[Columns]) -> bool:
@@ -171,7 +212,7 @@ def _is_carried(episode: np.ndarray, run: Columns, hand: Columns) -> bool:
     reach = reach_of([episode[:, hand]])
     later = _departure_step(episode[:, run]) > _departure_step(episode[:, hand])
     waits = later and {*run}.isdisjoint(hand) and _starts_at_rest(episode[:, hand], episode[:, run], reach)
-    return waits and _contact_distance(Contacts(episode[:, [hand, run]], reach)) < REACHED / 2 * reach
+    return waits and _contact_distance(Contacts(episode[:, [hand, run]], reach)) < HELD * reach
 
 
 def _oscillates(episodes: list[np.ndarray], run: Columns) -> bool:
@@ -186,38 +227,80 @@ def _departure_step(path: np.ndarray) -> int:
 
 
 def _starts_at_rest(hand: np.ndarray, path: np.ndarray, reach: float) -> bool:
-    """Whether `path` starts away from the hand and from zero, and rests while the hand sets out."""
+    """Whether `path` starts away from zero, and rests while the hand sets out."""
     early = _departure_step(hand)
     half = early // 2  # until then, an object may settle
     rests = lengths(path[early] - path[half]) < 0.5 * lengths(hand[early] - hand[half])
-    return bool(rests and min(5 * lengths(path[half]), lengths(path[half] - hand[0])) > 0.1 * reach)
+    return bool(rests and lengths(path[half]) > 0.02 * reach)
+
+
+def _object_distance(demos: list[Contacts]) -> float:
+    """How far the last point is from what moves it; infinite unless most episodes show it as an object."""
+    gap = float(np.median([_contact_distance(demo) for demo in demos]))
+    return gap if gap < TOUCHED * demos[0].reach else math.inf
 
 
 def _contact_distance(demo: Contacts) -> float:
     """How far the last point is from what moves it, if it is an object that no other point stands for."""
     last, paths = demo.paths.shape[1] - 1, demo.paths
-    carry = next((carry for carry in demo.carries if carry.point == last), None)
+    steps = [step for c in demo.carries if c.point == last for step in range(c.start, c.stop)]
     gaps = lengths(paths[:, :last] - paths[:, last:])
-    if carry is None or gaps.max(axis=0).min() < 0.1 * demo.reach:
+    if not steps or min(gaps[0, 0], gaps.max(axis=0).min()) < 0.1 * demo.reach:
         return math.inf
-    span = slice(carry.start, carry.stop)
-    own, hands = (np.diff(paths[:, point], axis=0)[span] for point in (last, 0))
-    nearest = gaps[span].min(axis=1)
+    own, hands = (np.diff(paths[:, point], axis=0)[steps] for point in (last, 0))
+    nearest = gaps[steps].min(axis=1)
     close = nearest < nearest.min() + 0.1 * demo.reach  # at other times it may slide on by itself
-    along = (own * hands)[close].sum() / ((lengths(own) * lengths(hands))[close].sum() + 1e-300)
-    return float(nearest.min()) if along > 0.45 and lengths(own).sum() < 4 * demo.reach else math.inf
+    along = (own * hands)[close].sum() / ((lengths(own) * lengths(hands))[close].sum() + TINY)
+    # A lever or a dial gives way aslant, and a handle may spring back. Only nearness then tells it.
+    follows = along > (0.15 if nearest.min() < HELD * demo.reach else 0.45)
+    calm = (
+        lengths(paths[steps[0], last] - paths[0, last]) < demo.reach and lengths(own).sum() < 4 * demo.reach
+    )
+    return float(nearest.min()) if follows and calm else math.inf
+
+
+def _goal_distance(demos: list[Contacts]) -> float:
+    """How near something is brought to the last point; infinite unless that is a goal that was missing."""
+    gap = float(np.median([_arrival(demo) for demo in demos]))
+    if gap < math.inf or len(demos) < 3 or not all(map(_lacks_goal, demos)):
+        return gap
+    # However far off it lies, it is the goal of an object that ends at one offset from it in each episode.
+    starts, ends, goals = np.array(
+        [(*demo.paths[[0, -1], demo.deliveries[-1].point], demo.paths[-1, -1]) for demo in demos]
+    ).swapaxes(0, 1)
+    spread, own, way = (float(np.var(each, axis=0).sum()) for each in (ends - goals, ends, ends - starts))
+    return float(lengths(ends - goals).mean()) if spread < 0.1 * min(own, way) else math.inf
+
+
+def _lacks_goal(demo: Contacts) -> bool:
+    """Whether the last point rests, and no other that does is near to where the last object is brought."""
+    *others, last = demo.resting or [0]
+    far = all(demo.arrival(demo.deliveries[-1], other)[1] > NEAR * demo.reach for other in others)
+    return bool(demo.carries) and last == demo.paths.shape[1] - 1 and far
 
 
 def _arrival(demo: Contacts) -> float:
     """How near something is brought to the last point, if that rests and is a goal that was missing."""
     last, gaps = demo.paths.shape[1] - 1, [math.inf]
-    for carry in demo.deliveries if last in demo.resting else list[Carry]():
-        gap, start = demo.arrival(carry, last)[1], demo.paths[carry.start]
+    # A goal that is given, unlike a thing that is tracked, is exactly constant. Less evidence will do for it.
+    drift = lengths(np.ptp(demo.paths[:, last], axis=0))
+    given = bool(demo.carries) and not drift
+    for carry in demo.deliveries if last in demo.resting and drift < NEAR * demo.reach else list[Carry]():
+        (step, gap), path = demo.arrival(carry, last), demo.paths[:, carry.point]
+        start, way = (
+            lengths(path[carry.start] - demo.paths[carry.start, last]),
+            lengths(path[step] - path[carry.start]),
+        )
+        near = gap < NEAR * demo.reach
+        beside = near and start - gap > max(
+            0.1 * way, MOVED * demo.reach
+        )  # another part of the object meets it
+        ahead = gap < 2 * NEAR * demo.reach and start - gap > max(
+            0.9 * way, MOVED * demo.reach
+        )  # it stopped short
         others = [demo.arrival(carry, other)[1] for other in demo.resting if other != last]
-        if (
-            gap < 0.7 * lengths(start[carry.point] - start[last])
-            and min(others, default=math.inf) > REACHED * demo.reach
-        ):
+        missing = min(others, default=math.inf) > (NEAR * demo.reach if near else 2 * NEAR * demo.reach)
+        if missing and ((near and gap < 0.7 * start) or (given and (beside or ahead))):
             gaps.append(gap)
     return min(gaps)
 

@@ -15,6 +15,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.signal import lfilter
 
 from pidm_agents.data.dataset import Dataset
+from pidm_agents.scene.glitches import repaired
 from pidm_agents.scene.joints import ARM, TINY, Joints, unwrapped
 from pidm_agents.scene.rotations import quaternions, turn_between
 from pidm_agents.scene.syntax import Angle, Point
@@ -62,7 +63,9 @@ class Responses:
 
     def __init__(self, dataset: Dataset) -> None:
         rows = np.flatnonzero(dataset.acted & dataset.has_future)[:SAMPLE]
-        self.dataset, self.rows = dataset, rows
+        recorded, dataset = dataset.observations, repaired(dataset, rows.max(initial=0) + 1)
+        self.dataset, self.rows, kept = dataset, rows, recorded == dataset.observations
+        self.sound = kept[rows] & kept[rows + 1]  # (rows, columns): steps without a glitch at either end
         self.breaks = np.flatnonzero(np.diff(rows) > 1) + 1
         self.positions, self.actions = (
             dataset.observations[rows].astype(float),
@@ -73,19 +76,21 @@ class Responses:
 
     def hand(self, columns: tuple[int, ...]) -> Hand | None:
         """The better of the two models for the point in `columns`; `None` if it or the actions stay put."""
-        axes, moves = list(columns), self.moves[:, list(columns)]
+        axes = list(columns)
+        moves = self.moves[:, axes] * (sound := self.sound[:, axes].all(axis=1, keepdims=True))
         if len(axes) > self.actions.shape[1] or not moves.any():
             return None
-        found = [_velocity_model(moves, smooth, inertia) for inertia, smooth in self.smooth_actions.items()]
+        found = [_velocity_model(moves, sound * each, i) for i, each in self.smooth_actions.items()]
         return max(found + self.target_models(axes), key=_plausibility)
 
     def unhindered(self, hand: Hand, columns: tuple[int, ...]) -> Hand:
         """A model of velocities with its gain and inertia refitted to the steps that met no resistance."""
-        moves, scale, inertia = self.moves[:, list(columns)], 1.0, hand.inertia
-        steps = {each: smooth @ hand.gains for each, smooth in self.smooth_actions.items()}
+        sound = self.sound[:, list(columns)].all(axis=1)
+        moves, scale, inertia = self.moves[sound][:, list(columns)], 1.0, hand.inertia
+        steps = {each: smooth[sound] @ hand.gains for each, smooth in self.smooth_actions.items()}
         for _ in range(4):
             expected, fits = scale * steps[inertia], []
-            free = uniform_filter1d(((moves - HINDERED * expected) * expected).sum(axis=1), 9) >= 0
+            free = _lead(moves, expected).sum(axis=1) >= 0
             for each, step in steps.items():
                 factor = (step * moves)[free].sum() / (np.square(step[free]).sum() + TINY)
                 fits.append((_explained(moves[free], factor * step[free]), factor, each))
@@ -102,23 +107,22 @@ class Responses:
             chosen, gain, _ = _slopes(later, centred)
             fits.append((_explained(later, centred[:, chosen] * gain), chosen, gain, later))
         share, chosen, gain, later = max(fits, key=lambda fit: fit[0])
-        if _explained(later, centred[:, chosen]) > 0.6:
-            gain = np.ones(len(axes))  # they are in the position's own unit
+        if own_unit := _explained(later, centred[:, chosen]) > 0.6:
+            gain = np.ones(len(axes))
         if share < 0.8 or not gain.all():
             return []
-        gains, moves, hands = np.eye(centred.shape[1])[:, chosen] * gain, self.moves[:, axes], []
-        gaps = np.c_[self.actions @ gains - self.positions[:, axes], np.ones(len(moves))]
-        for inertia in INERTIAS:
-            # The bias holds another origin, and a servo's steady offset, as when it sags under its weight.
-            smooth, one = np.hsplit(self.smooth(gaps, inertia), [-1])
-            own, rest = _residuals(smooth, one), _residuals(moves, one)
-            if (rate := float((own * rest).sum() / (np.square(own).sum() + TINY))) > 0:
-                bias = np.linalg.lstsq(one, moves / rate - smooth, rcond=None)[0][0]
-                fitted = rate * (smooth + one * bias)
-                each = [max(_explained(m, f), 0) * m.any() for m, f in zip(moves.T, fitted.T, strict=True)]
-                fit = _explained(moves, fitted), float(np.mean(each))
-                hands.append(Hand(gains, bias, True, inertia, rate * (1 - inertia), *fit))
-        return hands
+        gains = np.eye(centred.shape[1])[:, chosen] * gain
+        gaps = np.c_[self.actions @ gains - self.positions[:, axes], np.ones(len(self.rows))]
+        # A blocked hand falls far behind its target. An episode begins in free motion, so the fit does too.
+        first, last = self.dataset.first[self.rows], self.dataset.last[self.rows]
+        early = (self.rows - first < 0.4 * (last - first))[:, None]
+        starts = [early, np.ones_like(early)] if own_unit else [None]
+        found = (
+            _target_model(self.moves[:, axes], self.smooth(gaps, inertia), gains, inertia, free)
+            for inertia in INERTIAS
+            for free in starts
+        )
+        return [hand for hand in found if hand]
 
     def smooth(self, values: np.ndarray, inertia: float) -> np.ndarray:
         """(rows, columns) `values`, as something with `inertia` follows them in each episode."""
@@ -178,7 +182,8 @@ def position_targets(joints: Joints, hand: Hand | None, points: Sequence[Point])
     axes = points[0].columns if hand else ()
     if hand and hand.absolute:
         for action, axis in np.argwhere(hand.gains):
-            found.setdefault(action, (action, axes[axis], hand.gains[action, axis], hand.bias[axis], 0))
+            if action not in found or found[action][1] != axes[axis]:
+                found[action] = (action, axes[axis], hand.gains[action, axis], hand.bias[axis], 0)
     elif hand and len(found) < ARM:  # not an arm's joints, which move a hand too
         found = {action: row for action, row in found.items() if action not in hand.actions or row[1] in axes}
     actions, columns, gain, bias, period = np.array([*found.values()], float).reshape(-1, 5).T
@@ -215,6 +220,35 @@ def _velocity_model(
         gain *= share > 0.5
     gains, explained = np.eye(smooth.shape[1])[:, chosen] * gain, _explained(moves, smooth[:, chosen] * own)
     return Hand(gains, 0 * gain, False, inertia, 1 - inertia, explained, share.mean())
+
+
+def _target_model(
+    moves: np.ndarray, smooth: np.ndarray, gains: np.ndarray, inertia: float, free: np.ndarray | None
+) -> Hand | None:
+    """`smooth` holds each axis's gap to its target and a column of ones, lagged by `inertia`.
+
+    The bias takes up another origin, and a servo's steady offset, as when it sags under its weight. With
+    `free`, the fit starts from those steps, and goes on to all in which an axis is not hindered.
+    """
+    gaps, ones, trims = smooth[:, :-1], smooth[:, -1:], 0 if free is None else 3
+    for trim in range(trims + 1):
+        used = np.ones_like(moves) if free is None else free * np.ones_like(moves)
+        both, one = np.array([gaps, moves]) * used, ones * used
+        means = (both * one).sum(axis=1) / (np.square(one).sum(axis=0) + TINY)
+        gap, move = both - means[:, None] * one
+        if (rate := float((gap * move).sum() / (np.square(gap).sum() + TINY))) <= 0:
+            return None
+        bias = means[1] / rate - means[0]
+        if trim < trims:
+            free = _lead(moves, rate * (gaps + bias * ones)) >= 0
+    fitted = rate * (gaps + bias * ones) * used
+    each = [max(_explained(m, f), 0) * m.any() for m, f in zip(moves.T, fitted.T, strict=True)]
+    return Hand(gains, bias, True, inertia, rate * (1 - inertia), _explained(moves, fitted), np.mean(each))
+
+
+def _lead(moves: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """(N, axes): negative where, for some steps on end, the moves fall short as against an obstacle."""
+    return uniform_filter1d((moves - HINDERED * expected) * expected, 9, axis=0)
 
 
 def _slopes(values: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -48,6 +48,8 @@ def find_joints(dataset: Dataset, usable: np.ndarray, angles: Sequence[Angle]) -
     found: Pairs = {}
     if len(rows) > 10 and len(columns) and dataset.actions.shape[1] <= MAX_COLUMNS:
         states = unwrapped(dataset.observations[:, columns], periods[columns], dataset.first)
+        fresh = ~are_delayed(states[rows], states[rows + 1])
+        columns, states = columns[fresh], states[:, fresh]
         speeds = _are_speeds(states[rows], states[rows + 1])
         columns, states, beside = columns[~speeds], states[:, ~speeds], states[rows][:, speeds]
         later = [states[dataset.ahead(rows, lag)] for lag in LAGS]
@@ -77,12 +79,12 @@ def _pair(
 
     # Targets in the columns' own units. Of the columns that close their gap to an action, the one that moves
     # most is its joint: an object that is carried does so only some of the time.
-    sizeable = moves & (np.sqrt(np.square(actions).mean(axis=0))[:, None] > 0.2 * later[0].std(axis=0))
+    sizeable = np.sqrt(np.square(actions).mean(axis=0))[:, None] > 0.2 * later[0].std(axis=0)
     unexplained = _lagging(actions, later[0], steps)
     closes_gap = sizeable & (unexplained <= LAGGING)
     travel = np.square(steps[0]).mean(axis=0)
     misses = _squared_errors(actions, later, periods)
-    shares = np.where(sizeable & (travel > 0), misses / (later[0].var(axis=0) + TINY), np.inf)
+    shares = np.where(moves & sizeable & (travel > 0), misses / (later[0].var(axis=0) + TINY), np.inf)
     nearest = np.where(shares.min(axis=1) <= SAME_UNITS, travel[shares.argmin(axis=1)], np.inf)
     _assign(found, np.where(closes_gap & (travel > 1.2 * nearest[:, None]), 1 / (1 + travel), np.inf), 1)
     _assign(found, shares, SAME_UNITS)
@@ -102,7 +104,7 @@ def _pair(
             gaps = actions[:, [action]] - later[2]
             misses[action] = np.quantile(np.square(gaps - turns(gaps, periods)), 0.5, axis=0)
         # Being near proves little: many things rest near zero.
-        distinctive = np.square(np.median(actions, axis=0))[:, None] > 25 * misses
+        distinctive = (np.square(np.median(actions, axis=0))[:, None] > 25 * misses) & (travel > 0)
         evident = in_order | (varies[:, None] & (distinctive | (_correlation(actions, later[2]) > 0.5)))
         _assign(found, np.where(evident, misses, np.inf), 4 * lead)
 
@@ -125,8 +127,14 @@ def _pair(
     _assign(found, np.where(slow, velocity[0], np.inf), 1, velocity[1], velocity[2], False)
 
     # A gripper among its arm's joints, which what it holds keeps far from its target.
-    alike = (_correlation(actions, later[2]) > 0.5) & (misses < np.square(np.ptp(actions, axis=0))[:, None])
-    _assign(found, np.where(_in_order(found, varies, columns) & alike, 0, np.inf), 1)
+    likeness, in_order = _correlation(actions, later[2]), _in_order(found, varies, columns)
+    alike = in_order & (likeness > 0.5) & (misses < np.square(np.ptp(actions, axis=0))[:, None])
+    for action, column in np.argwhere(alike).tolist():  # the other gripper, or its object, resembles it too
+        rival = found.get(action, [column])[0]
+        claims = [likeness[action, column], *likeness[alike[:, rival], rival]]
+        if rival != column and 1 - max(claims) < 3 * (1 - likeness[action, rival]):
+            del found[action]
+    _assign(found, np.where(alike, 0, np.inf), 1)
     return found
 
 
@@ -135,7 +143,7 @@ def _in_order(found: Pairs, varies: np.ndarray, columns: np.ndarray) -> np.ndarr
     own = [(a, columns[c]) for a, (c, gain, _, is_target) in found.items() if is_target and gain == 1]
     lines = Counter((step, c - step * a) for a, c in own for step in (1, 2, 3))  # joints may be interleaved
     for (step, offset), count in lines.most_common(1):
-        if count > max(1, varies.sum() / 2):
+        if count >= max(2, varies.sum() / 2):
             return step * np.arange(len(varies))[:, None] + offset == columns
     return np.zeros((len(varies), len(columns)), bool)
 
@@ -202,6 +210,12 @@ def _assign(
     for pair in zip(*linear_sum_assignment(np.where(allowed, np.log(costs + TINY), 1e3)), strict=True):
         if allowed[pair]:
             found[int(pair[0])] = (int(pair[1]), *models[pair])
+
+
+def are_delayed(now: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """(columns,) whether each moves, and holds another's last value."""
+    earlier = {column.tobytes() for column in now.T}
+    return np.array([column.tobytes() in earlier for column in after.T]) & (now != after).any(axis=0)
 
 
 def _are_speeds(now: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -9,12 +9,14 @@ from gymnasium import spaces
 
 from pidm_agents.data import trees
 from pidm_agents.data.alignment import are_positions
+from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.images import is_image, space_of
 from pidm_agents.data.inferred import infer_spaces, look_like_ids, observation_space_of
 from pidm_agents.data.spaces import as_rows, categories, row_width
 from pidm_agents.data.trees import Tree
 from pidm_agents.io.observations import has_images
+from pidm_agents.scene.joints import find_joints
 
 MAX_STEPS = 5000  # of an episode; the rest is not judged
 NO_TARGET = -1
@@ -113,37 +115,24 @@ def transitions(
     return before, np.concatenate([rows[1:] for rows in states]) - before, taken
 
 
-def find_targets(states: Sequence[np.ndarray], actions: Sequence[np.ndarray]) -> np.ndarray:
-    """For each action column, the state column that it is a position target of, or `NO_TARGET`.
+def as_dataset(states: Sequence[np.ndarray], actions: Sequence[np.ndarray]) -> Dataset:
+    """These episodes as one table."""
+    lengths = np.array([len(rows) for rows in states])
+    first = np.repeat(lengths.cumsum() - lengths, lengths)
+    last = first + np.repeat(lengths, lengths) - 1
+    padded = [np.resize(a, (count, a.shape[1])) for a, count in zip(actions, lengths, strict=True)]
+    return Dataset(np.concatenate(states), np.concatenate(padded), np.arange(len(first)) < last, first, last)
 
-    A target stays nearer to its column than to its own mean, or its lead over the column explains the
-    column's moves far better than any action does alone. Where most pair up in order, so do the rest.
-    """
+
+def find_targets(states: Sequence[np.ndarray], actions: Sequence[np.ndarray]) -> np.ndarray:
+    """For each action column, the state column that it is a target of in the same unit, or `NO_TARGET`."""
+    joints = find_joints(as_dataset(states, actions), np.ones(states[0].shape[1], bool), ())
+    targets, own = np.full(actions[0].shape[1], NO_TARGET), joints.is_target & (joints.gain == 1)
     before, moves, taken = transitions(states, actions)
-    targets = np.full(taken.shape[1], NO_TARGET)
-    if not moves.any():
-        return targets
-    squares = np.square(taken).sum(axis=0)[:, None]
-    leads = (squares - 2 * taken.T @ before + np.square(before).sum(axis=0)).clip(1e-30)
-    total, along = np.square(moves).sum(axis=0) + 1e-30, taken.T @ moves
-    towards = along - (before * moves).sum(axis=0)
-    by_lead = 1 - towards.clip(0) ** 2 / leads / total  # the shares of the moves that stay unexplained
-    by_action = (1 - along**2 / (squares + 1e-30) / total).min(axis=0)
-    distance = leads / (len(taken) * taken.var(axis=0)[:, None] + 1e-30)
-    near = (distance < 0.5) & (by_lead < 1 - 1e-9) | (distance < 0.01)
-    fits = (near | (by_lead < 0.5 * by_action - 0.01)) & moves.any(axis=0)
-    fits[~taken.any(axis=0)] = False  # an action that is always zero is unused
-    for j, i in zip(*np.unravel_index(np.argsort(leads, axis=None), leads.shape), strict=True):
-        if fits[j, i] and targets[j] == NO_TARGET and i not in targets:
-            targets[j] = i
-    columns = np.arange(len(targets))
-    for offset in set((targets - columns)[targets != NO_TARGET].tolist()):
-        ordered = columns + offset
-        if (targets == ordered).mean() > 0.5 and ordered[0] >= 0 and ordered[-1] < before.shape[1]:
-            # Idle joints pass no test alone. A command of another kind is far from its column.
-            return np.where(
-                (targets == ordered) | (leads[columns, ordered] < 0.25 * squares[:, 0]), ordered, NO_TARGET
-            )
+    for action, values in enumerate(taken.T):  # one that only copies a moving column asks it to stay
+        for column in np.flatnonzero((values == before.T).all(axis=1) & moves.any(axis=0))[:1]:
+            targets[action] = column
+    targets[joints.actions[own]] = joints.columns[own]
     return targets
 
 

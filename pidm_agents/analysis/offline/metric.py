@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from pidm_agents.analysis.offline.log import NO_TARGET, Log
+from pidm_agents.analysis.offline.log import NO_TARGET, Log, as_dataset
 from pidm_agents.data.columns import Columns, noise_columns
-from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.spaces import categories
 from pidm_agents.scene.discovery import find_angles
 from pidm_agents.scene.syntax import Layout
@@ -18,7 +17,7 @@ class Metric:
     """
 
     def __init__(self, log: Log) -> None:
-        data = _dataset(log)
+        data = as_dataset(log.states, log.actions)
         rows, self.is_id = np.concatenate(log.states), categories(log.observation_space)[1] > 0
         self.columns = Columns.of(data, self.is_id)
         self.periods, self.low = np.zeros(rows.shape[1]), np.zeros(rows.shape[1])
@@ -67,13 +66,3 @@ def squared_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     squares += np.square(others).sum(axis=1)
     squares += np.square(points).sum(axis=-1)[..., None]
     return np.maximum(squares, 0, out=squares)
-
-
-def _dataset(log: Log) -> Dataset:
-    lengths = np.array([len(states) for states in log.states])
-    first = np.repeat(lengths.cumsum() - lengths, lengths)
-    last = first + np.repeat(lengths, lengths) - 1
-    padded = [np.resize(a, (count, a.shape[1])) for a, count in zip(log.actions, lengths, strict=True)]
-    return Dataset(
-        np.concatenate(log.states), np.concatenate(padded), np.arange(len(first)) < last, first, last
-    )

@@ -67,3 +67,10 @@ def test_noise_on_an_unused_action_is_no_target_of_a_gap_that_closes(rng):
     gaps = [0.2, -0.1, 0.3] * 0.85 ** np.arange(41)[:, None]
     actions = np.c_[5 * gaps[:-1], rng.normal(0, 1e-4, (40, 3))]
     assert {3, 4, 5}.isdisjoint(robots.unlearned([(np.c_[1 - gaps, gaps], actions)]).pipeline.joints.actions)
+
+
+def test_two_grippers_that_close_together_keep_their_own_columns(rng):
+    poses, targets = reaching(rng, 8)
+    targets[:, [3, 7]] = np.interp(np.arange(len(targets)), [0, 10, 50, 55], [0.2, 1, 1, 0])[:, None]
+    poses[:, [3, 7]] = np.maximum(robots.served(targets[:, [3, 7]], [0.2, 0.2]), [0.6, 0.3])
+    assert robots.unlearned([(poses, targets)]).pipeline.joints.columns.tolist() == list(range(8))
