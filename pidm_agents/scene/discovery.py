@@ -57,16 +57,11 @@ def find_points(
     widths = [w for w in ((3,) if phases else (3, 2)) if episodes and w <= dataset.actions.shape[1]]
     for width in widths:
         runs = list(_runs(layout, width, _derived(episodes, recorded)))
-        fits = {run: hand for run in runs if (hand := responses.hand(run)) and hand.explained > EXPLAINED}
-        # A hand's velocity trails the same actions as if they were its targets.
-        driving = {(*hand.actions,) for hand in fits.values() if not hand.absolute and hand.evenly > 0.7}
-        hands = [run for run, hand in fits.items() if not (hand.absolute and (*hand.actions,) in driving)]
-        hands = [run for run in hands if not _oscillates(episodes, run)]
-        hands, scenes = sorted(hands, key=lambda run: -_hand_score(fits[run]))[:4], []
-        for hand in hands:
+        hands, scenes = _likeliest_hands(responses, episodes, runs), []
+        for hand, model in hands.items():
             if not any(_is_carried(episodes[0], hand, other) for other in hands):
                 # What the other actions drive is no object. A gripper's alone may match one by chance.
-                driven = arm - {*joints.columns[np.isin(joints.actions, fits[hand].actions)].tolist()}
+                driven = arm - {*joints.columns[np.isin(joints.actions, model.actions)].tolist()}
                 things = [run for run in runs if len(driven) < 2 or driven.isdisjoint(run)]
                 scenes.append([hand, *objects_and_goals(episodes, hand, things)])
         # Three of an arm's joints are a position only if something goes along with them, step for step.
@@ -84,6 +79,21 @@ def find_points(
 def is_continuous(space: spaces.Space) -> bool:
     """Whether the actions of `space` could move a hand."""
     return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
+
+
+def _likeliest_hands(
+    responses: Responses, episodes: list[np.ndarray], runs: list[Columns]
+) -> dict[Columns, Hand]:
+    """The few `runs` that follow the actions best, each with its model, and the best first."""
+    fits = {run: hand for run in runs if (hand := responses.hand(run)) and hand.explained > EXPLAINED}
+    # A hand's velocity trails the same actions as if they were its targets.
+    driving = {(*fit.actions,) for fit in fits.values() if not fit.absolute and fit.evenly > 0.7}
+    hands = [
+        (run, fit)
+        for run, fit in fits.items()
+        if not (fit.absolute and (*fit.actions,) in driving) and not _oscillates(episodes, run)
+    ]
+    return dict(sorted(hands, key=lambda pair: -_hand_score(pair[1]))[:4])
 
 
 def _hand_score(hand: Hand) -> float:

@@ -10,14 +10,13 @@ from functools import cache
 from itertools import permutations
 
 import numpy as np
-import torch
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import lfilter
+from scipy.spatial.transform import Rotation
 
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.scene.glitches import repaired
 from pidm_agents.scene.joints import ARM, TINY, Joints, unwrapped
-from pidm_agents.scene.rotations import quaternions, turn_between
 from pidm_agents.scene.syntax import Angle, Point
 
 INERTIAS = (0.0, 0.3, 0.5, 0.65, 0.75, 0.82, 0.88, 0.93)  # shares of its velocity that a hand keeps a step
@@ -147,8 +146,8 @@ def turn_of(dataset: Dataset, angle: Angle, hand: Hand) -> Hand | None:
     A single angle is one axis. An orientation in space has the world's three, and its position is the sum of
     the steps' rotation vectors. An axis that no action turns has a gain of zero.
     """
-    turns, free = _summed_turns(dataset, angle), ~hand.gains.any(axis=1)
-    if turns.shape[1] > len(free) or np.ptp(turns[dataset.acted], axis=0).max() < LEAST_TURN:
+    turns, free = summed_turns(dataset, angle), ~hand.gains.any(axis=1)
+    if turns.shape[1] > len(hand.gains) or np.ptp(turns[dataset.acted], axis=0).max() < LEAST_TURN:
         return None
     responses = Responses(replace(dataset, observations=turns, actions=dataset.actions * free))
     sizes = abs(responses.actions)
@@ -191,14 +190,23 @@ def position_targets(joints: Joints, hand: Hand | None, points: Sequence[Point])
     return Joints(actions.astype(int), columns.astype(int), gain, bias, is_target, period, in_hand)
 
 
-def _summed_turns(dataset: Dataset, angle: Angle) -> np.ndarray:
+def summed_turns(dataset: Dataset, angle: Angle) -> np.ndarray:
     """(N, 1 or 3) radians: an episode's first orientation, plus each later step's turn."""
     values = dataset.observations[:, list(angle.columns)]
     if angle.kind == "angle":
         return unwrapped(values, np.array([angle.period]), dataset.first) * (2 * np.pi / angle.period)
-    own = quaternions(angle, torch.from_numpy(dataset.observations).double())
-    sums = turn_between(own.roll(1, 0), own).cumsum(0).numpy()
-    start = turn_between(torch.eye(4)[:1].double() + 0 * own, own).numpy()
+    if angle.kind == "rotvec":
+        own = Rotation.from_rotvec(values)
+    else:  # a quaternion that drops out to zeros stays as it was last seen, or will be first
+        rows, seen = np.arange(len(values)), values.any(axis=1)
+        if not seen.any():
+            return np.zeros((len(values), 3))
+        latest = np.maximum.accumulate(np.where(seen, rows, seen.argmax()))
+        own = Rotation.from_quat(np.roll(values[latest], -(angle.kind == "wxyz"), axis=1))
+    start, sums = (
+        own.as_rotvec(),
+        (own * own[np.roll(range(len(values)), 1)].inv()).as_rotvec().cumsum(axis=0),
+    )
     return sums + (start - sums)[dataset.first]
 
 

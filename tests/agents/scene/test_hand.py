@@ -47,6 +47,13 @@ def test_three_actions_turn_the_hand_about_the_worlds_axes(rng, kind, used):
     assert (turn.inertia, turn.absolute) == (0.5, False)
 
 
+def test_a_quaternion_that_drops_out_still_shows_the_turn(rng):
+    dataset, angle = posed(wandering(rng, 6))
+    dataset.observations[[0, 40, 41, 42], 3:] = 0
+    turn = turn_of(dataset, angle, hand_of(dataset, HAND))
+    assert turn.gains == pytest.approx(0.1 * np.eye(6)[:, 3:], rel=0.1)
+
+
 def test_a_gripper_does_not_turn_a_hand_that_only_tilts_as_it_moves(rng):
     actions = wandering(rng, 7) * [1, 1, 1, 0, 0, 0, 0]
     actions[:, 6] = np.sign(actions[:, 0])
