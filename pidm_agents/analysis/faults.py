@@ -57,20 +57,22 @@ def check_demos(
     *,
     points: Any = "auto",
     angles: Any = "auto",
+    robot: Any = "auto",
     env: Any = None,
 ) -> Checkup:
     """Look for faults, and say which design PIDM takes and what its policy reacts to.
 
-    Ranges are checked against the spaces given. `points` and `angles` are the agent's settings. With an
-    `env`, or an id or a function that makes one, the agent is built for that rather than for the spaces.
+    Ranges are checked against the spaces given. `points`, `angles` and `robot` are the agent's settings.
+    With an `env`, or an id or a function that makes one, the agent is built for that and not for the spaces.
     """
     faults, notes = _examine(demos, observation_space, action_space, match_on)
-    settings = {"points": points, "angles": angles, "match_on": "auto" if match_on is None else match_on}
+    settings = {"points": points, "angles": angles, "robot": robot}
+    settings |= {"match_on": "auto" if match_on is None else match_on}
     PIDM.configure(**settings)  # a wrong setting is an error, and data that PIDM refuses only a note
     try:
         policy, landmarks = summarise_policy(demos, env, observation_space, action_space, **settings)
     except ValueError as error:
-        if (points, angles) != ("auto", "auto"):
+        if (points, angles, robot) != ("auto", "auto", "auto"):
             raise
         return Checkup(faults, [*notes, f"PIDM cannot learn from these demonstrations as they are: {error}"])
     return Checkup(faults, notes, policy, landmarks)

@@ -11,6 +11,7 @@ from typing import Any
 from gymnasium import spaces
 
 from pidm_agents.algorithms.pidm.agent import PIDM
+from pidm_agents.analysis.robot_summary import describe_robot
 from pidm_agents.analysis.sensitivity import probe_inputs
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.inferred import infer_spaces, observation_space_of
@@ -54,18 +55,21 @@ class Landmarks:
     design: str | None = None  # `None` where no agent could be built
     reason: str = ""  # why there are no points
     joints: tuple[str, ...] = ()  # what each action drives, where the design is "servo"
+    robot: tuple[str, ...] = ()  # lines on the robot, or on why there is none
+    computes_hands: bool = False  # whether the hands come from its joints, so that `points` lacks them
 
     def __str__(self) -> str:
-        if self.joints:
+        if self.joints and not (self.computes_hands and self.points):
             lines = [f"Joints: {', '.join(self.joints)}."]
         elif self.points:
-            lines = [f"Points, the hand first: {_setting('points', self.named_points, self.points)}"]
+            title = "Points" if self.computes_hands else "Points, the hand first"
+            lines = [f"{title}: {_setting('points', self.named_points, self.points)}"]
             lines += [f"  To correct them: --set {shlex.quote('points=' + '; '.join(self.named_points))}"]
         else:
             lines = [f"No points: {self.reason}.", "  To declare a hand and objects: --set 'points=0:3; 4:7'"]
         if self.angles:
             lines.append(f"Angles: {_setting('angles', self.named_angles, self.angles)}")
-        return "\n".join(lines)
+        return "\n".join([*self.robot, *lines])
 
 
 def summarise_policy(
@@ -95,7 +99,7 @@ def summarise_policy(
 def _landmarks(agent: PIDM) -> Landmarks:
     pipeline, design = agent.pipeline, agent.settings.design
     layout = Layout(pipeline.state_space, pipeline.names)
-    points, angles = pipeline.points, layout.angles(agent.settings.angles)
+    points, angles = layout.points(agent.settings.points), layout.angles(agent.settings.angles)
     return Landmarks(
         points=tuple(map(str, points)),
         angles=tuple(map(str, angles)),
@@ -103,6 +107,8 @@ def _landmarks(agent: PIDM) -> Landmarks:
         named_angles=tuple(map(layout.named, angles)),
         design=design,
         reason=pipeline.no_points,
+        robot=tuple(describe_robot(pipeline)),
+        computes_hands=pipeline.computes_hands,
         joints=_describe_joints(pipeline.joints, layout) if design == "servo" else (),
     )
 

@@ -51,6 +51,7 @@ def probe_inputs(agent: PIDM) -> dict[Input, bool]:
         replays = [spread_out(rows, SAMPLE) for rows in replays] if has_updates else replays
     # The table holds each image as its components, so from here on the agent must read such rows.
     policy.images, poses = None, guard.limits.pose.numpy()
+    poses[poses >= len(guard.origin)] = -1  # a robot's hand
     poses[poses >= 0] = guard.readings[guard.columns.searchsorted(poses[poses >= 0])]
     # Steering by the view's shift reads the pixels themselves.
     reacts = {each: each.is_camera and agent.settings.idm_input == "shift" for each in inputs}

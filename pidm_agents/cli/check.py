@@ -11,11 +11,13 @@ from pidm_agents.cli.reading import ReadOptions
 from pidm_agents.cli.repairing import repair_command
 from pidm_agents.cli.studying import DemosArgument, MatchOn, OptionalEnv, read_study
 
-SETTINGS = ("points", "angles")
+SETTINGS = ("points", "angles", "robot")
 Declared = Annotated[
     list[str] | None,
     typer.Option(
-        "--set", metavar="KEY=VALUE", help="Points or angles to try, such as 'points=0:3; 4:7' or angles=4."
+        "--set",
+        metavar="KEY=VALUE",
+        help="What to try, such as 'points=0:3; 4:7', angles=4 or robot=arm.urdf.",
     ),
 ]
 

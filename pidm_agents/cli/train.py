@@ -131,13 +131,14 @@ def train(
         observation_space, action_space = infer_spaces(demos, actions)
         spaces = {"observation_space": observation_space, "action_space": action_space}
         agent = kind(None, demos, seed=seed, **spaces, **given)
-        taken = str(action_space)
+        if is_dataclass(getattr(agent, "task", None)):
+            agent.task = replace(agent.task, env_id=demos.env_id, name=demos.task)
+        if hasattr(agent, "infer_actions"):
+            agent.infer_actions()
+        taken = str(getattr(agent, "action_space", action_space))
         if len(taken) >= 80:
             taken = f"{type(action_space).__name__}{action_space.shape}, in the log's range"
         notes.append(f"With no environment, the actions were taken to be {taken}.")
-        if is_dataclass(getattr(agent, "task", None)):
-            agent.task = replace(agent.task, env_id=demos.env_id, name=demos.task)
-            agent.inferred_actions = True
     else:
         if actions:
             raise ValueError("the environment says what its actions are; leave out --actions")
@@ -159,8 +160,12 @@ def _learn_and_save(
     as_json: bool,
 ) -> None:
     stores = keep_demos is not None and hasattr(agent, "add_demos")
-    if points := getattr(getattr(agent, "pipeline", None), "points", ()):
-        notes.append(f"The points are {'; '.join(map(str, points))}, the hand first.")
+    if hasattr(getattr(agent, "pipeline", None), "joints"):  # once it is fitted
+        from pidm_agents.analysis.robot_summary import describe_robot
+
+        notes += describe_robot(agent.pipeline)
+        if (points := agent.pipeline.points) and not agent.pipeline.computes_hands:
+            notes.append(f"The points are {'; '.join(map(str, points))}, the hand first.")
     began = time.perf_counter()
     learning: dict[str, Any] = {"total_timesteps": steps, "progress_bar": show_progress(as_json)}
     agent.learn(**{key: value for key, value in learning.items() if value})

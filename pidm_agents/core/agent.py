@@ -16,6 +16,7 @@ from pidm_agents.core import registry
 from pidm_agents.core.actor import Actor
 from pidm_agents.core.guard import Guard
 from pidm_agents.core.policy import FeaturePolicy, Policy
+from pidm_agents.core.robot_limits import widened
 from pidm_agents.core.storage import StoredAgent
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
@@ -143,7 +144,18 @@ class Agent(StoredAgent, ABC, Generic[S]):
                 self.task = replace(self.task, action_space=infer_spaces(both, kind)[1])
             Actor.__init__(self, self.task, self.seed, self.device)
             self._relearn(sets, self._asked)
+            if self.inferred_actions:
+                self.infer_actions()
         return self
+
+    def infer_actions(self) -> None:
+        """Note that the action space is only the log's range. An arm that follows objects widens it."""
+        self.inferred_actions, space = True, self.action_space
+        if isinstance(space, gym.spaces.Box) and self.relative_to() and self.pipeline.drives_joints:
+            Actor.__init__(
+                self, replace(self.task, action_space=widened(space, self.pipeline)), self.seed, self.device
+            )
+            self._relearn(self._unpacked(), self._asked)
 
     def _unpacked(self, old: Demonstrations | None = None) -> dict[str, Demonstrations]:
         """The sets of demonstrations, if the agent has all that it needs to learn again."""

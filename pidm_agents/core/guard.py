@@ -15,6 +15,7 @@ from pidm_agents.core.limits import Limits
 from pidm_agents.core.novelty import Novelty
 from pidm_agents.core.policy import Policy, State
 from pidm_agents.core.reach import Reach
+from pidm_agents.core.robot_limits import fit_to_robot
 from pidm_agents.data.dataset import Dataset, column_bounds
 from pidm_agents.data.images import is_image
 from pidm_agents.data.spaces import categories, parts, row_width
@@ -85,8 +86,6 @@ class Guard(nn.Module):
         follows = bool(relative_to and things and kinematics)  # a robot's arm goes wherever its objects lie
         if pipeline.computes_hands and not things:
             relative_to = ()
-        # An arm that is driven by its joints, and does not go by its objects, needs them where they were.
-        placed = things if pipeline.drives_joints and not relative_to else ()
         own = [point.angle for point in observed if point.angle]
         angles = list(dict.fromkeys([*Layout(self.space).angles(pipeline.settings.angles), *own]))
         self.novelty.fit(
@@ -96,7 +95,7 @@ class Guard(nn.Module):
             ignore=pipeline.settings.ignore,
             angles=angles,
             points=relative_to,
-            placed=[*placed, *pipeline.unfollowed_points] if not relative_to else (),
+            placed=() if relative_to else pipeline.placed,
         )
         if self.reach is not None and kinematics and follows:
             self.reach.fit(dataset.observations, kinematics, things)
@@ -104,7 +103,7 @@ class Guard(nn.Module):
             self.novelty.origins[:, 0] = torch.tensor(episodes)[self.novelty.origins[:, 0]]
         self.fit_limits(dataset, pipeline)
         if kinematics and not self.limits.discrete:
-            self._fit_robot(dataset, pipeline, kinematics, follows)
+            fit_to_robot(self.limits, pipeline, follows)
         self.names, self.fitted = pipeline.names, True
 
     def fit_limits(self, dataset: Dataset, pipeline: Pipeline[Any]) -> None:
@@ -118,25 +117,6 @@ class Guard(nn.Module):
         )
         readings, columns = np.r_[self.readings, width + hands], np.r_[self.columns, len(self.origin) + hands]
         self.limits.fit(extended, targets, columns[readings.searchsorted(targets.columns)], pipeline.growing)
-
-    def _fit_robot(
-        self, dataset: Dataset, pipeline: Pipeline[Any], kinematics: Kinematics, follows: bool
-    ) -> None:
-        """Keep targets to the joints' limits. If the arm `follows` its objects, let it move in every way."""
-        joints, hand = pipeline.joints, pipeline.hand
-        if pipeline.drives_joints:
-            own = [joints.columns.tolist().index(column) for column in kinematics.columns]
-            actions, gain, is_target = joints.actions[own], joints.gain[own], joints.is_target[own]
-            ranges = kinematics.ranges(dataset.observations[:, kinematics.columns])
-            ends = np.where(
-                is_target, np.sort((ranges - joints.bias[own]) / gain, axis=0), [[-np.inf], [np.inf]]
-            )
-            if follows:
-                self.limits.free(actions, np.abs(gain * kinematics.turning.sum(dim=(0, 1)).numpy()))
-            self.limits.confine(actions, ends)
-        elif follows and hand:
-            turning = np.arange(3) + hand.actions.max() + 1  # the actions after those that move the hand
-            self.limits.free(turning[turning < dataset.actions.shape[1]])
 
     def poses(self, observation: Tensor) -> Tensor:
         """Observation rows as the limits read them: followed by the robot's hands, if targets are theirs."""

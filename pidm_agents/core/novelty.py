@@ -24,7 +24,7 @@ HELD_OUT = 0.03  # the share of a lone episode, on each side of a state, that co
 MIN_LENGTH = 0.25  # of the usual length: a shorter episode, such as a correction, does not set the radius
 MIN_RADIUS = 0.1  # standard deviations
 CONTACT = 0.15  # of the hand's range: two points this far apart have a closeness of 0.5
-PLACED = 0.12  # of the things' range: how far one may lie from where it did, if the policy cannot follow it
+PLACED = 0.1  # of the things' range: how far one may lie from where it did, if the policy cannot follow it
 PAST_LIMITS = 0.1  # of the range between a joint's limits: how far outside them it is novel
 SEARCHED = ("states", "origins")  # the buffers that hold demonstrated states
 
@@ -64,6 +64,8 @@ class Novelty(BufferModule):
         if not self.searches:
             return novelty, faults, None
         queries = self.coordinates(rows).clamp(-1e9, 1e9)
+        if self.kinematics and self.pairs.numel():  # within a robot's reach, things may lie further apart
+            queries = torch.maximum(queries, self._least)
         # Unclamped, an outlying column would pick the state most extreme in it, and others would be blamed.
         near = torch.minimum(torch.maximum(queries, self._box[0]), self._box[1])
         nearest = torch.addmm(self._norms, near, self._weights).argmin(dim=1)
@@ -118,6 +120,10 @@ class Novelty(BufferModule):
     @derived
     def _box(self) -> tuple[Tensor, Tensor]:
         return self.states.amin(dim=0) - self.radius, self.states.amax(dim=0) + self.radius
+
+    @derived
+    def _least(self) -> Tensor:
+        return self.states.amin(dim=0)
 
     @derived
     def _norms(self) -> Tensor:
@@ -204,6 +210,7 @@ class Novelty(BufferModule):
         spread = np.where(
             smooth, np.max([parts[0].std(axis=0), span / 20, resting[source]], axis=0), span / 2
         )
+        spread[span == 0] = np.inf  # a placed thing that never moved gets its scale below
         scales = [np.where(is_component[source], 1, np.where(is_id[source], 0.5, spread))]
         scales += [np.full(p.shape[1], max(p.var(axis=0).sum() ** 0.5, 1e-2)) for p in parts[1:]]
         self.keep(centre=np.hstack(parts).mean(axis=0), scale=np.hstack(scales))

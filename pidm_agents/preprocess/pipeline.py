@@ -52,7 +52,7 @@ class Pipeline(Generic[S]):
     named_robot: Any = None  # what the environment or the dataset calls its robot
     no_robot = ""  # why that is not used
     unfollowed: tuple[str, ...] = ()  # the names of what looks like objects, beside an arm, but is no point
-    unfollowed_points: tuple[Point, ...] = ()  # their columns; a loaded agent has neither
+    placed: tuple[Point, ...] = ()  # those and the points' objects; a loaded agent has neither
     action_names: Sequence[str] = ()  # a log's, or the environment's `joint_names`
     joints: Joints  # the columns that have an action of their own; a loaded agent has none
     names: Sequence[str] = ()  # a log's, for the observation's columns
@@ -203,8 +203,9 @@ class Pipeline(Generic[S]):
         scene = self._scene(survey)
         points, self.joints = oriented(reconciled(scene.points, angles), angles), scene.joints
         self.no_points = "" if points else "no object was found" if scene.robot else found.reason
-        self.unfollowed_points = survey.unfollowed(scene)
-        self.unfollowed = tuple(map(layout.name_of, self.unfollowed_points))
+        unfollowed = survey.unfollowed(scene)
+        self.unfollowed = tuple(map(layout.name_of, unfollowed))
+        self.placed = (*points[0 if scene.robot else 1 :], *unfollowed) if survey.driven_arm(scene) else ()
         if settings.angles == "auto":
             used = {column for point in points for column in point.used}
             angles = tuple(angle for angle in angles if used.isdisjoint(angle.columns))

@@ -156,8 +156,8 @@ def by_objects(
     if sure:
         raise ValueError(
             f"no hand of {best.model.name} meets an object: it stays {gap * best.length:.2g} m from {name}. "
-            "Say where its base stands among the objects with Robot(base=...), and check its joints and their "
-            "units; if there are no objects, pass points=[]"
+            "Say where its base stands among the objects with Robot(base=...), and check its joints and "
+            "their units; if there are no objects, pass points=[]"
         )
     check_plain(options[0], rows[:, cast(Columns, options[0][0].joints)])
     return every[0].settled

@@ -10,10 +10,10 @@ import numpy as np
 
 from pidm_agents.base.messages import counted
 from pidm_agents.data.dataset import Dataset
-from pidm_agents.scene import discovery
 from pidm_agents.scene.calibration import MET, Reading, by_hand, by_objects, readings
 from pidm_agents.scene.chain import Model
 from pidm_agents.scene.contacts import lengths
+from pidm_agents.scene.discovery import objects_and_goals
 from pidm_agents.scene.hand import MAX_ACTIONS, hand_of
 from pidm_agents.scene.joint_columns import joint_orders, with_chain
 from pidm_agents.scene.joints import ARM, Joints
@@ -107,14 +107,21 @@ class Survey:
         has_hand = self.points and self._is_hand(self.points[0], Reading(robot, rows))
         return Scene(self.points[bool(has_hand) :], joints, robot)
 
-    def unfollowed(self, scene: Scene) -> tuple[Point, ...]:
-        """What looks like objects beside an arm's joints, and is not among the `scene`'s points."""
+    def driven_arm(self, scene: Scene) -> Columns:
+        """The columns of an arm's joints that the actions drive. A hand's axes and a pose's are none."""
         if len(scene.joints) < ARM or (scene.robot and scene.robot.hand_observed):
             return ()
-        arm = tuple(scene.joints.columns.tolist())
-        taken = {*arm}.difference(*(pose.used for pose in self.things.poses)).union(
-            *(point.used for point in scene.points)
-        )
+        others = set[int]().union(*(point.used for point in (*scene.points, *self.things.poses)))
+        arm = tuple(column for column in scene.joints.columns.tolist() if column not in others)
+        # Without a model, only targets tell joints from a hand's axes, turns and gripper.
+        is_arm = scene.robot or not scene.points or scene.joints.is_target.sum() >= ARM
+        return arm if is_arm and len(arm) >= ARM else ()
+
+    def unfollowed(self, scene: Scene) -> tuple[Point, ...]:
+        """What looks like objects beside a `driven_arm`, and is not among the `scene`'s points."""
+        if not (arm := self.driven_arm(scene)):
+            return ()
+        taken = {*arm}.union(*(point.used for point in scene.points))
         return tuple(self._plain_objects(Things(self.episodes, self.layout, taken), arm))
 
     def _track(self, point: Point) -> Track:
@@ -199,12 +206,7 @@ class Survey:
         things = Things(self.episodes, self.layout, {*arm, *joints.columns.tolist()})
 
         runs = [it.columns for it in self._resting([Point(run) for run in things.runs(3)], arm)]
-        met = [
-            Point(run)
-            for hand in hands
-            if runs
-            for run in discovery.objects_and_goals(episodes, hand.columns, runs)
-        ]
+        met = [Point(run) for hand in hands for run in objects_and_goals(episodes, hand.columns, runs)]
         blocks = [block for block in things.triples() if {*block} & {*met}]  # the others there are things too
         beside = [point for point in [*things.positions, *chain(*blocks)] if self._is_nearby(point, paths)]
         found = _apart(self._resting([*things.poses, *beside, *met], arm))

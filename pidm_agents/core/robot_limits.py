@@ -1,0 +1,44 @@
+"""What a robot's model says about the limits on actions."""
+
+from typing import Any, cast
+
+import numpy as np
+from gymnasium import spaces
+
+from pidm_agents.core.limits import Limits
+from pidm_agents.data.dataset import bounds
+from pidm_agents.preprocess.pipeline import Pipeline
+from pidm_agents.scene.kinematics import Kinematics
+
+
+def fit_to_robot(limits: Limits, pipeline: Pipeline[Any], follows: bool) -> None:
+    """Keep targets to the joints' limits. If the arm `follows` its objects, let it move in every way."""
+    if pipeline.drives_joints:
+        actions, radians, ends = _chain(pipeline)
+        if follows:
+            limits.free(actions, radians)
+        limits.confine(actions, ends)
+    elif follows and pipeline.hand:
+        turning = np.arange(3) + pipeline.hand.actions.max() + 1  # they come after those that move the hand
+        limits.free(turning[turning < pipeline.table.actions.shape[1]])
+
+
+def widened(space: spaces.Box, pipeline: Pipeline[Any]) -> spaces.Box:
+    """A `space` that is only a log's range, with room for each joint's whole range, or for the top speed."""
+    (low, high), (actions, radians, ends) = bounds(space), _chain(pipeline)
+    is_target, sizes = np.isfinite(ends[0]), np.maximum(-low, high)[actions]
+    fastest = (sizes * radians)[~is_target].max(initial=0)
+    speeds = np.divide(fastest, radians, out=sizes.astype(float), where=radians > 0)
+    low[actions] = np.minimum(low[actions], np.where(is_target, ends[0], -speeds))
+    high[actions] = np.maximum(high[actions], np.where(is_target, ends[1], speeds))
+    return spaces.Box(low.reshape(space.shape), high.reshape(space.shape))
+
+
+def _chain(pipeline: Pipeline[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each of J joints: its action, the radians in a unit of that, and the (2, J) ends of a target."""
+    joints, kinematics = pipeline.joints, cast(Kinematics, pipeline.kinematics)
+    own = [joints.columns.tolist().index(column) for column in kinematics.columns]
+    ranges = kinematics.ranges(pipeline.table.observations[:, kinematics.columns])
+    ends = np.sort((ranges - joints.bias[own]) / joints.gain[own], axis=0)
+    radians = np.abs(joints.gain[own] * kinematics.turning.sum(dim=(0, 1)).numpy(force=True))
+    return joints.actions[own], radians, np.where(joints.is_target[own], ends, [[-np.inf], [np.inf]])
