@@ -221,8 +221,8 @@ class Novelty(BufferModule):
         if episodes == 1:  # the more columns, the more ways to differ that one path does not show
             radius *= max((smooth & ~is_component[source]).sum() / 2, 1) ** 0.25
         if in_place:
-            scale, own = self.scale.numpy().copy(), np.flatnonzero(np.isin(source, in_place))
-            scale[own] = np.minimum(scale[own], _tolerance(dataset, placed) / radius)
+            scale, tight = self.scale.numpy().copy(), np.flatnonzero(np.isin(source, in_place))
+            scale[tight] = np.minimum(scale[tight], _tolerance(dataset, placed) / radius)
             self.keep(scale=scale)
             states = self.coordinates(torch.from_numpy(rows[kept]))
         self.keep(states=states, origins=origins, radius=np.array([radius]))

@@ -43,7 +43,7 @@ class Reading:
         self.robot, self.rows, self.model = robot, rows, cast(Model, robot.model)
         self.scale, self.length = PER_METRE[robot.length_unit], max(arm.length for arm in self.model.arms)
         self.knows_grip = robot.grip != "auto" or all(arm.at_fingers for arm in self.model.arms)
-        self.settled = replace(robot, grip=(0, 0, 0)) if robot.grip == "auto" else robot
+        self.settled = replace(robot, grip=((0, 0, 0),)) if robot.grip == "auto" else robot
 
     @cached_property
     def frames(self) -> np.ndarray:

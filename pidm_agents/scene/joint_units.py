@@ -19,10 +19,14 @@ def possible_units(robot: Robot, values: np.ndarray) -> list[Robot]:
     """`robot` with each of the units that suit its (N, joints) `values`, the likeliest first."""
     model = cast(Model, robot.model)
     ends = np.quantile(values, [0.01, 0.99], axis=0)
+    sizes = np.abs(ends).max(axis=0)[~model.slides]
+    if robot.units in ("degrees", "normalized") and 0 < sizes.max(initial=0) <= SMALL:
+        raise ValueError(
+            f"no joint goes beyond {sizes.max():.3g}, so they are in radians, and not {robot.units}"
+        )
     if robot.units != "auto":
         _check_limits(robot, ends)
         return [robot]
-    sizes = np.abs(ends).max(axis=0)[~model.slides]
     radians, degrees = (_with_slides(replace(robot, units=name), ends) for name in ("radians", "degrees"))
     usual = np.median(sizes) if len(sizes) else 0
     if sizes.max(initial=0) <= SMALL or (usual <= SMALL and _excess(radians, ends).max() <= 0):

@@ -160,7 +160,7 @@ def _offsets(arm: Arm, base: np.ndarray, grip: np.ndarray, scale: float) -> list
 
 
 def _joint_frame(joint: Joint) -> np.ndarray:
-    frame, axis = transform(joint.anchor), joint.axis / np.linalg.norm(joint.axis)
+    frame, axis = transform(joint.anchor), np.array(joint.axis) / np.linalg.norm(joint.axis)
     across = null_space(axis[None])[:, 0]
     frame[:3, :3] = np.column_stack([across, np.cross(axis, across), axis])
     return frame

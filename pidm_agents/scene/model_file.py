@@ -84,7 +84,9 @@ class _Files:
             return ElementTree.fromstring(path.read_bytes().lstrip())
         except ElementTree.ParseError as error:
             template = "; if it is a xacro template, expand it first" * bool(re.search("prefix", str(error)))
-            raise ValueError(f"{path} is no URDF or MJCF file, as its XML is {error}{template}") from error
+            raise ValueError(
+                f"{path} is no URDF or MJCF file: it is not valid XML ({error}){template}"
+            ) from error
 
     def bare_mjcf(self, root: Element, path: Path) -> Element:
         """Bodies with their joints and sites, and the defaults and couplings of those."""

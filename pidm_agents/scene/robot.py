@@ -81,8 +81,10 @@ def as_robot(given: Any) -> "Robot | Auto | None":
         names = [field.name for field in fields(Robot)]
         for name in given.keys() - names:
             raise ValueError(unknown("field of a robot", name, names))
-        return Robot(**{"model": None, **given})
-    return given if isinstance(given, Robot) or (isinstance(given, str) and given == "auto") else Robot(given)
+        return Robot(given.get("model"), **{name: given[name] for name in given if name != "model"})
+    if isinstance(given, str) and given == "auto":
+        return "auto"
+    return given if isinstance(given, Robot) else Robot(given)
 
 
 def _model(given: Any, hands: tuple[str, ...]) -> Model:

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.scene.contacts import lengths
+from pidm_agents.scene.glitches import repaired
 from pidm_agents.scene.syntax import Angle, Columns, Layout, Point
 
 EPISODES, MAX_STEPS = 4, 1000  # the first ones decide, and longer ones are thinned out
@@ -24,13 +25,19 @@ SETTING_OUT = ((0.02, 0.08), (0.1, 0.2))  # two such stretches, as shares of the
 
 
 def first_episodes(dataset: Dataset) -> list[np.ndarray]:
-    """The (steps, width) observations of a few episodes, as float64."""
-    whole = [dataset.observations[i : dataset.last[i] + 1] for i in np.unique(dataset.first)[:EPISODES]]
+    """The (steps, width) observations of a few episodes, as float64, less a tracker's glitches."""
+    firsts = np.unique(dataset.first)[:EPISODES]
+    rows = (
+        repaired(dataset, firsts[-1] + 1).observations
+        if dataset.observations.shape[1] <= MAX_COLUMNS
+        else dataset.observations
+    )
+    whole = [rows[first : dataset.last[first] + 1] for first in firsts]
     return [episode[:: 1 + len(episode) // MAX_STEPS].astype(float) for episode in whole]
 
 
 class Track:
-    """The positions in some `columns` of the `episodes`, less a tracker's dropouts and glitches."""
+    """The positions in some `columns` of the `episodes`, smoothed. All zeros stand for the last that was seen."""
 
     def __init__(self, episodes: Sequence[np.ndarray], columns: Sequence[int]) -> None:
         self.paths = [median_filter(_held(e[:, list(columns)]), (5, 1), mode="nearest") for e in episodes]

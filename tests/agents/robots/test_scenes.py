@@ -14,6 +14,8 @@ from typer.testing import CliRunner
 from pidm_agents import Demonstrations, NearestNeighbor, Robot, collect, load_demos
 from pidm_agents.cli.main import app
 from pidm_agents.data.inferred import infer_spaces
+from pidm_agents.experiments.plan import _describe_agent
+from pidm_agents.experiments.spec import AgentEntry
 
 pytest.importorskip("mujoco")
 POSES = ("7:10 wxyz=10:14", "14:17 wxyz=17:21")
@@ -131,7 +133,7 @@ def test_a_robot_says_what_cannot_be_found(path):
         (1, "aloha", "aloha has the joints"),
         (1, "panda", "limits of panda's joint"),
         (651.9, None, "limits of six's joint"),
-        (1, {"units": "degrees"}, "no hand of six meets"),
+        (1, {"units": "degrees"}, "in radians, and not degrees"),
         (1, {"joints": "0:3"}, "are 3 columns"),
         (1, {"joints": "50:56"}, "outside the observation"),
     ],
@@ -195,6 +197,46 @@ def test_features_have_the_hand_and_its_offsets_and_targets_stay(flat, path):
     hand = arm.forward(row[:6].astype(float))[0]
     assert row[21:30] == pytest.approx(np.r_[hand, row[7:10] - hand, row[14:17] - hand], abs=1e-3)
     assert (agent.dataset.actions == agent.pipeline.table.actions).all()
+
+
+def test_a_camera_agent_gets_the_hand(path, tmp_path):
+    (episode,) = demonstrate(SixJointArm())
+    frames = np.random.default_rng(0).integers(0, 256, (len(episode) + 1, 32, 32, 3), np.uint8)
+    seen = {"camera": frames, "joints": episode.observations["joints"]}
+    agent = offline(Demonstrations.from_arrays([seen], [episode.actions]), robot=path, components=4).learn()
+    assert (agent.settings.robot.joints, agent.pipeline.hands) == (tuple(range(4, 10)), 1)
+    for form in in_every_form(agent, tmp_path):
+        assert form.predict({key: part[0] for key, part in seen.items()})[0] == pytest.approx(
+            episode.actions[0], abs=0.02
+        )
+
+
+def test_a_glitch_does_not_make_an_object_the_hand():
+    (episode,) = demonstrate(SixJointArm(control="hand", sees_hand=True, flat=True))
+    rows = episode.observations.copy()
+    rows[0, 14:17] += 0.2
+    rows[30:34, 14:21] = 0
+    assert offline(log(rows, episode.actions)).settings.points == (*POSES, "21:24 wxyz=24:28")
+
+
+def test_a_trial_goes_stale_with_the_models_file(path):
+    entry = AgentEntry(agent="nearest", settings={"robot": str(path)})
+    before = _describe_agent("a", entry)[0]
+    assert _describe_agent("a", entry)[0] == before
+    path.write_text(arm.urdf().replace("0 0 0.3", "0 0 0.31"))
+    assert _describe_agent("a", entry)[0] != before
+
+
+def test_a_lerobot_dataset_names_its_robot(tmp_path):
+    pytest.importorskip("pyarrow")
+    import lerobot_sets
+
+    lerobot_sets.write(tmp_path, "v3.0")
+    info = tmp_path / "meta" / "info.json"
+    info.write_text(json.dumps(json.loads(info.read_text()) | {"robot_type": "so101_follower"}))
+    demos = load_demos(tmp_path)
+    assert (demos[:1] + demos[1:]).robot == "so101_follower"
+    assert "so101 has the joints" in offline(demos).pipeline.no_robot
 
 
 def test_the_so101_names_itself_also_in_a_file(tmp_path):
