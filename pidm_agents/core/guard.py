@@ -83,7 +83,6 @@ class Guard(nn.Module):
         self.know(pipeline.kinematics)
         kinematics, observed = self.novelty.kinematics, Layout(self.space).points(pipeline.settings.points)
         things = pipeline.points[pipeline.hands :]
-        follows = bool(relative_to and things and kinematics)  # a robot's arm goes wherever its objects lie
         if pipeline.computes_hands and not things:
             relative_to = ()
         own = [point.angle for point in observed if point.angle]
@@ -97,13 +96,13 @@ class Guard(nn.Module):
             points=relative_to,
             placed=() if relative_to else pipeline.placed,
         )
-        if self.reach is not None and kinematics and follows:
+        if self.reach is not None and kinematics and relative_to:
             self.reach.fit(dataset.observations, kinematics, things)
         if self.novelty.searches:
             self.novelty.origins[:, 0] = torch.tensor(episodes)[self.novelty.origins[:, 0]]
         self.fit_limits(dataset, pipeline)
-        if kinematics and not self.limits.discrete:
-            fit_to_robot(self.limits, pipeline, follows)
+        if not self.limits.discrete:
+            fit_to_robot(self.limits, pipeline, bool(relative_to))
         self.names, self.fitted = pipeline.names, True
 
     def fit_limits(self, dataset: Dataset, pipeline: Pipeline[Any]) -> None:

@@ -1,4 +1,4 @@
-"""What a robot's model says about the limits on actions."""
+"""The limits on an arm's actions that come from its model, or from having to follow objects."""
 
 from typing import Any, cast
 
@@ -18,9 +18,10 @@ def fit_to_robot(limits: Limits, pipeline: Pipeline[Any], follows: bool) -> None
         if follows:
             limits.free(actions, radians)
         limits.confine(actions, ends)
-    elif follows and pipeline.hand:
+    elif follows and pipeline.hand and pipeline.points[0].angle:
         turning = np.arange(3) + pipeline.hand.actions.max() + 1  # they come after those that move the hand
-        limits.free(turning[turning < pipeline.table.actions.shape[1]])
+        if turning[-1] < pipeline.table.actions.shape[1]:
+            limits.free(turning)
 
 
 def widened(space: spaces.Box, pipeline: Pipeline[Any]) -> spaces.Box:

@@ -37,7 +37,7 @@ def first_episodes(dataset: Dataset) -> list[np.ndarray]:
 
 
 class Track:
-    """The positions in some `columns` of the `episodes`, smoothed. All zeros stand for the last that was seen."""
+    """The smoothed positions in some `columns` of the `episodes`. Zeros stand for the last seen."""
 
     def __init__(self, episodes: Sequence[np.ndarray], columns: Sequence[int]) -> None:
         self.paths = [median_filter(_held(e[:, list(columns)]), (5, 1), mode="nearest") for e in episodes]

@@ -69,12 +69,13 @@ def test_an_idle_joint_may_turn_as_far_and_fast_as_any(tmp_path):
     assert pinned.allowed[0, 5] == pinned.allowed[1, 5]
 
 
-def test_a_hand_that_never_turned_may_turn(tmp_path):
+@pytest.mark.parametrize("has_robot", [False, True])
+def test_a_hand_that_never_turned_may_turn(has_robot, tmp_path):
     env = SixJointArm(control="hand", sees_hand=True)
     demos = demonstrate(env, options=STRAIGHT)
     demos[0].actions.setflags(write=True)
     demos[0].actions[:, 3:6] = 0
-    allowed = Following(env, demos, robot=arm.write(tmp_path)).guard.limits.allowed
+    allowed = Following(env, demos, robot=arm.write(tmp_path) if has_robot else None).guard.limits.allowed
     assert allowed[1, 3:6].tolist() == pytest.approx([0.3] * 3)
 
 

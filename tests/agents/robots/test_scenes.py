@@ -231,7 +231,7 @@ def test_a_lerobot_dataset_names_its_robot(tmp_path):
     pytest.importorskip("pyarrow")
     import lerobot_sets
 
-    lerobot_sets.write(tmp_path, "v3.0")
+    lerobot_sets.write(tmp_path, 3)
     info = tmp_path / "meta" / "info.json"
     info.write_text(json.dumps(json.loads(info.read_text()) | {"robot_type": "so101_follower"}))
     demos = load_demos(tmp_path)
