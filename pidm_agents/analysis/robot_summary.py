@@ -10,9 +10,7 @@ from pidm_agents.scene.syntax import Layout
 def describe_robot(pipeline: Pipeline[Any]) -> list[str]:
     """Lines on the robot, its joints, their units and the objects; or on why a fitted `pipeline` has none."""
     robot, layout = pipeline.settings.robot, Layout(pipeline.state_space, pipeline.names)
-    lines = [f"The robot {pipeline.named_robot!s:.60} is not used: {pipeline.no_robot}."] * bool(
-        pipeline.no_robot
-    )
+    lines = [f"No robot is used, as {pipeline.no_robot}."] * bool(pipeline.no_robot)
     if isinstance(robot, Robot):
         labels = layout.labels or [f"column {column}" for column in range(layout.width)]
         pairs = [

@@ -98,7 +98,8 @@ class Agent(StoredAgent, ABC, Generic[S]):
         self.pipeline = pipeline = Pipeline(self.task, settings, self.device, *self._encoder)
         self.settings = pipeline.settings
         robot, joint_names = self._named_robot
-        pipeline.named_robot = robot if isinstance(robot, str | PathLike | Robot) else demos.robot
+        pipeline.named_robot = robot if isinstance(robot, str | PathLike | Robot) else None
+        pipeline.logged_robot = demos.robot
         pipeline.action_names = demos.action_names or joint_names
         if pipeline.images is not None:
             pipeline.images.fit(demos)

@@ -28,7 +28,7 @@ from pidm_agents.scene.discovery import Found, find_angles, find_points, is_cont
 from pidm_agents.scene.hand import Hand, hand_of
 from pidm_agents.scene.joints import Joints, find_joints
 from pidm_agents.scene.kinematics import Kinematics
-from pidm_agents.scene.robot import Robot, as_robot
+from pidm_agents.scene.robot import Robot, as_robot, built_in
 from pidm_agents.scene.survey import Scene, Survey
 from pidm_agents.scene.syntax import Layout, Point, check_apart, reconciled
 
@@ -49,7 +49,8 @@ class Pipeline(Generic[S]):
     geometry: Geometry | None
     points: tuple[Point, ...]  # in rows that `extend_hands` made: the hands, and then the other things
     kinematics: Kinematics | None = None  # of the robot in the `settings`
-    named_robot: Any = None  # what the environment or the dataset calls its robot
+    named_robot: Any = None  # the environment's
+    logged_robot: str | None = None  # the dataset's, which can only be a built-in: a log opens no other file
     no_robot = ""  # why that is not used
     unfollowed: tuple[str, ...] = ()  # the names of what looks like objects, beside an arm, but is no point
     placed: tuple[Point, ...] = ()  # those and the points' objects; a loaded agent has neither
@@ -222,9 +223,9 @@ class Pipeline(Generic[S]):
         """With the user's robot, or with the named one if it fits."""
         if isinstance(robot := self.settings.robot, Robot):
             return survey.with_robot(robot)
-        if robot == "auto" and self.named_robot:
+        if robot == "auto" and (self.named_robot or self.logged_robot):
             try:
-                if isinstance(named := as_robot(self.named_robot), Robot):
+                if isinstance(named := as_robot(self.named_robot or built_in(str(self.logged_robot))), Robot):
                     return survey.with_robot(named)
             except (ValueError, ImportError) as error:
                 self.no_robot = str(error)

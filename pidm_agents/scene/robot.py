@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -92,14 +93,32 @@ def _model(given: Any, hands: tuple[str, ...]) -> Model:
         return given if isinstance(given, Model) else Model(**given)
     if not isinstance(given, str | os.PathLike):
         raise ValueError(f"a robot is a URDF's or MJCF's path, a built-in's name or a Robot, not {given!r}")
-    built_in = json.loads(files(__package__).joinpath("robots.json").read_bytes())
-    for name, entry in built_in.items():
-        if isinstance(given, str) and given.lower().replace("-", "_") in (name, *entry["aliases"]):
-            model = Model(name, entry["arms"])
-            arms = {arm.hand: arm for arm in model.arms}
-            for hand in (hand for hand in hands if hand not in arms):
-                raise ValueError(unknown(f"hand of {name}", hand, arms))
-            return replace(model, arms=tuple(arms[hand] for hand in hands or arms))
-    if not (path := Path(given).expanduser()).is_file():
-        raise ValueError(f"the robot {str(given)!r} is no file, and not one of {', '.join(built_in)}")
-    return read_model(path, hands)
+    is_name = isinstance(given, str) and Path(given).stem == given
+    if (path := Path(given).expanduser()).is_file() and not (is_name and _entry(str(given))):
+        return read_model(path, hands)
+    if not is_name:
+        raise ValueError(f"there is no file {path} for the robot")
+    return built_in(str(given), hands)
+
+
+def built_in(name: str, hands: tuple[str, ...] = ()) -> Model:
+    """The arms of a built-in robot that end in `hands`, or else all."""
+    if (entry := _entry(name)) is None:
+        raise ValueError(
+            f"the robot {name!r} is not one of {', '.join(_entries())}; give its URDF or MJCF file"
+        )
+    model = Model(entry, _entries()[entry]["arms"])
+    arms = {arm.hand: arm for arm in model.arms}
+    for hand in (hand for hand in hands if hand not in arms):
+        raise ValueError(unknown(f"hand of {entry}", hand, arms))
+    return replace(model, arms=tuple(arms[hand] for hand in hands or arms))
+
+
+def _entry(name: str) -> str | None:
+    plain = name.lower().replace("-", "_")
+    return next((key for key, entry in _entries().items() if plain in (key, *entry["aliases"])), None)
+
+
+@cache
+def _entries() -> dict[str, Any]:
+    return dict(json.loads(files(__package__).joinpath("robots.json").read_bytes()))

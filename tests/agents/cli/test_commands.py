@@ -54,7 +54,8 @@ def test_every_public_set_trains_without_an_environment(pidm, data_dir, name):
         line += " --actions discrete"
     note, *found = pidm(line)["notes"]
     assert ("Discrete" in note) == ("car" in name)
-    assert [text.startswith("The points are 0:2; 2:4") for text in found] == [True] * (name == "pusht")
+    starts = {"pusht": ["The points are 0:2; 2:4"], "g1": ["No robot is used, as the robot 'Unitree_G1"]}
+    assert all(text.startswith(start) for text, start in zip(found, starts.get(name, []), strict=True))
 
 
 def test_without_an_environment_actions_keep_to_the_recorded_range(pidm):

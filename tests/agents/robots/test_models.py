@@ -148,7 +148,8 @@ def test_a_bad_model_is_refused(text, cause, tmp_path):
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        ("so102", "no file, and not one of so101, aloha, panda"),
+        ("so102", "not one of so101, aloha, panda"),
+        ("lost.urdf", "no file lost.urdf"),
         (3, "a robot is a URDF's"),
         ({"model": "aloha", "hands": "lft"}, "did you mean 'left'"),
         ({"model": "so101", "unit": "degrees"}, "did you mean 'units'"),

@@ -170,7 +170,7 @@ def test_a_named_robot_is_used_only_if_it_fits(flat, path):
     assert NearestNeighbor(env, flat).settings.points == POSES
     unused = NearestNeighbor(env, flat, robot=None).pipeline
     assert (unused.kinematics, unused.no_robot, unused.unfollowed) == (None, "", ("7:10", "14:17"))
-    for name, reason in (("panda", "limits"), ("Unitree_G1", "not one of")):
+    for name, reason in (("panda", "limits"), ("Unitree_G1", "not one of"), (str(path), "not one of")):
         pipeline = offline(replace(flat, robot=name)).pipeline
         assert pipeline.settings.robot is None
         assert reason in pipeline.no_robot
