@@ -29,14 +29,14 @@ def possible_units(robot: Robot, values: np.ndarray) -> list[Robot]:
         return [robot]
     radians, degrees = (_with_slides(replace(robot, units=name), ends) for name in ("radians", "degrees"))
     usual = np.median(sizes) if len(sizes) else 0
-    if sizes.max(initial=0) <= SMALL or (usual <= SMALL and _excess(radians, ends).max() <= 0):
-        _check_limits(radians, ends)
-        return [radians]
-    found = [degrees, radians] if usual < LARGE else [degrees]
+    if sizes.max(initial=0) <= SMALL or (usual <= SMALL and _excess(radians[0], ends).max() <= 0):
+        _check_limits(radians[0], ends)
+        return radians
+    found = [*degrees, *radians] if usual < LARGE else [*degrees]
     if np.isfinite(model.limits).all() and np.abs(values).max() <= NORMALIZED:
         found.append(replace(robot, units="normalized"))
     if not (found := [each for each in found if _excess(each, ends).max() <= 0]):
-        _check_limits(degrees, ends)
+        _check_limits(degrees[0], ends)
     return found
 
 
@@ -46,9 +46,8 @@ def check_plain(robots: list[Robot], values: np.ndarray) -> None:
     if first.units == "normalized" and not others:
         _check_limits(replace(first, units="degrees"), np.array([values.min(axis=0), values.max(axis=0)]))
     if any(units != "normalized" for units in others):
-        raise ValueError(
-            f"the joints may be in radians or in degrees, as the model's limits allow both; {CHOOSE}"
-        )
+        both = "radians or in degrees" if isinstance(first.units, str) else "several units"
+        raise ValueError(f"the joints may be in {both}, as the model's limits allow both; {CHOOSE}")
     if others:
         limits = np.degrees(cast(Model, first.model).limits)
         ends = np.array([values.min(axis=0), values.max(axis=0)])
@@ -60,13 +59,13 @@ def check_plain(robots: list[Robot], values: np.ndarray) -> None:
             )
 
 
-def _with_slides(robot: Robot, ends: np.ndarray) -> Robot:
+def _with_slides(robot: Robot, ends: np.ndarray) -> list[Robot]:
     """Prismatic joints are in metres, or else in the millimetres or centimetres that their limits allow."""
     slides, unit = cast(Model, robot.model).slides, robot.conversion()[0]
-    if not slides.any():
-        return robot
-    options = [replace(robot, units=tuple(np.where(slides, size, unit))) for size in (1, 0.01, 0.001)]
-    return next((each for each in options if _excess(each, ends)[slides].max() <= 0), options[0])
+    if _excess(robot, ends)[slides].max(initial=0) <= 0:
+        return [robot]
+    options = [replace(robot, units=tuple(np.where(slides, size, unit))) for size in (0.001, 0.01)]
+    return [each for each in options if _excess(each, ends)[slides].max() <= 0] or [robot]
 
 
 def _excess(robot: Robot, ends: np.ndarray) -> np.ndarray:

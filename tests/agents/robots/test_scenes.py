@@ -164,6 +164,36 @@ def test_units_that_the_limits_leave_open_are_asked_for(flat, tmp_path):
     assert offline(demos, robot=Robot(path, units="degrees")).pipeline.drives_joints
 
 
+@pytest.mark.parametrize("per_metre", [1, 100, 1000])
+def test_a_rails_unit_is_found(per_metre, flat, tmp_path):
+    rail = (
+        '<link name="floor"/><joint name="rail" type="prismatic"><parent link="floor"/><child link="base"/>'
+        '<axis xyz="0 1 0"/><limit lower="0" upper="0.5"/></joint></robot>'
+    )
+    rows, actions = flat[0].observations.copy(), flat[0].actions
+    rows[:, [8, 15]] += 0.3
+    places = np.full((len(rows), 1), 0.3 * per_metre)
+    demos = log(np.c_[places, rows], np.c_[places[1:], actions])
+    pipeline = offline(demos, robot=arm.write(tmp_path, arm.urdf().replace("</robot>", rail))).pipeline
+    assert pipeline.kinematics.unit.tolist() == pytest.approx([1 / per_metre, *[1] * 6])
+    assert pipeline.drives_joints
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_goal_that_is_only_reached_gives_the_grip(named, flat, path):
+    rows, names = flat[0].observations[:41, :10], [*arm.NAMES, "goal_x", "goal_y", "goal_z"] * named
+    settings = offline(log(rows, flat[0].actions[:40], names), robot=path).settings
+    assert settings.points == ("7:10",)
+    assert settings.robot.grip[0] == pytest.approx((0, 0, arm.TOOL), abs=0.005)
+
+
+def test_joints_among_speeds_and_after_objects_with_no_gripper(flat, path):
+    rows = flat[0].observations.astype(float)
+    seen = np.c_[rows[:, 14:17], rows[:, 7:10], rows[:, :6], 30 * np.gradient(rows[:, :6], axis=0)]
+    settings = offline(log(seen, flat[0].actions[:, ::-1]), robot=path).settings
+    assert (settings.robot.joints, settings.points) == (tuple(range(6, 12)), ("0:3", "3:6"))
+
+
 def test_a_named_robot_is_used_only_if_it_fits(flat, path):
     env = SixJointArm(flat=True)
     env.robot = path
