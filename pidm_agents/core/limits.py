@@ -248,4 +248,4 @@ class Limits(BufferModule):
 
 def _within_half_period(values: Tensor, centre: Tensor, period: Tensor) -> Tensor:
     """`values`, moved by whole periods to lie nearest to `centre`. A period of 0 moves nothing."""
-    return values - period * ((values - centre) / (period + (period == 0))).round()
+    return values - period * ((values - centre) / (period + (period == 0)) + 0.5).floor()

@@ -48,6 +48,10 @@ class StoredAgent(Actor):
     def attach(self, **parts: Any) -> None:
         """Take back the objects of `own_parts` on loading."""
 
+    def current_tensors(self, tensors: Tensors) -> Tensors:
+        """A checkpoint's `tensors` as the policy has them now, where that takes the agent's own code."""
+        return tensors
+
     def save(self, path: StrPath, *, demos: bool | None = None) -> str:
         """Write one checkpoint file, and return a phrase that says what it gives away.
 
@@ -127,7 +131,7 @@ class StoredAgent(Actor):
         except (KeyError, TypeError, RuntimeError) as error:  # of the agent's code, or of odd settings
             raise ValueError(f"cannot build the {header['agent']!r} agent of {path}: {error!r}") from error
         with blaming(path):
-            self.policy.load_state_dict(tensors)
+            self.policy.load_state_dict(self.current_tensors(tensors))
         self.num_timesteps, self.learned = updates, True
 
     def _restore_guard(self, header: dict[str, Any], tensors: Tensors) -> None:

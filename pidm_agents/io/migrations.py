@@ -34,15 +34,16 @@ def from_version_1(header: dict[str, Any], tensors: dict[str, Any]) -> tuple[dic
 
 
 def from_version_2(header: dict[str, Any], tensors: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Version 2 has no default limit on the change of a target, and does not say whether to keep demos."""
+    """Version 2 has no default limit on the change of a target, and does not say whether to keep demos.
+
+    Its followers need the agent's own code, and are rebuilt by `algorithms.pidm.migration`.
+    """
     header, tensors = header | {"version": 3}, dict(tensors)
     if "images.cameras.0.answer" in tensors:  # it learned to see without a model's own processor
         header["asked"] = header.get("asked", header.get("settings", {}))
         header["settings"] = header.get("settings", {}) | {"encoder_processor": False}
     if "guard.novelty.low" in tensors:  # nothing is known of what its cameras showed
         tensors |= {f"guard.cameras.{name}": np.empty(0, np.float32) for name in ("palette", "low", "high")}
-    if "predictor.likeness" in tensors:
-        tensors["predictor.warp_cost"] = tensors.pop("predictor.likeness")
     if "regression.metric" in tensors:
         tensors.setdefault("easing", np.zeros((), np.float32))
     if (pose := tensors.get("guard.limits.pose")) is None:

@@ -30,6 +30,9 @@ class ObservationReader:
         self.space, self.images = space, [ImageReader(part) for part in parts(space) if is_image(part)]
         is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
         self.plain = space.shape if is_vector and self.origin is None else None
+        keyed = space.spaces if isinstance(space, spaces.Dict) and self.origin is None else {}
+        vectors = all(isinstance(part, spaces.Box) and len(part.shape) == 1 for part in keyed.values())
+        self.shapes = {key: part.shape for key, part in keyed.items() if vectors}
         self.ids: tuple[np.ndarray, ...] = ()  # the discrete columns, their first ids and their counts
         if not all(isinstance(part, spaces.Box) for part in parts(space)):
             first, sizes = categories(space)
@@ -38,10 +41,18 @@ class ObservationReader:
     def __call__(self, observation: Any) -> tuple[np.ndarray, bool]:
         """(N, row width) float32, and whether it was one observation."""
         space = self.space
-        if type(observation) is np.ndarray and observation.shape[-1:] == self.plain and observation.ndim < 3:
-            rows = observation.reshape(-1, observation.shape[-1])  # the usual case, in a tenth of the time
+        plain, given = self.plain, observation
+        if (
+            type(given) is dict
+            and given
+            and {k: getattr(v, "shape", 0) for k, v in given.items()} == self.shapes
+        ):
+            given = np.concatenate([observation[key] for key in self.shapes])
+            plain = given.shape
+        if type(given) is np.ndarray and given.shape[-1:] == plain and given.ndim < 3:
+            rows = given.reshape(-1, given.shape[-1])  # the usual cases, in a tenth of the time
             if rows.dtype.kind == "f" and np.vdot(rows, rows) < LARGEST:
-                return rows.astype(np.float32, copy=False), observation.ndim == 1
+                return rows.astype(np.float32, copy=False), given.ndim == 1
         pair = isinstance(observation, tuple) and len(observation) == 2
         if pair and isinstance(observation[1], dict) and not isinstance(space, spaces.Tuple):
             raise ValueError("got (observation, info), as reset() returns it; pass the observation alone")

@@ -5,14 +5,12 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from scipy.ndimage import median_filter
 from scipy.signal import find_peaks
 
 # Distances are shares of the reach.
 MOVED, STILL = 0.03, 0.015  # a point that goes this far was moved, and within this it rests
 APART = 0.1  # a hand that has gone this far from an object has left it
 NEAR, ON = 0.6, 0.15  # the furthest that a goal lies from what is brought to it; and one that is moved too
-GLITCH = 5  # times the hand's largest step: no object moves so far in a step, and then back
 
 
 def lengths(vectors: np.ndarray) -> np.ndarray:
@@ -37,7 +35,7 @@ class Contacts:
     """
 
     def __init__(self, paths: np.ndarray, reach: float, hands: int = 1) -> None:
-        self.paths, self.reach, self.hands = steady(paths, hands), reach, hands
+        self.paths, self.reach, self.hands = bridged(paths, hands), reach, hands
         self.hand = self.paths[:, 0]
         self.present = [p for p in range(hands, paths.shape[1]) if paths[:, p].any()]
         found = (carry for p in self.present for hand in range(hands) for carry in self._carries(p, hand))
@@ -93,19 +91,27 @@ class Contacts:
         return min(near, key=lambda goal: gaps[goal] + end[goal], default=None)
 
     def last_attempt(self) -> int:
-        """The step from which the demonstration shows no dropping of its first object, near where it lay."""
+        """The step from which the demonstration shows no failed try at its first object.
+
+        In one of those, the object is dropped, dragged or hardly moved, and much of its way remains.
+        """
         skipped = 0
         for carry, again in pairwise(self.carries):
-            if (again.point, again.hand) != (carry.point, carry.hand):
+            path, own = self.paths[:, carry.point], self.paths[:, carry.hand]
+            gaps, tried = lengths(path - own), path[carry.start : carry.stop + 1]
+            end = path[max(c.stop for c in self.carries if c.point == carry.point)]
+            way, left = lengths(tried[-1] - tried[0]), lengths(end - tried[-1])
+            dropped = gaps[carry.stop] > gaps[carry.start] + APART * self.reach
+            dragged = lengths(np.diff(tried, axis=0)).sum() < 1.3 * way and way + left < 1.1 * lengths(
+                end - tried[0]
+            )
+            failed = (dropped or dragged or way < ON * self.reach) and left > lengths(end - path[0]) / 3
+            placed = any(
+                lengths(self.paths[carry.stop, p] - tried[-1]) < ON * self.reach for p in self.resting
+            )
+            if (again.point, again.hand) != (carry.point, carry.hand) or placed or not failed:
                 break
-            path = self.paths[:, carry.point]
-            end = max(c.stop for c in self.carries if c.point == carry.point)
-            if (
-                again.stop == end
-                and lengths(path[end] - path[again.start]) > lengths(path[end] - path[0]) / 2
-            ):
-                gaps = lengths(path - self.paths[:, carry.hand])
-                skipped = carry.stop + int(gaps[carry.stop : again.start + 1].argmax())
+            skipped = carry.stop + int(gaps[carry.stop : again.start + 1].argmax())
         return skipped
 
     def _is_set_on(self, carry: Carry, goal: int) -> bool:
@@ -121,7 +127,8 @@ class Contacts:
         cuts = [
             peak
             for before, peak in pairwise([0, *peaks])
-            if lengths(own[before:peak] - path[peak]).min() < gaps[peak, hand] - apart
+            if lengths(own[before:peak] - path[peak]).min() < gaps[peak, hand] - apart / 2
+            and lengths(np.ptp(path[peak - 1 : peak + 2], axis=0)) < apart / 2
         ]
         # Of two hands, only the one that is about the nearest moves it.
         moves = np.diff(path, axis=0, prepend=path[:1]) * (gaps[:, [hand]] < gaps.min(1)[:, None] + apart / 2)
@@ -131,7 +138,11 @@ class Contacts:
             for first, end in pairwise([0, *cuts, len(path)])
             if gaps[first:end, hand].min() < gaps[:, hand].min() + 2 * apart
         ]
-        return [Carry(point, first + span[0], first + span[1], hand) for first, span in spans if span]
+        found = [Carry(point, first + span[0], first + span[1], hand) for first, span in spans if span]
+        travel = sum(lengths(np.diff(path[carry.start : carry.stop + 1], axis=0)).sum() for carry in found)
+        if len(found) > 2 and lengths(path[found[-1].stop] - path[found[0].start]) > 0.6 * travel:
+            return [Carry(point, found[0].start, found[-1].stop, hand)]  # it is inched along
+        return found
 
     def _span(self, path: np.ndarray, gaps: np.ndarray, noise: float) -> tuple[int, int] | None:
         """The steps between which an object moves along `path`, if it does, at these `gaps` from the hand."""
@@ -168,27 +179,8 @@ def reach_of(hands: list[np.ndarray]) -> float:
     return float(np.mean([lengths(np.ptp(hand, axis=0)) for hand in hands]))
 
 
-def trusted_steps(paths: np.ndarray, hands: int = 1) -> np.ndarray:
-    """(steps, points): for each reading of `paths`, the step whose reading to go by.
-
-    A point that is absent, as all zeros, or that jumps away for a step or two, stays where it was last seen,
-    or will be first. So does one whose first reading is stale.
-    """
-    steps = np.arange(len(paths))[:, None]
-
-    def latest(seen: np.ndarray) -> np.ndarray:
-        seen = seen | (np.arange(paths.shape[1]) < hands)
-        return np.maximum.accumulate(np.where(seen, steps, seen.argmax(axis=0)), axis=0)
-
-    present = lengths(paths) > 0
-    bridged = np.take_along_axis(paths, latest(present)[:, :, None], axis=0)
-    moves = lengths(np.diff(bridged, axis=0, append=bridged[-1:]))
-    # A jump is far longer than the hand's steps, or than the point's own before and after it.
-    usual = np.minimum(median_filter(moves, (7, 1), mode="mirror") * 4, moves[:, :hands].max() * GLITCH)
-    strays = lengths(bridged - median_filter(bridged, (5, 1, 1), mode="mirror"))
-    return latest(present & (strays <= usual + MOVED * lengths(np.ptp(paths[:, 0], axis=0))))
-
-
-def steady(paths: np.ndarray, hands: int = 1) -> np.ndarray:
-    """(steps, points, axes) `paths` without their dropouts and glitches."""
-    return np.take_along_axis(paths, trusted_steps(paths, hands)[:, :, None], axis=0)
+def bridged(paths: np.ndarray, hands: int = 1) -> np.ndarray:
+    """A point that is absent, as all zeros, stays where it was last seen, or will be first."""
+    seen = (lengths(paths) > 0) | (np.arange(paths.shape[1]) < hands)
+    steps = np.maximum.accumulate(np.where(seen, np.arange(len(paths))[:, None], seen.argmax(axis=0)), axis=0)
+    return np.take_along_axis(paths, steps[:, :, None], axis=0)

@@ -93,7 +93,7 @@ class Responses:
             for each, step in steps.items():
                 factor = (step * moves)[free].sum() / (np.square(step[free]).sum() + TINY)
                 fits.append((_explained(moves[free], factor * step[free]), factor, each))
-            if (best := max(fits))[1] > HINDERED:
+            if HINDERED < (best := max(fits))[1] < 2:
                 _, scale, inertia = best
         return replace(hand, gains=scale * hand.gains, inertia=inertia, drive=1 - inertia)
 

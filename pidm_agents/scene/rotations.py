@@ -10,6 +10,28 @@ from pidm_agents.scene.syntax import Angle
 TINY = 1e-12
 
 
+def _products() -> Tensor:
+    """(16, 10): from the products of a quaternion's parts to its matrix, and last to its squared length."""
+    table, eye = torch.zeros(4, 4, 10), torch.eye(3)
+    table[0, 0, :9], table[..., 9] = eye.flatten(), torch.eye(4)
+    table[0, 1:, :9] = 2 * torch.linalg.cross(eye[:, None], eye[None]).mT.flatten(1)
+    table[1:, 1:, :9] = 2 * torch.eye(9).view(3, 3, 9) - eye[:, :, None] * eye.flatten()
+    return table.flatten(0, 1)
+
+
+_PRODUCTS, _QUARTER, _ENTRY = _products(), torch.tensor([[0.0, -1], [1, 0]]), torch.eye(9).view(3, 3, 9)
+_TURN_PARTS = torch.stack(
+    [
+        -2 * _ENTRY[1, 2],
+        2 * _ENTRY[0, 2],
+        _ENTRY[2, 2],
+        _ENTRY[1, 0] - _ENTRY[0, 1],
+        _ENTRY[0, 0] + _ENTRY[1, 1],
+    ],
+    1,
+)
+
+
 def quaternions(angle: Angle, rows: Tensor) -> Tensor:
     """(N, 4) for observation rows. A single angle turns the first axis towards the second."""
     values = rows[:, list(angle.columns)]
@@ -22,20 +44,33 @@ def quaternions(angle: Angle, rows: Tensor) -> Tensor:
     return values[:, [3, 0, 1, 2] if angle.kind == "xyzw" else [0, 1, 2, 3]] / size(values)
 
 
-def turn_between(before: Tensor, after: Tensor) -> Tensor:
-    """The shortest (N, 3) rotation vectors, in the world's axes, from one (N, 4) orientation to another."""
-    w = (before * after).sum(dim=1, keepdim=True)
-    v = before[:, :1] * after[:, 1:] - after[:, :1] * before[:, 1:] + cross(before[:, 1:], after[:, 1:])
-    angle = size(v)
-    return v / angle * torch.where(w < 0, -2.0, 2.0) * (angle / (w.abs() + TINY)).atan()
+def matrices(orientations: Tensor) -> Tensor:
+    """(..., 3, 3) rotation matrices for (..., 4) quaternions of any length."""
+    products = (orientations[..., None] * orientations[..., None, :]).flatten(-2) @ _PRODUCTS.to(orientations)
+    return (products[..., :9] / (products[..., 9:] + TINY)).reshape(*orientations.shape[:-1], 3, 3)
 
 
-def turned(vectors: Tensor, turns: Tensor) -> Tensor:
-    """(N, count, 3) vectors, rotated by (N, 3) rotation vectors (Rodrigues' formula)."""
-    angle = size(turns)[:, None]
-    axis = turns[:, None] / angle
-    across = cross(axis, vectors)
-    return vectors.addcmul(angle.sin(), across).addcmul(1 - angle.cos(), cross(axis, across))
+def from_turns(turns: Tensor) -> Tensor:
+    """(..., 3, 3) rotation matrices for (..., 3) *turns*: a heading about z, last, and then a tilt.
+
+    The tilt is a rotation vector along x and y, whose length is ``2 * tan(angle / 2)``. The heading is in
+    radians, and may go beyond half a turn, as a wrist's does.
+    """
+    half, tilt = turns[..., 2:] / 2, turns[..., :2] / 2
+    cos, sin = half.cos(), half.sin()
+    return matrices(torch.cat([cos, cos * tilt + sin * (tilt @ _QUARTER.to(tilt)), sin], dim=-1))
+
+
+def to_turns(rotations: Tensor) -> Tensor:
+    """The inverse of `from_turns`, with headings of at most half a turn."""
+    parts = rotations.flatten(-2) @ _TURN_PARTS.to(rotations)
+    tilt, upright, sin, cos = parts.split_with_sizes([2, 1, 1, 1], dim=-1)
+    return torch.cat([tilt / (upright + 1.000001), torch.atan2(sin, cos + TINY)], dim=-1)
+
+
+def shortest(angles: Tensor) -> Tensor:
+    """`angles` in radians, as at most half a turn either way."""
+    return angles.add((angles / math.tau).round(), alpha=-math.tau)
 
 
 def axes(orientations: Tensor) -> Tensor:
@@ -53,5 +88,5 @@ def cross(first: Tensor, second: Tensor) -> Tensor:
 
 
 def size(vectors: Tensor) -> Tensor:
-    """The (N, 1) lengths, kept above zero."""
-    return torch.linalg.vector_norm(vectors, dim=1, keepdim=True) + TINY
+    """The (..., 1) lengths, kept above zero."""
+    return torch.linalg.vector_norm(vectors, dim=-1, keepdim=True) + TINY

@@ -8,9 +8,11 @@ import released
 import stored_designs
 from released import CASES, FOLDER
 from released_agent import Clock
+from scipy.spatial.distance import cdist
 
 from pidm_agents import load_agent, load_onnx
 from pidm_agents.algorithms.pidm import DESIGNS
+from pidm_agents.algorithms.pidm.designs import FOLLOWERS
 from pidm_agents.algorithms.replay import Replay
 
 RECORDED = json.loads((FOLDER / "recorded.json").read_text())
@@ -55,7 +57,7 @@ def assert_repeats_its_rollout(policy, design, folder=stored_designs.FOLDER):
     np.testing.assert_allclose(policy.novelty(seen), novelty, atol=1e-2)
 
 
-@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("design", [design for design in DESIGNS if design not in FOLLOWERS])
 def test_a_version_2_checkpoint_of_each_design_gives_its_actions(design, tmp_path):
     agent = load_agent(stored_designs.FOLDER / f"{design}.pidm")
     assert agent.settings.design == design and len(agent.get_demos()) > 0
@@ -64,13 +66,26 @@ def test_a_version_2_checkpoint_of_each_design_gives_its_actions(design, tmp_pat
     assert_repeats_its_rollout(load_agent(tmp_path / "again.pidm"), design)
 
 
+@pytest.mark.parametrize("file", ["relative", "servo", "servo-no-demos"])
+def test_a_version_2_follower_goes_the_way_that_it_did(file):
+    agent, design = load_agent(stored_designs.FOLDER / f"{file}.pidm"), file.split("-")[0]
+    assert agent.settings.design == design and (agent.get_demos() is None) == (file != design)
+    with np.load(stored_designs.FOLDER / "rollouts.npz") as stored:
+        before = stored[f"{design}/observations"]
+    now = stored_designs.rollout(agent, design)[0]
+    assert abs(len(now) - len(before)) <= 3
+    assert cdist(before, now).min(axis=1).max() < 0.07 and np.abs(now[-1] - before[-1]).max() < 0.02
+
+
 @pytest.mark.parametrize("design", stored_designs.EXPORTED)
 def test_a_version_2_onnx_file_gives_its_actions(design):
     pytest.importorskip("onnxruntime")
     assert_repeats_its_rollout(load_onnx(stored_designs.FOLDER / f"{design}.onnx"), design)
 
 
-@pytest.mark.parametrize("file", ["servo.pidm", "servo.onnx", "view-shift.pidm"])
+@pytest.mark.parametrize(
+    "file", ["relative.pidm", "relative.onnx", "servo.pidm", "servo.onnx", "view-shift.pidm"]
+)
 def test_a_version_3_file_gives_its_actions(file):
     path = stored_designs.VERSION_3 / file
     if path.suffix == ".onnx":

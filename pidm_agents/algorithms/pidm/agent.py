@@ -13,17 +13,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents.algorithms.pidm.designs import PRESET_DESIGN, PRESETS, STANDALONE_DESIGNS
+from pidm_agents.algorithms.pidm.designs import FOLLOWERS, PRESET_DESIGN, PRESETS
+from pidm_agents.algorithms.pidm.follower.policy import FollowerPolicy
+from pidm_agents.algorithms.pidm.follower.recordings import Recordings
 from pidm_agents.algorithms.pidm.inverse import InverseModel, StateDisplacementModel, StateFutureModel
 from pidm_agents.algorithms.pidm.kernel import KernelPolicy
+from pidm_agents.algorithms.pidm.migration import TABLE, migrated
 from pidm_agents.algorithms.pidm.parts import Horizons, Prediction, Shared, TrainingData
 from pidm_agents.algorithms.pidm.predictors import OwnPredictor, Predictor, predictor_class, resolve_predictor
-from pidm_agents.algorithms.pidm.relative.policy import RelativePolicy
 from pidm_agents.algorithms.pidm.selection import choose_design
-from pidm_agents.algorithms.pidm.servo.policy import ServoPolicy
-from pidm_agents.algorithms.pidm.servo.recordings import Recordings
 from pidm_agents.algorithms.pidm.settings import PIDMSettings
 from pidm_agents.algorithms.pidm.steering import ControllableSteering, NoSteering, Steering
+from pidm_agents.algorithms.pidm.unfollowed import warn_of_unfollowed
 from pidm_agents.algorithms.pidm.view_shift import ShiftModel, ViewSteering
 from pidm_agents.base.settings import build
 from pidm_agents.core.agent import Agent, check_demonstrations
@@ -36,7 +37,6 @@ from pidm_agents.nn.settings import size_for
 from pidm_agents.nn.training import Adam, Monitor
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.features import Features
-from pidm_agents.scene.hand import Hand
 from pidm_agents.scene.syntax import Point
 
 STEERINGS = {"full": Steering, "controllable": ControllableSteering, "none": NoSteering}
@@ -145,7 +145,7 @@ class PIDMPolicy(FeaturePolicy):
         self.inverse.keep(residuals=residuals)
 
 
-AnyPolicy = PIDMPolicy | RelativePolicy | ServoPolicy | KernelPolicy
+AnyPolicy = PIDMPolicy | FollowerPolicy | KernelPolicy
 
 
 class PIDM(Agent[PIDMSettings]):
@@ -192,10 +192,10 @@ class PIDM(Agent[PIDMSettings]):
         policy, both = self.policy, self.idm_dataset
         if isinstance(policy, KernelPolicy):
             return policy.fit(both, monitor, cast(int, self.settings.updates))
-        if isinstance(policy, ServoPolicy):
-            return policy.fit(self.recordings)
-        if isinstance(policy, RelativePolicy):
-            return policy.fit(self.recordings.dataset, cast(Hand, self.pipeline.hand))
+        if isinstance(policy, FollowerPolicy):
+            recordings = Recordings.of(self.pipeline, policy.tuning, self.settings.design == "relative")
+            policy.fit(recordings)
+            return warn_of_unfollowed(self.pipeline, policy, recordings)
         data = TrainingData(
             both, dataset, *policy.read(both), policy.features.noise(self.settings), self.thumbnails
         )
@@ -222,7 +222,7 @@ class PIDM(Agent[PIDMSettings]):
                 policy.fit_residuals(data)
 
     def default_timesteps(self) -> int:
-        return 0 if self.settings.design in ("relative", "servo") else super().default_timesteps()
+        return 0 if self.settings.design in FOLLOWERS else super().default_timesteps()
 
     def predict_future(self, observation: Any, step: int | np.ndarray = 0) -> np.ndarray:
         """The future that the agent would aim for, as observation rows. `step` is for the time predictor.
@@ -279,10 +279,7 @@ class PIDM(Agent[PIDMSettings]):
             )
         episodes = [*self.demos, *(self.idm_demos or ())]
         thumbnails = cache(lambda: torch.cat([images.thumbnails(e.observations) for e in episodes]))
-        self.recordings = Recordings.of(self.pipeline)
-        settings = choose_design(
-            self.settings, dataset, self.pipeline, thumbnails if images else None, self.recordings
-        )
+        settings = choose_design(self.settings, dataset, self.pipeline, thumbnails if images else None)
         self.idm_dataset, self.thumbnails = dataset, thumbnails() if settings.idm_input == "shift" else None
         return size_for(settings, features, actions)
 
@@ -290,9 +287,9 @@ class PIDM(Agent[PIDMSettings]):
         settings = self.settings
         if settings.design == "kernel":
             return KernelPolicy(features, actions)
-        if settings.design in STANDALONE_DESIGNS:
-            kind = RelativePolicy if settings.design == "relative" else ServoPolicy
-            return kind(self.pipeline, cast(float, settings.steering_gain))
+        if settings.design in FOLLOWERS:
+            gain = cast(float, settings.steering_gain)
+            return FollowerPolicy(self.pipeline, settings.design == "relative", settings.tuning, gain)
         horizons, encoder = Horizons(cast(tuple[int, ...], settings.k)), StateEncoder(features, settings)
         shared = Shared(
             settings, features, actions, self.pipeline.images, horizons, encoder, self.pipeline.geometry
@@ -304,6 +301,11 @@ class PIDM(Agent[PIDMSettings]):
         if self.settings.predictor != "own" and not hasattr(own, "fit"):  # its name is enough to get it back
             return super().own_parts()
         return super().own_parts() | {"predictor": getattr(own, "__name__", type(own).__name__)}
+
+    def current_tensors(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        if isinstance(self.policy, FollowerPolicy) and TABLE in tensors:
+            return migrated(self.policy, self.pipeline, tensors)
+        return tensors
 
     def attach(self, **parts: Any) -> None:
         self.own_predictor = resolve_predictor(parts.get("predictor", self.settings.predictor))[1]

@@ -34,7 +34,8 @@ DESIGNS: Mapping[str, Mapping[str, Any]] = {
     # Schäfer et al.'s parts. Their network and training are `preset="paper"`.
     "paper": {"predictor": "nearest", "steering": "full", "idm_input": "state+future", "limit_future": False},
 }
-STANDALONE_DESIGNS = ("relative", "servo", "kernel")  # their parts go only with one another
+FOLLOWERS = ("relative", "servo")  # the presets of the follower: with a rigid warp, and with a regression
+STANDALONE_DESIGNS = (*FOLLOWERS, "kernel")  # their parts go only with one another
 # What a design leaves unsaid. `train_on` and `joint` follow from its parts.
 USUAL = {
     "k": 1,

@@ -5,6 +5,7 @@ state. Asking for more is what makes a naive PIDM fail.
 """
 
 from collections.abc import Callable
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ import torch
 
 from pidm_agents.algorithms.pidm.control import fully_actuated
 from pidm_agents.algorithms.pidm.demonstrator import describe_demonstrator
-from pidm_agents.algorithms.pidm.designs import DESIGNS, USUAL
+from pidm_agents.algorithms.pidm.designs import DESIGNS, FOLLOWERS, USUAL
+from pidm_agents.algorithms.pidm.follower.recordings import Recordings
 from pidm_agents.algorithms.pidm.kernel import MAX_CHOICES, MAX_FEATURES, MAX_ROWS
 from pidm_agents.algorithms.pidm.predictors import OwnPredictor, predictor_class
-from pidm_agents.algorithms.pidm.servo.recordings import Recordings
 from pidm_agents.algorithms.pidm.settings import PIDMSettings
+from pidm_agents.algorithms.pidm.suitability import suits_servo
 from pidm_agents.algorithms.pidm.view_shift import steering_horizon
 from pidm_agents.base.settings import fill_auto
 from pidm_agents.data.dataset import Dataset
@@ -36,14 +38,13 @@ def choose_design(
     dataset: Dataset,
     pipeline: Pipeline[Any],
     thumbnails: Callable[[], torch.Tensor] | None,
-    recordings: Recordings,
 ) -> PIDMSettings:
     """Fill in each ``"auto"`` but the sizes that every agent shares. `dataset` is what the IDM learns from.
 
     `thumbnails` gives those of its rows, if it has images.
     """
     features, actions = pipeline.features, pipeline.actions
-    if design := _standalone_design(settings, dataset, pipeline, recordings):
+    if design := _standalone_design(settings, dataset, pipeline):
         return _standalone(settings, design)
     if settings.joint is True:
         settings = fill_auto(settings, predictor="learned")
@@ -64,6 +65,8 @@ def choose_design(
 
 
 def _standalone(settings: PIDMSettings, design: str) -> PIDMSettings:
+    if design in FOLLOWERS:  # so that a checkpoint keeps them, whatever later releases default to
+        settings = replace(settings, follower=asdict(settings.tuning))
     return fill_auto(settings, design=design, train_on="true", joint=False, **USUAL, **DESIGNS[design])
 
 
@@ -76,11 +79,9 @@ def _is_kernel(settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[Any]
     return plain and small and settings.standardize and not (extra or settings.asks_for_networks)
 
 
-def _standalone_design(
-    settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[Any], recordings: Recordings
-) -> str | None:
+def _standalone_design(settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[Any]) -> str | None:
     """The design without a network that the user asks for, or that suits."""
-    joints = recordings.joints
+    recordings, joints = Recordings.of(pipeline, settings.tuning), pipeline.joints
     if settings.standalone_design == "kernel":
         return "kernel"
     if settings.standalone_design == "servo":
@@ -90,7 +91,7 @@ def _standalone_design(
                 "and no column that moves here follows an action in that way"
             )
         return "servo"
-    servo = not settings.conflicts_with("servo") and recordings.suit(bool(pipeline.phases))
+    servo = not settings.conflicts_with("servo") and suits_servo(recordings, bool(pipeline.phases))
     if not (servo and _in_joint_space(pipeline, recordings)) and _is_relative(settings, dataset, pipeline):
         return "relative"
     return "servo" if servo else None
@@ -99,7 +100,7 @@ def _standalone_design(
 def _in_joint_space(pipeline: Pipeline[Any], recordings: Recordings) -> bool:
     """Whether the points that were found are really joints, or have a hand that an arm's joints move."""
     joints, count = set(recordings.joints.columns.tolist()), recordings.joints.is_target.sum()
-    if pipeline.declared_points or not pipeline.points:
+    if pipeline.declared_points or pipeline.kinematics or not pipeline.points:
         return False
     hand, met = pipeline.points[0].columns, [c for point in pipeline.points[1:] for c in point.columns]
     cartesian = len(joints & set(hand)) == 3 and (count <= ARM or recordings.others[met].any())
@@ -113,14 +114,16 @@ def _is_relative(settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[An
             raise ValueError(
                 "the design 'relative' needs points, and none were found; declare them with points="
             )
-        if pipeline.hand is None:
+        if pipeline.hand is None and not pipeline.drives_joints:
             raise ValueError(
                 f"the design 'relative' needs actions that move the first point, {pipeline.points[0]}, and "
                 "these do not; put the hand first in points="
             )
         return True
-    if settings.conflicts_with("relative") or len(pipeline.points) < 2 or pipeline.hand is None:
+    if settings.conflicts_with("relative") or len(pipeline.points) <= pipeline.hands:
         return False
+    if pipeline.hand is None:
+        return pipeline.drives_joints
     # In an object's frame, many of a person's episodes show each of its contacts, and one course cannot.
     covered = pipeline.geometry and pipeline.geometry.frame and len(np.unique(dataset.first)) >= COVERING
     return not (

@@ -4,9 +4,10 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 from pidm_agents.algorithms.pidm.designs import DESIGNS, STANDALONE_DESIGNS
+from pidm_agents.algorithms.pidm.follower.tuning import FollowerSettings
 from pidm_agents.algorithms.pidm.predictors import predictor_class
 from pidm_agents.base.messages import unknown
-from pidm_agents.base.settings import Auto, positive
+from pidm_agents.base.settings import Auto, build, positive
 from pidm_agents.nn.settings import NetworkSettings
 from pidm_agents.preprocess.settings import Settings
 
@@ -56,9 +57,13 @@ class PIDMSettings(NetworkSettings):
     """Let the IDM's loss train the learned predictor too."""
     design: str = "auto"
     """A name in `DESIGNS`: the predictor, the steering and the IDM. ``"auto"``: what suits the data."""
+    follower: dict[str, float | tuple[float, float] | list[float]] | None = None
+    """Changes to the `FollowerSettings` of the designs ``"relative"`` and ``"servo"``, by name."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.follower is not None:
+            object.__setattr__(self, "follower", {key: getattr(self.tuning, key) for key in self.follower})
         if self.design not in ("auto", *DESIGNS):
             raise ValueError(unknown("design", self.design, ["auto", *DESIGNS]))
         if self.k != "auto" and not 0 < len(self.k) == len(set(self.k)):
@@ -75,6 +80,11 @@ class PIDMSettings(NetworkSettings):
                 "idm_input='shift' steers all the way to a demonstrated view, so it needs a predictor that "
                 "is not learned or your own, full steering, no detours, and train_on='true'"
             )
+
+    @property
+    def tuning(self) -> FollowerSettings:
+        """`follower`, checked and with its defaults."""
+        return build(FollowerSettings, {}, None, self.follower or {})
 
     @property
     def standalone_design(self) -> str | None:
@@ -98,7 +108,7 @@ class PIDMSettings(NetworkSettings):
     @property
     def asks_for_networks(self) -> bool:
         """Whether any setting was given that only a design with networks can honour."""
-        usual, others = PIDMSettings(), {*asdict(Settings()), "tensorboard_log"}
+        usual, others = PIDMSettings(), {*asdict(Settings()), "tensorboard_log", "follower"}
         return any(getattr(self, name) != it for name, it in asdict(usual).items() if name not in others)
 
     @property

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from pidm_agents.scene.rotations import axes, cross, quaternions, turn_between, turned
+from pidm_agents.scene.rotations import axes, cross, from_turns, matrices, quaternions, to_turns
 from pidm_agents.scene.syntax import Angle
 
 RNG = np.random.default_rng(0)
@@ -40,19 +40,24 @@ def test_an_angle_turns_about_the_third_axis():
 
 def test_an_absent_objects_quaternion_turns_nothing():
     absent = quaternions(Angle((0, 1, 2, 3), "wxyz"), torch.zeros(1, 4))
-    assert torch.equal(axes(absent)[0], torch.eye(3)) and not turn_between(absent, absent).any()
+    assert torch.equal(axes(absent)[0], torch.eye(3)) and not to_turns(matrices(absent)).any()
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_the_turn_between_two_orientations_is_the_shortest(sign):
-    expected = (OTHERS * SOME.inv()).as_rotvec()
-    np.testing.assert_allclose(turn_between(wxyz(SOME), sign * wxyz(OTHERS)), expected, atol=1e-5)
+def test_a_quaternion_of_any_length_gives_its_matrix():
+    np.testing.assert_allclose(matrices(-3 * wxyz(SOME)), SOME.as_matrix(), atol=1e-5)
 
 
-def test_vectors_are_turned():
-    vectors = np.random.default_rng(1).normal(size=(len(SOME), 2, 3))
-    expected = np.stack([SOME.apply(vectors[:, i]) for i in range(2)], axis=1)
-    np.testing.assert_allclose(turned(tensor(vectors), tensor(SOME.as_rotvec())), expected, atol=1e-5)
+def test_a_turn_is_a_heading_and_then_a_tilt():
+    headings, tilts = RNG.uniform(-3.1, 3.1, (50, 1)), RNG.uniform(-1, 1, (50, 2))
+    expected = Rotation.from_rotvec(np.c_[tilts, 0 * headings]) * Rotation.from_euler("z", headings)
+    angles = np.linalg.norm(tilts, axis=1, keepdims=True)
+    turns = tensor(np.c_[tilts / angles * 2 * np.tan(angles / 2), headings])
+    np.testing.assert_allclose(from_turns(turns), expected.as_matrix(), atol=1e-5)
+    np.testing.assert_allclose(to_turns(tensor(expected.as_matrix())), turns, atol=1e-4)
+
+
+def test_exactly_half_a_turn_is_seen():
+    assert to_turns(torch.diag(tensor([-1, -1, 1]))).abs().tolist() == pytest.approx([0, 0, np.pi])
 
 
 def test_the_exported_cross_product_is_the_same(monkeypatch):

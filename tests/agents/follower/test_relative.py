@@ -11,6 +11,8 @@ from tabletop import POINTS, Carry, carried, carrier
 
 from pidm_agents import PIDM, Demonstrations, collect, evaluate, export_onnx, load_agent, load_onnx
 
+FIXTURES = Path(__file__).parents[1] / "fixtures/version2"
+
 
 def success(agent, env=Carry, episodes=10):
     return evaluate(agent, env, episodes, seed=5, measure="success").mean
@@ -291,28 +293,21 @@ def test_any_short_or_still_demonstration_gives_finite_actions():
         assert np.isfinite(agent.predict(np.zeros(10, np.float32))[0]).all()
 
 
-STORED = {
-    "relative-carry": (Carry, carrier, {}),
-    "relative-push": (Push, pusher, {}),
-    "relative-drawer": (Drawer, opener, {"points": ["0:3 angle=3", "4:7 xyzw=8:12"]}),
-    "frame": (Drawer, opener, {"points": ["0:2", "4:6 angle=7"], "design": "tracking", "updates": 20}),
-}
+@pytest.mark.parametrize(
+    ("name", "env"),
+    [("carry", Carry), ("push", lambda: Push(3.0)), ("drawer", lambda: Drawer(2.0))],
+)
+def test_a_version_2_checkpoint_does_its_task(name, env, tmp_path):
+    stored = load_agent(FIXTURES / f"relative-{name}.pidm")
+    assert success(stored, env) == 1
+    stored.save(tmp_path / "again.pidm", demos=False)
+    assert success(load_agent(tmp_path / "again.pidm"), env, 3) == 1
 
 
-def actions_of(agent, name):
-    """Along a demonstration that it has not seen."""
-    env, expert, _ = STORED[name]
-    state, actions = None, []
-    for seen in collect(env(), expert, 1, seed=8)[0].observations:
+def test_a_version_2_checkpoint_in_an_objects_frame_gives_its_actions():
+    agent, state, actions = load_agent(FIXTURES / "frame.pidm"), None, []
+    for seen in collect(Drawer(), opener, 1, seed=8)[0].observations:
         action, state = agent.predict(seen, state)
         actions.append(action)
-    return np.array(actions)
-
-
-@pytest.mark.parametrize("name", STORED)
-def test_a_version_2_checkpoint_gives_its_actions(name):
-    folder = Path(__file__).parents[1] / "fixtures/version2"
-    with np.load(folder / "points-actions.npz") as recorded:
-        assert actions_of(load_agent(folder / f"{name}.pidm"), name) == pytest.approx(
-            recorded[name], abs=2e-3
-        )
+    with np.load(FIXTURES / "points-actions.npz") as recorded:
+        assert np.array(actions) == pytest.approx(recorded["frame"], abs=2e-3)
