@@ -14,15 +14,16 @@ from pidm_agents.reports.blocks import Block, Heading, Picture, Table, Text
 
 
 def tasks(results: Results, section: Section) -> Iterator[Block]:
-    """Means over all tasks, and over each ``[envs.NAME]`` grid where there are several."""
+    """Means over all tasks and over each ``[envs.NAME]`` grid, and each task's mean and worst seed."""
     if results.scored.empty:
         return
     # A row a task, and a column for each agent and number of demonstrations.
-    means = results.scored.astype({"score": float}).pivot_table("score", "env", ["agent", "demos"])
+    scored = results.scored.astype({"score": float})
+    means, worst = (scored.pivot_table("score", "env", ["agent", "demos"], how) for how in ("mean", "min"))
     agents, names = list(results.run["agents"]), list(dict.fromkeys(results.table.env))
     means = means.reindex(names, columns=sorted(means, key=lambda key: (agents.index(key[0]), key[1])))
-    grids = dict(iter(means.groupby(lambda name: grid_parts(name)[0] or "other", sort=False)))
-    groups = {"all": means} | (grids if len(grids) > 1 else {})
+    grids = dict(iter(means.groupby(lambda name: grid_parts(name)[0], sort=False)))
+    groups = {"all": means} | {name: rows for name, rows in grids.items() if name and len(grids) > 1}
     titles = {name: f"{name} ({counted(len(rows), 'task')})" for name, rows in groups.items()}
     rates = all(entry["measure"] == "success" for entry in results.run["envs"].values())
     what, bounds = "success" if rates else "score", score_bounds(results.scored.score)
@@ -38,19 +39,25 @@ def tasks(results: Results, section: Section) -> Iterator[Block]:
     ]
     yield Table(["Agent", "Demos", *titles.values()], body)
     shown = list(dict.fromkeys(agent for agent, _ in means))
-    if len(sizes := sorted({size for _, size in means} - {0})) > 1:
+    if len({size for _, size in means} - {0}) > 1:
         curves = {titles[name]: {agent: rows[agent].T for agent in shown} for name, rows in groups.items()}
         figure = blocks.curves_over_demos(results, curves, what, bounds)
         yield Picture("tasks", figure, "The mean over tasks, with 95% intervals over tasks.")
 
     yield Heading("By task")
-    yield Text(f"The mean {what} over seeds, from {' / '.join(map(str, sizes)) or 'no'} demonstrations.")
-    for name, rows in grids.items():
-        body = [
-            [grid_parts(task)[1], *(_by_size(row[agent], sizes, rates) for agent in shown)]
-            for task, row in rows.iterrows()
-        ]
-        yield Table([f"Task ({name})" if len(grids) > 1 else "Task", *shown], body)
+    yield Text(
+        f"The mean {what} over seeds, from each number of demonstrations. A seed draws its own, and the "
+        "worst seed is in brackets where it is lower."
+    )
+    header = ["Task", *(_title(agent, means[agent].columns) for agent in shown)]
+    body, worst = [], worst.reindex(names)
+    for task in names:
+        (grid, name), mean, low = grid_parts(task), means.loc[task], worst.loc[task]
+        cells = (
+            " / ".join(_cell(it, low[agent, n], rates) for n, it in mean[agent].items()) for agent in shown
+        )
+        body.append([f"{name} ({grid})" if grid in groups else name, *cells])
+    yield Table(header, body)
 
 
 def _estimate(scores: pd.Series, bounds: Bounds) -> str:
@@ -60,6 +67,13 @@ def _estimate(scores: pd.Series, bounds: Bounds) -> str:
     return f"{text} on only {counted(len(known), 'task')}" if 0 < len(known) < len(scores) else text
 
 
-def _by_size(scores: pd.Series, sizes: list[int], rates: bool) -> str:
-    values = scores if 0 in scores.index else scores.reindex(sizes)
-    return " / ".join("–" if np.isnan(v) else f"{v:.2f}" if rates else blocks.number(v) for v in values)
+def _title(agent: str, sizes: pd.Index) -> str:
+    """An agent, with its numbers of demonstrations."""
+    return f"{agent} from {' / '.join(map(str, sizes))}" if any(sizes) else agent
+
+
+def _cell(mean: float, worst: float, rates: bool) -> str:
+    if np.isnan(mean):
+        return "–"
+    usual, low = (f"{score:.2f}" if rates else blocks.number(score, mean) for score in (mean, worst))
+    return usual if low == usual else f"{usual} ({low})"

@@ -63,7 +63,7 @@ def test_the_report_gives_means_over_tasks_and_grids(suite, tmp_path, in_process
     np.testing.assert_allclose(
         [float(cell.split()[0]) for cell in row], unit * np.array([2.5, 1.5, 3.5]), atol=0.06
     )
-    assert "| Task (harsh) | nearest | constant |" in lines and "## Scores" not in lines
+    assert "| Task | nearest from 1 / 3 | constant |" in lines and "## Scores" not in lines
     assert (tmp_path / "out/figures/tasks.png").is_file()
 
 

@@ -120,3 +120,16 @@ def test_a_report_on_failures_replaces_only_its_like(tmp_path, cursor_demos):
     path.write_text("<!doctype html><title>Home</title>")
     with pytest.raises(FileExistsError, match="not a report"):
         report_failures(agent, "Cursor-v0", path, 1)
+
+
+def test_a_task_has_its_worst_seed_and_only_a_grid_has_a_mean():
+    results = shares()
+    results.table["env"] = results.table.env.replace({"f": "tuned task=f"})
+    results.table.drop(results.table.query("agent == 'pidm' and demos == 5").index, inplace=True)
+    means, by_task = (block for block in tasks.tasks(results, Section("tasks")) if isinstance(block, Table))
+    assert means.header == ["Agent", "Demos", "all (2 tasks)", "tuned (1 task)"]
+    assert by_task.header == ["Task", "pidm from 1", "bc from 1 / 5", "random"]
+    assert by_task.rows == [
+        ["e", "0.675 (0.400)", "0.200 (0.100) / 0.200 (0.100)", "0.000"],
+        ["f (tuned)", "0.338 (0.200)", "0.100 (0.050) / 0.100 (0.050)", "0.000"],
+    ]
