@@ -40,11 +40,13 @@ endef
 
 # These suites need demonstrators that other_tasks.py defines.
 SCRIPTED_SUITES := held-out other-tasks lunar-lander
-suite = $(firstword $(wildcard benchmarks/$*.toml) $*)
-bench = $(if $(filter $*,$(SCRIPTED_SUITES)),python benchmarks/other_tasks.py $*,pidm bench $(suite) --out runs/$*)
+# `results-NAME-baselines ARGS="--agents bc"` keeps slow agents in a folder of their own, so they are run once.
+name = $(patsubst %-baselines,%,$*)
+suite = $(firstword $(wildcard benchmarks/$(name).toml) $(name))
+bench = $(if $(filter $(name),$(SCRIPTED_SUITES)),python benchmarks/other_tasks.py $(name),pidm bench $(suite))
 
 define run-suite
-$(BIN)/$(bench) $(ARGS)
+$(BIN)/$(bench) --out runs/$* $(ARGS)
 rm -rf benchmarks/results/$*
 mkdir -p benchmarks/results/$*
 cp runs/$*/{results.csv,leaderboard.csv,summary.md} benchmarks/results/$*
