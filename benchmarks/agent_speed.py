@@ -5,7 +5,7 @@ Run it as `python benchmarks/agent_speed.py PART`. The targets are ratios within
 
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +26,20 @@ from pidm_agents import (
     load_published,
     make_expert,
 )
+from pidm_agents.data import trees
 
 MAZE, TOUR = "PIDM-Maze-v0", "PIDM-Tour-v0"
 TOUR_FRAME_SECONDS = 1 / 30
 TIMED_UPDATES = 4
+ARM_TASKS = (  # an id, a task and its number of arms
+    ("PIDM-SO101-v0", "pick-place", 1),
+    ("PIDM-SO101-v0", "sort", 1),
+    ("PIDM-Aloha-v0", "transfer-cube", 2),
+    ("PIDM-MetaWorld-v0", "pick-place-wall-v3", 1),
+)
 
 
-def step_seconds(policy: Any, observations: np.ndarray) -> np.ndarray:
+def step_seconds(policy: Any, observations: Iterable[Any]) -> np.ndarray:
     """Return the (steps,) CPU seconds of `predict` along one episode."""
     state, marks = None, [time.process_time()]
     for observation in observations:
@@ -91,22 +98,29 @@ def maze(rounds: int = 5) -> None:
     require(met)
 
 
-def metaworld(rounds: int = 40) -> None:
-    """The design `relative`: its training against BC's, and its `predict` against PIDM's on Maze."""
-    maze_demos, met = collect(MAZE, "noisy"), True
-    on_maze = PIDM(MAZE, maze_demos).learn(), maze_demos[0].observations[:60]
-    print("Five demonstrations, by default. The targets are 1 of BC's training and 2 of Maze's `predict`.\n")
-    print_header("Task", "Training", "BC's", "Ratio", "`predict`", "On Maze", "Ratio")
-    for task in ("pick-place-v3", "plate-slide-v3"):  # a grasp and a push
-        env = gym.make("PIDM-MetaWorld-v0", task=task)
-        demos = collect(env, episodes=5, successes_only=True)
-        (agent, ours), (_, cloning) = (
-            timed(lambda cls, *given: cls(*given).learn(), cls, env, demos) for cls in (PIDM, BC)
-        )
-        arm, base = median_microseconds([(agent, demos[0].observations), on_maze], rounds)
-        met &= ours <= cloning and arm <= 2 * base
-        training = f"{ours:.2f} s", f"{cloning:.1f} s", f"{ours / cloning:.3f}"
-        print_row(task, *training, f"{arm:.0f} µs", f"{base:.0f} µs", f"{arm / base:.2f}")
+def follower(rounds: int = 10, seed: int = 0) -> None:
+    """The follower from one demonstration: its learning, and its step against Stable-Baselines3's PPO."""
+    met = True
+    print("The targets are 2 s to learn, and a median `predict` of 2 ms for one arm. Ratios are to PPO's.\n")
+    print_header("Task", "Arms", "Learning", "PPO", "`predict`", "99th percentile", "Ratio", "ONNX", "Ratio")
+    for env_id, task, arms in ARM_TASKS:
+        with gym.make(env_id, task=task) as env, tempfile.TemporaryDirectory() as folder:
+            demos = collect(env, episodes=1, seed=seed, successes_only=True)
+            agent, learning = timed(lambda *given: PIDM(*given).learn(), env, demos)
+            export_onnx(agent, file := Path(folder, "arm.onnx"))
+            network = (
+                "MultiInputPolicy" if isinstance(env.observation_space, gym.spaces.Dict) else "MlpPolicy"
+            )
+            policies = PPO(network, env, device="cpu"), agent, load_onnx(file)
+            # The agent's own episode at another placement, so that a replay warps and waits as it did.
+            seen = collect(env, agent, seed=seed + 1)[0].observations
+        observations = [trees.take(seen, step) for step in range(trees.length(seen))]
+        steps = 1e3 * np.hstack([[step_seconds(it, observations) for it in policies] for _ in range(rounds)])
+        base, ours, exported = np.median(steps, axis=1)
+        met &= learning < 2 and (ours < 2 or arms > 1)
+        times = (f"{step:.2f} ms" for step in (base, ours, np.percentile(steps[1], 99)))
+        ratios = f"{ours / base:.1f}", f"{exported:.2f} ms", f"{exported / base:.1f}"
+        print_row(f"`{env_id}` {task}", arms, f"{learning:.2f} s", *times, *ratios)
     require(met)
 
 
@@ -130,4 +144,4 @@ def tour(encoder: str = "pixels", demos: int = 30, episodes: int = 100) -> None:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    run_part(__doc__, predict, maze, metaworld, tour)
+    run_part(__doc__, predict, maze, follower, tour)
