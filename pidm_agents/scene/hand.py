@@ -24,6 +24,7 @@ LAGS = (1, 2, 3, 5, 8)  # steps that it may trail a target by
 MAX_ACTIONS = 10  # with more, they are most likely joints
 SAMPLE = 4000  # the first rows decide
 HINDERED = 0.7  # of its expected step: a hand that goes less far has met something
+STEADY = 1e-3  # of its steps' mean square: a hand whose steps have less variance moves steadily
 LEAST_TURN = 0.01  # radians: a hand that turns less shows nothing of its actions
 
 
@@ -153,10 +154,11 @@ def turn_of(dataset: Dataset, angle: Angle, hand: Hand) -> Hand | None:
     sizes = abs(responses.actions)
     rates = sizes.min(axis=0) <= sizes.max(axis=0) / 2  # unlike a gripper's action, which never rests
     # Without a command, a controller may go on to its last goal. A large one may have met resistance.
-    size = np.linalg.norm(sizes[:, rates], axis=1, keepdims=True)
+    likely = _slopes(responses.moves, responses.smooth_actions[hand.inertia] * rates)[0]
+    size = np.linalg.norm((sizes * rates)[:, likely], axis=1, keepdims=True)
     asked, found = np.flatnonzero(size), responses.target_models(list(range(turns.shape[1])))
     if len(asked) > 2:
-        weights = 1 / (size[asked] + np.quantile(size[asked], 0.25))
+        weights = 1 / (size[asked] + max(np.quantile(size[asked], 0.25), size.max() / 50))
         # A hand tilts as it moves, and a demonstrator who corrects that hides part of the gain.
         own = dataset.actions[responses.rows][:, ~free]
         moving = weights * np.hstack([responses.smooth(own, inertia) for inertia in (0, 0.5, 0.8)])[asked]
@@ -243,6 +245,8 @@ def _target_model(
         used = np.ones_like(moves) if free is None else free * np.ones_like(moves)
         both, one = np.array([gaps, moves]) * used, ones * used
         means = (both * one).sum(axis=1) / (np.square(one).sum(axis=0) + TINY)
+        # One steady motion cannot tell an offset from a lag.
+        means *= np.square(both[1] - means[1] * one).sum() > STEADY * np.square(both[1]).sum()
         gap, move = both - means[:, None] * one
         if (rate := float((gap * move).sum() / (np.square(gap).sum() + TINY))) <= 0:
             return None
