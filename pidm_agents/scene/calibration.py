@@ -20,8 +20,8 @@ from pidm_agents.scene.things import Track
 # Shares of an arm's length:
 MET = 0.15  # the furthest that the point between the fingers is from a thing that it meets
 TOOL = 0.4  # the furthest that this point is from a hand's frame
-ON_AXIS = 0.04  # a held object this near to the last joint's axis is taken to be on it
-ASIDE = 0.12  # and none is held further from it than this
+ON_AXIS = 0.04  # a thing that a hand goes to shows its grip if it is this near to the last joint's axis
+ASIDE = 0.12  # the same for a held object, which may be gripped off its centre
 UNMOVED = 0.05  # added to the misfit of a thing that is not moved, since passing one proves less
 CLEARLY = 0.6  # of the misfit of a likelier reading: another must do this well to be taken
 HELD = 0.3  # of its own motion: the most that a held object moves in the hand
@@ -119,10 +119,8 @@ class Reading:
         for places in [held] if len(held) > 2 else [own for own in passed if len(own)]:
             place = np.median(places, axis=0)
             on_axis = anchor + axis * (axis @ (place - anchor))
-            if (aside := lengths(place - on_axis) / self.length) < ON_AXIS:
+            if lengths(place - on_axis) < (ASIDE if places is held else ON_AXIS) * self.length:
                 return on_axis
-            if places is held and aside < ASIDE:
-                return place
         return None
 
 
