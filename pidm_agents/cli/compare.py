@@ -58,8 +58,8 @@ def compare(
             demos = read_subset(source, read, task_of(env) or env_id, episodes, seed)
     names, watched = agents or comparison.CANDIDATES, options.show_progress(as_json)
     found = comparison.compare(env_id, demos, names, rollouts, seed, progress_bar=watched, **settings)
-    if env_id is None:
-        found.agents[found.best].inferred_actions = True
+    if env_id is None and hasattr(found.agents[found.best], "infer_actions"):
+        found.agents[found.best].infer_actions()
     ending = "It has no save(), so no file was written."
     if saved := hasattr(found.agents[found.best], "save"):
         holds = found.agents[found.best].save(out)  # a plug-in's save() may return nothing

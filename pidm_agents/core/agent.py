@@ -152,11 +152,12 @@ class Agent(StoredAgent, ABC, Generic[S]):
     def infer_actions(self) -> None:
         """Note that the action space is only the log's range. An arm that follows objects widens it."""
         self.inferred_actions, space = True, self.action_space
-        if isinstance(space, gym.spaces.Box) and self.relative_to() and self.pipeline.drives_joints:
-            Actor.__init__(
-                self, replace(self.task, action_space=widened(space, self.pipeline)), self.seed, self.device
-            )
+        if isinstance(space, gym.spaces.Box) and self.relative_to():
+            task, learned = replace(self.task, action_space=widened(space, self.pipeline)), self.learned
+            Actor.__init__(self, task, self.seed, self.device)
             self._relearn(self._unpacked(), self._asked)
+            if learned:
+                self.learn()
 
     def _unpacked(self, old: Demonstrations | None = None) -> dict[str, Demonstrations]:
         """The sets of demonstrations, if the agent has all that it needs to learn again."""

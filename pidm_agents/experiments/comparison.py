@@ -90,6 +90,8 @@ def compare(
         trained |= train([best], None, demos)
         if is_dataclass(getattr(winner := trained[best], "task", None)):
             winner.task = replace(winner.task, env_id=demos.env_id, name=demos.task)
+        if "action_space" not in settings and hasattr(winner, "infer_actions"):
+            winner.infer_actions()
         return OfflineComparison(trained, ranking, best, held_out, skipped)
     score = partial(evaluate, env=env, episodes=episodes, measure=measure, env_options=env_options)
     with opened(partial(make_env, env, **env_options or {}) if isinstance(env, str) else env) as made:
