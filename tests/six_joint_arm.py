@@ -4,7 +4,9 @@ Its URDF and MJCF are written from `LINKS`, and it has forward kinematics of its
 angles radians, but for what `SixJointArm` is asked to observe.
 """
 
+from copy import deepcopy
 from pathlib import Path
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -30,6 +32,8 @@ GRASP, TOLERANCE = 0.015, 0.02  # the furthest that a cube is from a hand that g
 FOLLOW = 0.4  # the share of its gap that a servo closes in a step
 SHUT = 0.3  # the gripper holds below this, on its scale from 0 (closed) to 1 (open)
 DOWN = Rotation.from_euler("y", np.pi)
+HANDLE = 0.05  # from a pan's centre, along its x axis, to where it is gripped
+Y_UP = Rotation.from_euler("x", -np.pi / 2)
 
 
 def _text(values):
@@ -112,7 +116,9 @@ class SixJointArm(gym.Env):
     `units` is ``"radians"`` or ``"degrees"``, and `scale` the objects' lengths per metre. `quaternion` is
     ``"wxyz"``, ``"xyzw"`` or `None` for bare positions. `sees_hand` adds the hand's pose, `flat` joins the
     Dict's parts, `base` is where the arm stands, and cubes start turned by up to `heading` either way.
-    ``reset(options={"cube0": (x, y, heading)})`` places a thing, in metres from the base.
+    ``reset(options={"cube0": (x, y, heading)})`` places a thing, in metres from the base; a fourth number
+    tilts it. With `shape`, a cube is a ``"ball"`` of any orientation, or a ``"pan"`` with a handle. `world`
+    turns all that is observed. The joints read `zeros` radians too high, and rest `sag` radians below targets.
     """
 
     def __init__(
@@ -128,7 +134,13 @@ class SixJointArm(gym.Env):
         flat=False,
         base=(0, 0, 0),
         heading=0.6,
+        shape="cube",
+        world=None,
+        zeros=0.0,
+        sag=0.0,
     ):
+        self.shape, self.world = shape, world
+        self.zeros, self.sag = (np.r_[np.broadcast_to(it, 6), 0] for it in (zeros, sag))
         self.cubes = [f"cube{i}" for i in range(cubes)]
         self.goals = ["goal0", *self.cubes[:-1]] if stack else [f"goal{i}" for i in range(cubes)]
         self.control, self.order, self.scale, self.quaternion = control, list(order), scale, quaternion
@@ -154,11 +166,11 @@ class SixJointArm(gym.Env):
         self.poses = {}
         for name, place in zip(names, places, strict=True):
             drawn = (*place, rng.uniform(-self.heading, self.heading) * (name in self.cubes))
-            x, y, heading = (options or {}).get(name, drawn)
-            self.poses[name] = (
-                np.array([x, y, HALF * (name in self.cubes)]),
-                Rotation.from_euler("z", heading),
-            )
+            x, y, heading, tilt = (*(options or {}).get(name, drawn), 0)[:4]
+            turn = Rotation.from_euler("xz", [tilt, heading])
+            if self.shape == "ball" and name in self.cubes:
+                turn = Rotation.from_quat(rng.normal(size=4))
+            self.poses[name] = np.array([x, y, HALF * (name in self.cubes)]), turn
         self.joints = np.r_[HOME + rng.uniform(-0.02, 0.02, 6), 1]
         self.held, self.steps = None, 0
         return self._observe(), {"success": False}
@@ -172,6 +184,7 @@ class SixJointArm(gym.Env):
         else:
             targets = action[np.argsort(self.order)] / self.units
             targets[:6] = targets[:6] if self.control == "targets" else self.joints[:6] + targets[:6] / FOLLOW
+            targets -= self.zeros * (self.control == "targets") + self.sag
         was_open = self.joints[6] >= SHUT
         self.joints += FOLLOW * (targets - self.joints)
         self.joints = self.joints.clip(np.r_[-LIMITS, 0], np.r_[LIMITS, 1])
@@ -190,15 +203,21 @@ class SixJointArm(gym.Env):
                 for p, _ in map(self.poses.get, self.cubes)
                 if p[2] < z and np.hypot(*(p[:2] - (x, y))) < 1.5 * HALF
             ]
-            self.poses[name], self.held = (np.array([x, y, max([HALF, *under])]), _upright(facing)), None
+            facing = facing if self.shape == "ball" else _upright(facing)
+            self.poses[name], self.held = (np.array([x, y, max([HALF, *under])]), facing), None
         for name in self.cubes if was_open and self.joints[6] < SHUT else ():
             own, facing = self.poses[name]
             askew = (_heading(facing) - _heading(turn * DOWN) + np.pi / 4) % (np.pi / 2) - np.pi / 4
-            if np.linalg.norm(own - place) < GRASP and abs(askew) < 0.3:
+            square = abs(askew) < 0.3 and (turn * DOWN).apply([0, 0, 1]) @ facing.apply([0, 0, 1]) > 0.98
+            if np.linalg.norm(self.grip_of(name) - place) < GRASP and (square or self.shape == "ball"):
                 self.held = name, turn.inv().apply(own - place), turn.inv() * facing
         if self.held:
             name, offset, facing = self.held
             self.poses[name] = place + turn.apply(offset), turn * facing
+
+    def grip_of(self, cube):
+        place, facing = self.poses[cube]
+        return place + facing.apply([HANDLE, 0, 0]) if self.shape == "pan" else place
 
     def _is_placed(self, cube, goal):
         gap = self.poses[cube][0] - self.poses[goal][0]
@@ -209,9 +228,10 @@ class SixJointArm(gym.Env):
         return HALF * (1 + (goal in self.cubes))
 
     def _parts(self):
-        parts = {"joints": (self.joints * self.units)[self.order]}
+        parts = {"joints": ((self.joints + self.zeros) * self.units)[self.order]}
         hand = {"hand": forward(self.joints[:6])[:2]} if self.sees_hand else {}
         for name, (place, turn) in (hand | self.poses).items():
+            place, turn = (self.world.apply(place), self.world * turn) if self.world else (place, turn)
             quaternion = np.roll(turn.as_quat(), self.quaternion == "wxyz") if self.quaternion else []
             parts[name] = np.r_[(place + self.base) * self.scale, quaternion]
         return {name: part.astype(np.float32) for name, part in parts.items()}
@@ -229,13 +249,14 @@ def _upright(turn):
     return Rotation.from_euler("z", _heading(turn))
 
 
-def _aims(env):
+def _aims(env, moves):
     """The demonstrator's (x, y, z, heading, gripper) for each step."""
     place, turn, _ = forward(env.joints[:6])
     aim = np.r_[place, _heading(turn * DOWN), 1]
-    for cube, goal in zip(env.cubes, env.goals, strict=True):
-        (start, facing), end = env.poses[cube], env.poses[goal][0] + [0, 0, env.rise(goal)]
-        heading, up = _heading(facing), np.array([0, 0, 0.1])
+    for cube, goal in moves or zip(env.cubes, env.goals, strict=True):
+        (centre, facing), start, up = env.poses[cube], env.grip_of(cube), np.array([0, 0, 0.1])
+        end = env.poses[goal][0] + [0, 0, env.rise(goal)] if goal in env.poses else centre + goal
+        end, heading = end + start - centre, _heading(facing) * (env.shape != "ball")
         stops = [(start + up, 1, 22), (start, 1, 14), (start, 1, 4), (start, 0, 6), (start + up, 0, 12)]
         stops += [(end + up, 0, 22), (end, 0, 14), (end, 0, 4), (end, 1, 6), (end + up, 1, 12)]
         for place, gripper, steps in stops:
@@ -250,17 +271,22 @@ def _action(env, aim, targets):
         place, turn, _ = forward(env.joints[:6])
         wanted = Rotation.from_euler("z", aim[3]) * DOWN
         return np.r_[(aim[:3] - place) * env.scale, (wanted * turn.inv()).as_rotvec(), aim[4]]
-    joints = targets if env.control == "targets" else FOLLOW * (targets - env.joints[:6])
-    return (np.r_[joints, aim[4]] * env.units)[env.order]
+    joints = targets + env.zeros[:6] if env.control == "targets" else FOLLOW * (targets - env.joints[:6])
+    return ((np.r_[joints, aim[4]] + env.sag * (1 if env.control == "targets" else FOLLOW)) * env.units)[
+        env.order
+    ]
 
 
-def demonstrate(env, episodes=1, seed=1000, options=None):
-    """A script's episodes. Each ends once the hand has risen from the last cube."""
+def demonstrate(env, episodes=1, seed=1000, options=None, moves=None):
+    """A script's episodes. Each ends once the hand has risen from the last cube.
+
+    `moves` are pairs of a cube and its goal, which may be a shift in place of a name.
+    """
     observations, actions = [], []
     for number in range(episodes):
         seen, acted = [env.reset(seed=seed + number, options=options)[0]], []
         targets = env.joints[:6].copy()
-        for aim in _aims(env):
+        for aim in _aims(env, moves):
             targets = inverse(aim[:3], Rotation.from_euler("z", aim[3]) * DOWN, targets)
             acted.append(
                 _action(env, aim, targets)
@@ -270,8 +296,49 @@ def demonstrate(env, episodes=1, seed=1000, options=None):
             observation, _, success, _, _ = env.step(acted[-1])
             seen.append(observation)
         assert success
-        observations.append(
-            np.array(seen) if env.flat else {key: np.array([it[key] for it in seen]) for key in seen[0]}
-        )
+        observations.append(stacked(seen))
         actions.append(np.array(acted))
     return Demonstrations.from_arrays(observations, actions)
+
+
+class Trial(NamedTuple):
+    """A rollout. The arrays have a row for each step."""
+
+    success: bool
+    joints: np.ndarray
+    hand: np.ndarray
+    actions: np.ndarray
+    held: np.ndarray  # the name of the cube in the hand, or ""
+
+
+def attempt(policy, env, starts=3, event=None, reading=None):
+    """Rollouts in one batch, on copies of `env`. `starts` is their number, or each one's options.
+
+    `event(env)` may change one after its reset and each step. `reading(history)` is what the policy sees.
+    """
+    starts = [None] * starts if isinstance(starts, int) else starts
+    envs, logs, ends, state = [deepcopy(env) for _ in starts], [[] for _ in starts], {}, None
+    seen = [[] for _ in starts]
+    for seed, (each, options) in enumerate(zip(envs, starts, strict=True)):
+        each.reset(seed=seed, options=options)
+    while len(ends) < len(envs):
+        running = [i for i in range(len(envs)) if i not in ends]
+        for i in running:
+            if event:
+                event(envs[i])
+            seen[i].append(envs[i]._observe())
+        actions, state = policy.predict(stacked([reading(it) if reading else it[-1] for it in seen]), state)
+        for i in running:
+            _, _, success, late, _ = envs[i].step(actions[i])
+            joints, held = envs[i].joints.copy(), envs[i].held
+            logs[i].append((joints, forward(joints[:6])[0], actions[i], held[0] if held else ""))
+            ends |= {i: success} if success or late else {}
+    return [Trial(ends[i], *map(np.array, zip(*log, strict=True))) for i, log in enumerate(logs)]
+
+
+def stacked(seen):
+    return (
+        {key: np.array([it[key] for it in seen]) for key in seen[0]}
+        if isinstance(seen[0], dict)
+        else np.array(seen)
+    )
