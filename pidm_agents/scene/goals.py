@@ -39,10 +39,8 @@ def _alone(demo: Contacts, carry: Carry) -> int | None:
     """With no point near, what is set down or meets another hand goes to a fixed place, and a drawer not."""
     if (goal := demo.goal(carry)) is not None:
         return goal
-    path, hands = (
-        demo.paths[carry.start : carry.stop + 1, carry.point],
-        demo.paths[carry.stop :, : demo.hands],
-    )
+    path = demo.paths[carry.start : carry.stop + 1, carry.point]
+    hands = demo.paths[carry.stop :, : demo.hands]
     lifted = path[:, 2].max() > path[[0, -1], 2].max() + 0.05 * demo.reach
     set_down = lifted and lengths(path[-1] - path[0]) > 0.2 * demo.reach
     met = (lengths(hands - path[-1]).min(axis=0) < 0.5 * demo.reach).sum() > 1

@@ -51,10 +51,8 @@ def _are_by_products(recordings: Recordings, rows: np.ndarray) -> bool:
     """
     data, joints = recordings.dataset, recordings.joints
     efforts, clocks = recordings.commands[rows - 1] * joints.is_target, np.c_[rows, rows - data.first[rows]]
-    others, kinds = (
-        data.observations[rows][:, recordings.others],
-        (recordings.steps[rows - 1], efforts, clocks),
-    )
+    others = data.observations[rows][:, recordings.others]
+    kinds = (recordings.steps[rows - 1], efforts, clocks)
     most = 0.05 if len(joints) > 1 else 0.005  # a lone pair may be a chance likeness
     return len(rows) > 10 and bool((np.min([_unexplained(it, others) for it in kinds], axis=0) < most).all())
 

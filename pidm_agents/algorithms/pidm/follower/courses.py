@@ -28,10 +28,8 @@ def lay_out(
     delay = sensor_delay([Contacts(poses[rows, :, :, 3], reach, hands) for rows in episodes])
     poses[:, hands:] = poses[data.ahead(np.arange(len(data)), delay), hands:]
     tries = [Contacts(poses[rows, :, :, 3], reach, hands) for rows in episodes]
-    episodes, basis = (
-        [episodes[i][tries[i].last_attempt() :] for i in with_every_carry(tries)],
-        upright(tries[0]),
-    )
+    episodes = [episodes[i][tries[i].last_attempt() :] for i in with_every_carry(tries)]
+    basis = upright(tries[0])
     reader.basis.copy_(torch.from_numpy(basis))
     fingers = np.delete(recordings.actions, joints.actions[joints.in_hand], axis=1)
     demos = [
@@ -48,10 +46,8 @@ def lay_out(
             c: push for c, goal in goals.items() if goal not in (None, WORLD) and (push := demo.push(c))
         }
         for aimed in [{}, pushes][: 1 + bool(pushes)]:
-            planners, first = (
-                [Planner(shown, hand, aimed, tuning) for hand in range(hands)],
-                sum(map(len, taken)),
-            )
+            planners = [Planner(shown, hand, aimed, tuning) for hand in range(hands)]
+            first = sum(map(len, taken))
             own = np.concatenate(
                 [demo.rotations, (demo.paths + sum(p.moved for p in planners))[..., None]], axis=3
             )
@@ -72,11 +68,8 @@ def lay_out(
         np.concatenate([np.full(p[0].size, p is plan.levers) for plan in linked for p in plan]),
     ]
     # A hand starts at a course's start and keeps to that course. It waits for a flag as the demonstrator did.
-    starts, signals, flags = (
-        np.diff(course, prepend=-1) > 0,
-        recordings.signals[0].cumsum(0),
-        seen[:, recordings.cues],
-    )
+    starts, signals = np.diff(course, prepend=-1) > 0, recordings.signals[0].cumsum(0)
+    flags = seen[:, recordings.cues]
     required = (signals > signals[data.first]) & (flags == flags.round()).all(axis=0)
     marks = np.arange(len(rows)) + 1000 * course, np.outer([1e3, 0], ~starts), starts & False, required[rows]
     steps = (

@@ -34,12 +34,8 @@ class Recordings:
     @classmethod
     def of(cls, pipeline: Pipeline[Any], tuning: FollowerSettings, rigid: bool = False) -> "Recordings":
         """What `pipeline` was fitted to. Of too many episodes, the first and the last are kept."""
-        data, joints, settings, models = (
-            pipeline.table,
-            pipeline.joints,
-            pipeline.settings,
-            tuple[Hand, ...](),
-        )
+        data, joints, settings = pipeline.table, pipeline.joints, pipeline.settings
+        models = tuple[Hand, ...]()
         ids = categories(pipeline.state_space)[1] > 0
         columns, every = Columns.of(data, ids), np.arange(len(ids))
         used = [*joints.columns, *(c for point in pipeline.points for c in point.used if rigid)]

@@ -59,11 +59,8 @@ class RigidWarp(BufferModule):
 
     def fit(self, recordings: Recordings) -> Courses:
         """Cut each demonstration into segments."""
-        (courses, kept), tuning, robot = (
-            lay_out(recordings, self.reader, self.tuning),
-            self.tuning,
-            self.reader.kinematics,
-        )
+        (courses, kept), tuning = lay_out(recordings, self.reader, self.tuning), self.tuning
+        robot = self.reader.kinematics
         columns, speed = recordings.joints.columns, kept["speed"][:6]
         if recordings.models or robot is None:
             axes = columns - len(recordings.cues)
@@ -195,10 +192,8 @@ class RigidWarp(BufferModule):
         if not (torch.jit.is_tracing() or plan.speed.any()):
             return plan.speed, plan.speed > 0, plan.speed > 0
         tuning, angle, pushes = self.tuning, heading + plan.direction, plan.speed > 0
-        ahead, way = (
-            torch.cat([angle.cos(), angle.sin(), 0 * angle], dim=2),
-            way.add(change, alpha=tuning.coasting),
-        )
+        ahead = torch.cat([angle.cos(), angle.sin(), 0 * angle], dim=2)
+        way = way.add(change, alpha=tuning.coasting)
         going = torch.where(size(change) > plan.speed / 3, -change / size(change), ahead)
         useful, distance = (way * going).sum(dim=2, keepdim=True), size(way[..., :2])
         step = torch.minimum(plan.speed, (tuning.slowing * useful).clamp_min(0) + plan.speed / 4)

@@ -111,13 +111,8 @@ class Planner:
 
     def _approach(self, start: int, carry: Carry, push: Push | None) -> None:
         """The hand, or a tool in it, comes to an object."""
-        plan, tuning, shown, stop, tool = (
-            self.plan,
-            self.tuning,
-            self.shown,
-            carry.start,
-            self.demo.tool(carry),
-        )
+        plan, tuning, shown, stop = self.plan, self.tuning, self.shown, carry.start
+        tool = self.demo.tool(carry)
         apart = lengths(self.path[start:stop] - self.path[stop]) >= tuning.touch * self.reach
         apart[0] |= not apart.any()
         if push:  # it comes down behind the object, as seen from the goal
@@ -126,10 +121,8 @@ class Planner:
             plan.direction[start : stop + 1] = np.arctan2(push.ahead[1], push.ahead[0])
         rest = (self.paths + self.moved)[start + np.flatnonzero(apart)[-1], carry.point]  # before any nudge
         symmetric, facing = (True, False) if push else self._grip(carry)
-        above, window = (
-            not push and self.demo.from_above(self.hand, stop),
-            tuning.carry if tool else tuning.approach,
-        )
+        above = not push and self.demo.from_above(self.hand, stop)
+        window = tuning.carry if tool else tuning.approach
         narrow = above and shown.goals.get(carry) is not None
         self._blend(start, stop, carry.point, window, rest if symmetric else self.path[stop], narrow)
         plan.rates[start:] *= np.pad(apart, (0, len(self.path) - stop))[:, None, None]
@@ -138,10 +131,8 @@ class Planner:
             return
         plan.weights[start:, FACING] = facing * self.marks[carry.point]
         plan.room[start:] = shown.room[stop, self.hand] if facing else FREE
-        plan.levers[start:, 0], self.gripped[stop:] = (
-            (self.path[stop] - rest) * (not symmetric),
-            not symmetric,
-        )
+        plan.levers[start:, 0] = (self.path[stop] - rest) * (not symmetric)
+        self.gripped[stop:] = not symmetric
         # Gripped the other way round, any but a symmetric object must also be put down so.
         low, high = shown.room[carry.stop, self.hand, :2]
         both_ways = 1 + 30 * max(np.pi - max(-low, high), 0) if above and shown.turns else NEVER
@@ -163,10 +154,8 @@ class Planner:
         window = self.tuning.straight if straight else self.tuning.carry
         self._blend(start, stop, goal, window, self.path[stop], self.demo.from_above(self.hand, stop))
         # Which way round it ends matters, if the wrist allows, at an oriented goal or after a turn of 20°.
-        (symmetric, facing), (before, after) = (
-            self._grip(carry),
-            self.demo.rotations[[start, stop], carry.point],
-        )
+        symmetric, facing = self._grip(carry)
+        before, after = self.demo.rotations[[start, stop], carry.point]
         matters = facing and ((goal != WORLD and self.shown.oriented[goal]) or (before * after).sum() < 2.88)
         self._bring(start, stop, goal, carry, 4 * matters if symmetric and self.shown.turns else NEVER)
 
@@ -185,10 +174,8 @@ class Planner:
         done = blend(self.path[start : stop + 1] / self.reach, window, lifts, tuning)
         left = 1 - done[:-1]
         plan.rates[start:stop] = np.where(left > 0, np.diff(done, axis=0) / (left + 1e-12), tuning.follow)
-        plan.rates[stop:], plan.weights[start:, ANCHOR] = (
-            tuning.follow * (np.arange(9) < 3),
-            self.marks[anchor],
-        )
+        plan.rates[stop:] = tuning.follow * (np.arange(9) < 3)
+        plan.weights[start:, ANCHOR] = self.marks[anchor]
         plan.settled[start:stop, 0] = ~left[:, :, :2].any(axis=(1, 2))
         done = np.pad(done[:, 0, 3], (0, len(self.path) - stop - 1), "edge")
         radius = self.reach * (tuning.swing if narrow else NEVER)
@@ -215,11 +202,8 @@ class Planner:
         self.moved[start, carry.point] = self.demo.offsets(carry)[start] - push.arm
         self.pivots[start + 1 :, :3] += self.paths[arrival, carry.point] - self.pivots[start + 1, :3]
         self.pivots[start, :3] = self.path[start] - push.arm
-        plan.rates[start, :, :3], plan.rates[start, :, 5], plan.settled[start] = (
-            tuning.behind,
-            tuning.steering,
-            1,
-        )
+        plan.rates[start, :, :3], plan.rates[start, :, 5] = tuning.behind, tuning.steering
+        plan.settled[start] = 1
         plan.rates[arrival, :, :3] = 1e-9  # the frame is set there once, and then follows nothing
         plan.speed[start], plan.near[start] = push.speed, left[arrival] + tuning.pushed * self.reach
         plan.onward[start] = arrival
