@@ -22,9 +22,12 @@ def fit_to_robot(limits: Limits, pipeline: Pipeline[Any], follows: bool) -> None
         if follows:
             limits.free(actions, radians)
         limits.confine(actions, ends)
-    elif follows and pipeline.hand and pipeline.points[0].angle:
-        turning = np.arange(3) + pipeline.hand.actions.max() + 1  # they come after those that move the hand
-        if turning[-1] < pipeline.table.actions.shape[1]:
+    elif follows and (hand := pipeline.hand):
+        limits.free(
+            hand.actions[: 0 if hand.absolute else None]
+        )  # also an axis that the demonstrator never used
+        turning = np.arange(3) + hand.actions.max() + 1  # they come after those that move the hand
+        if pipeline.points[0].angle and turning[-1] < pipeline.table.actions.shape[1]:
             limits.free(turning)
 
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pidm_agents.scene.contacts import APART, MOVED, ON, Carry, Contacts, lengths
+from pidm_agents.scene.contacts import APART, MOVED, ON, STILL, Carry, Contacts, lengths
 
 FLAT = np.array([1.0, 1, 0])  # the last axis points up
 GRIPPING = 0.3  # of half its range: an action that changes this much has worked a gripper
-LONGEST_DELAY = 6  # steps
+LONGEST_DELAY, PAUSE = 6, 10  # steps
 
 
 class Push(NamedTuple):
@@ -63,6 +63,12 @@ class Handling(Contacts):
         slips = lengths(offsets[carry.stop :] - offsets[carry.stop])
         held[carry.stop :] &= np.logical_and.accumulate(slips < MOVED * self.reach)
         return held
+
+    def idle(self, hand: int) -> np.ndarray:
+        """(steps,) whether the `hand` and the fingers will stay as they are for the next `PAUSE` steps."""
+        later = np.minimum(np.arange(len(self.paths))[:, None] + np.arange(PAUSE), len(self.paths) - 1)
+        still = lengths(np.ptp(self.paths[later, hand], axis=1)) < STILL / 3 * self.reach
+        return still & (np.ptp(self.fingers[later], axis=1) < GRIPPING / 10).all(axis=1)
 
     def misalignment(self, carry: Carry) -> float:
         """The radians by which the hand that holds an object is off its axes and their diagonals."""

@@ -38,10 +38,11 @@ def lay_out(
     ]
     room = np.tile(FREE, (len(data), hands, 1))
     room = wrist_room(reader.kinematics, seen, basis, 2 * tuning.margin) if reader.kinematics else room
+    size = max(reader.kinematics.lengths) / 3 if reader.kinematics else reach
 
     taken, plans, lasts, firsts, costs, warp_costs = list[np.ndarray](), [], [], [], [], []
     for rows, demo, goals in zip(episodes, demos, find_goals(demos), strict=True):
-        shown = Shown(demo, goals, room[rows], reader.oriented, len(recordings.models) != 1)
+        shown = Shown(demo, goals, room[rows], size, reader.oriented, len(recordings.models) != 1)
         pushes = {
             c: push for c, goal in goals.items() if goal not in (None, WORLD) and (push := demo.push(c))
         }

@@ -51,6 +51,7 @@ class Shown(NamedTuple):
     demo: Handling
     goals: Goals
     room: np.ndarray  # (steps, hands, 5)
+    size: float  # the reach, or else a third of the robot's length
     oriented: list[bool]  # of each point
     turns: bool  # whether actions can turn the hands
 
@@ -92,7 +93,9 @@ class Planner:
         plan.levers[:, 2] = (
             swung * np.minimum(self.pivots[:, 3] / (lengths(swung * FLAT) + 1e-30), 1)[:, None]
         )
-        plan.tolerance[:, 0] = gaps = np.minimum(plan.tolerance[:, 0], self.careful)
+        plan.tolerance[:, 0] = gaps = np.where(
+            self.demo.idle(hand), tuning.stall * self.reach, np.minimum(plan.tolerance[:, 0], self.careful)
+        )
         plan.tolerance[:, 1] = tuning.askew * np.maximum(gaps / tuning.loose / self.reach, 0.4)
 
     def _meetings(self) -> list[tuple[int, int, Carry]]:
@@ -239,10 +242,10 @@ class Planner:
 
     def _grip(self, carry: Carry) -> tuple[bool, bool]:
         """Whether the object may as well be gripped the other way round, and whether its heading matters."""
-        offset = self.demo.offsets(carry)[min(carry.start + 2, carry.stop)] * FLAT
-        symmetric = bool(lengths(offset) < self.tuning.centred * self.reach and self._is_loose(carry))
-        headless = not self.shown.turns or self.demo.misalignment(carry) > self.tuning.aligned
-        return symmetric, self.shown.oriented[carry.point] and not (symmetric and headless)
+        offset, loose = self.demo.offsets(carry)[min(carry.start + 2, carry.stop)], self._is_loose(carry)
+        symmetric = bool(loose and lengths(offset * FLAT) < self.tuning.centred * self.shown.size)
+        is_round = symmetric and self.demo.misalignment(carry) > self.tuning.aligned
+        return symmetric, self.shown.oriented[carry.point] and not (is_round if self.shown.turns else loose)
 
     def _is_loose(self, carry: Carry) -> bool:
         """Whether the way that the object goes has nothing to do with its heading, unlike a drawer's."""

@@ -27,7 +27,7 @@ class FollowerSettings(Checked):
     touch: float = 0.08  # nearer than this to an object, following it would chase what the fingers nudge
     jump: float = positive(3.0)  # times a hand's top speed: a faster point is followed by degrees
     swing: float = 0.12  # how much of the path around a grip from above turns with the hand
-    centred: float = 0.06  # an object that is gripped this near to its middle may be gripped either way round
+    centred: float = 0.09  # an object that is gripped this near to its middle may be gripped either way round
     aligned: float = 0.14  # radians: fingers that are further off an object's axes hold a round one
     tumbled: float = 0.55  # radians: an object that is tilted further lies on another side, so is not tilted
     turning: float = positive(2.0)  # radians that a hand may turn in the time that it takes to go its reach
