@@ -20,7 +20,7 @@ class Response(BufferModule):
     Joints that move no known hand have no such feedback, so that the recorded targets suit other servos too.
     """
 
-    model: Tensor  # (12, coordinates), whose rows `fit` names
+    model: Tensor  # (11, coordinates), whose rows `fit` names
     spread: Tensor  # (coordinates, action width) from commands to actions; 0 for a switch
     bounds: Tensor  # (2, action width)
 
@@ -34,18 +34,16 @@ class Response(BufferModule):
         target, fitted, (inertia, drive) = joints.is_target, joints.in_hand, _dynamics(recordings)
         lag, damping = (1 - inertia) / drive, tuning.braking * inertia / drive * ~target
         rate = tuning.gain - tuning.gain_per_inertia * inertia if recordings.models else tuning.joint_gain
-        on_drift = np.where(target, lag * fitted, lag + damping)
-        on_gap = ~target * on_drift * rate * (gain if recordings.models else 1)
+        on_drift = ~target * (lag + damping)  # a servo follows its target by itself
+        on_gap = on_drift * rate * (gain if recordings.models else 1)
         trust = fitted * (tuning.trust * (1 + target) + tuning.trust_per_inertia * inertia) / drive
         largest = 1.5 * np.maximum(abs(recordings.commands[data.acted]).max(axis=0), lag * speeds)
         allowed = abs(self.bounds.numpy(force=True)).max(axis=0)[joints.actions] * abs(joints.gain)
         limit = np.where(target, np.inf, np.minimum(largest, allowed + abs(joints.bias)))
         most = tuning.disturbance * np.minimum(largest, limit)
-        model = [target, on_drift, on_gap, damping, inertia, drive, trust, -most, most, 1 / limit]
-        self.keep(model=np.array([*model, target * on_drift, ~target], float))
-        self.keep(
-            spread=np.eye(len(smooth))[joints.actions] * (smooth[joints.actions] / joints.gain)[:, None]
-        )
+        model = [target, on_drift, on_gap, damping, inertia, drive, trust, -most, most, 1 / limit, ~target]
+        spread = np.eye(len(smooth))[joints.actions] * (smooth[joints.actions] / joints.gain)[:, None]
+        self.keep(model=np.array(model, float), spread=spread)
 
     @derived
     def parts(self) -> tuple[Tensor, ...]:
@@ -60,13 +58,11 @@ class Response(BufferModule):
         `aim` is the shift from the row's pose and its drift in this step. `now` is the deviation from that
         pose, the velocity, and the observer's state, which is void where the row was taken up `anew`.
         """
-        target, on_drift, on_gap, damping, inertia, drive, trust, least, most, per_limit, lag, moves = (
-            self.parts
-        )
-        (shift, drift), (deviation, velocity, observer) = aim, now
+        target, on_drift, on_gap, damping, inertia, drive, trust, least, most, per_limit, moves = self.parts
+        (shift, drift), (deviation, velocity, observer), pace = aim, now, target.addcmul(moves, pace)
         pose, excess = row.pose + deviation, velocity.addcmul(pace, row.velocity, value=-1)
         disturbance = observer.addcmul(trust, pose).clamp(least, most) * ~anew
-        moving = (lag * row.step).addcmul(moves, row.command)  # the part of the command that the pace scales
+        moving = moves * row.command  # the part of the command that the pace scales
         usual, gap = pace * moving, shift - deviation
         command = (usual - disturbance).addcmul(on_drift, drift).addcmul(on_gap, gap) - damping * excess
         command = command / (command * per_limit).abs().amax(dim=1, keepdim=True).clamp_min(1)

@@ -160,7 +160,7 @@ class RigidWarp(BufferModule):
             it.split_with_sizes([3, 1], dim=3) for it in (poses, shown)
         )
         tilts, headings = to_turns(rotations @ before.transpose(2, 3)).split_with_sizes([2, 1], dim=2)
-        turns = tilts * ((size(tilts) < self.tuning.tumbled) | is_hand), headings
+        turns = tilts * ((size(tilts).clamp(*self.tuning.tilts) == size(tilts)) | is_hand), headings
         offsets, late = (positions - places)[..., 0], scene.velocities * (self.delay * is_hand)
         summed = torch.cat([offsets - late, *turns, positions[..., 0] - late, scene.velocities], dim=2)
         return torch.cat([offsets, *turns], dim=2), (plan.weights @ summed[:, None]).unbind(2)

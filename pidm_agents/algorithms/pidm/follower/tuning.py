@@ -29,7 +29,7 @@ class FollowerSettings(Checked):
     swing: float = 0.12  # how much of the path around a grip from above turns with the hand
     centred: float = 0.09  # an object that is gripped this near to its middle may be gripped either way round
     aligned: float = 0.14  # radians: fingers that are further off an object's axes hold a round one
-    tumbled: float = 0.55  # radians: an object that is tilted further lies on another side, so is not tilted
+    tilts: Window = (0.08, 0.55)  # radians that are followed: less is noise, and more is lying on another side
     turning: float = positive(2.0)  # radians that a hand may turn in the time that it takes to go its reach
     home: float = 0.5  # a hand that goes this far after its last object goes to a fixed place
     fumbling: float = 0.3  # taking twice the usual time costs a course as much as being warped this far
