@@ -15,6 +15,7 @@ from pidm_agents.io.border import LAST_ACTIONS, Border, in_order
 from pidm_agents.nn.neighbours import Neighbours
 
 TOLERANCE = 1e-3  # of the spread of the demonstrated actions
+IDLE = 0.05  # of the mean spread: the least for one action, as an arm may need a joint that was shown at rest
 BATCH = 8  # small, as a search holds a distance for each observation and remembered state
 STEPS, IMAGE_STEPS = 32, 6
 
@@ -39,6 +40,7 @@ def _compare_steps(agent: Actor, exported: OnnxPolicy, batches: list[Any]) -> tu
     """
     head, state = getattr(agent.policy, "actions", None), None
     spread = 0 if head is None or head.discrete else head.scale.cpu().numpy()
+    spread = np.maximum(spread, IDLE * np.mean(spread))
     gaps, wrong, names = [], 0, in_order(agent.guard.initial_state(agent.policy, 1))
     for step, batch in enumerate(batches):
         starts = np.arange(BATCH) == step % BATCH
