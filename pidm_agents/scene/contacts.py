@@ -93,9 +93,15 @@ class Contacts:
     def last_attempt(self) -> int:
         """The step from which the demonstration shows no failed try at its first object.
 
-        In one of those, the object is dropped, dragged or hardly moved, and much of its way remains.
+        In one, the object is missed; or it is dropped, dragged or hardly moved, and much of its way remains.
         """
-        skipped = 0
+        skipped, apart = 0, APART * self.reach
+        for first in self.carries[: not self.visits]:
+            ways = lengths(self.paths[: first.start + 1, first.hand] - self.paths[first.start, first.hand])
+            peaks = find_peaks(ways, prominence=apart)[0]
+            skipped = int(
+                peaks[np.minimum.accumulate(ways)[peaks] < min(apart, ways[0] - apart)].max(initial=0)
+            )
         for carry, again in pairwise(self.carries):
             path, own = self.paths[:, carry.point], self.paths[:, carry.hand]
             gaps, tried = lengths(path - own), path[carry.start : carry.stop + 1]

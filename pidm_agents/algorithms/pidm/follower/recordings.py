@@ -12,7 +12,7 @@ from pidm_agents.data.columns import Columns
 from pidm_agents.data.dataset import Dataset, whole_episodes
 from pidm_agents.data.spaces import categories
 from pidm_agents.preprocess.pipeline import Pipeline
-from pidm_agents.scene.glitches import repaired
+from pidm_agents.scene.glitches import repaired_scene
 from pidm_agents.scene.hand import Hand, summed_turns, turn_of
 from pidm_agents.scene.joints import TINY, Joints, turns, unwrapped
 
@@ -44,7 +44,7 @@ class Recordings:
         firsts = np.unique(data.first[data.acted & data.has_future])
         firsts = np.union1d(firsts[: tuning.episodes // 2], firsts[-tuning.episodes // 2 :])
         episodes = [np.arange(first, data.last[first] + 1) for first in firsts]
-        data = repaired(data, len(data)) if rigid else data
+        data = repaired_scene(data, pipeline.points, pipeline.hands, pipeline.extend_hands) if rigid else data
         if rigid and pipeline.hand is not None:
             data, joints, models = _axes(data, pipeline, pipeline.hand)
         elif rigid and pipeline.kinematics is not None:

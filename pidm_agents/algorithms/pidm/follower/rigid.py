@@ -14,7 +14,7 @@ from torch import Tensor
 from pidm_agents.algorithms.pidm.follower.courses import lay_out
 from pidm_agents.algorithms.pidm.follower.recordings import Recordings
 from pidm_agents.algorithms.pidm.follower.reference import Courses, Reference, Row, Warped
-from pidm_agents.algorithms.pidm.follower.segments import Plan
+from pidm_agents.algorithms.pidm.follower.segments import CHECK, SLIP, Plan
 from pidm_agents.algorithms.pidm.follower.tuning import FollowerSettings
 from pidm_agents.data.spaces import row_width
 from pidm_agents.preprocess.buffers import BufferModule, derived
@@ -32,6 +32,7 @@ class Scene(NamedTuple):
     velocities: Tensor  # (N, points, 3)
     frames: Tensor  # (N, hands, 9) of the last step
     fresh: Tensor  # (N, 1, 1) whether there was none
+    unseen: Tensor  # (N, points, 1) above 0 for one that is absent, or has jumped
 
 
 class RigidWarp(BufferModule):
@@ -78,10 +79,10 @@ class RigidWarp(BufferModule):
         return courses._replace(speeds=speeds)
 
     @derived
-    def masks(self) -> tuple[Tensor, Tensor]:
-        """(points, 1) of the hands, and (9,) of a frame's move."""
+    def masks(self) -> tuple[Tensor, Tensor, Tensor]:
+        """(points, 1) of the hands; (9,) of a frame's move, and of the parts that go by a held object."""
         parts = torch.arange(9, device=self.speed.device)
-        return torch.arange(self.count).to(parts)[:, None] < self.hands, parts < 6
+        return torch.arange(self.count).to(parts)[:, None] < self.hands, parts < 6, parts > 4
 
     @derived
     def halves(self) -> tuple[Tensor, Tensor]:
@@ -98,7 +99,8 @@ class RigidWarp(BufferModule):
         share = (self.tuning.jump * self.speed[0] / size(moves)).clamp_max(1)
         share = torch.where(known & ~is_hand, share, 1) * ((size(now) > 1e-9) | is_hand)
         poses = before.lerp(poses, share[..., None])
-        return Scene(observation, poses, moves * share * known, frames.view(-1, self.hands, 9), fresh)
+        frames = frames.view(-1, self.hands, 9)
+        return Scene(observation, poses, moves * share * known, frames, fresh, 1 - share)
 
     def distances(self, scene: Scene, reference: Reference) -> Tensor:
         """(N, rows): at an episode's start, the cost of warping each row's course to the scene."""
@@ -119,7 +121,8 @@ class RigidWarp(BufferModule):
 
         # Each part of a frame goes its share of the way that is left, at a pace that no hand finds too fast.
         rates = torch.where(aims < frames, plan.rates[:, :, 0], plan.rates[:, :, 1])
-        left = (aims - frames) * (rates > 0)
+        unseen = (plan.weights.abs() @ scene.unseen[:, None] > 0).unbind(2)  # it is taken to be in the hand
+        left = (aims - frames) * (rates > 0) * ~(unseen[SLIP] & self.masks[2])
         rates = rates / (1.000001 - row.fraction[:, :, None] * rates * (1 - plan.settled))
         limit = 1 / (left * rates / self.speed).abs().amax(dim=(1, 2), keepdim=True).clamp_min(1)
         pace = torch.minimum(torch.maximum(pace[:, :, None].clamp_min(tuning.creep), plan.settled), limit)
@@ -136,7 +139,7 @@ class RigidWarp(BufferModule):
         pace = (
             torch.maximum(2 - gaps / plan.tolerance, creep).flatten(1).amin(dim=1, keepdim=True).clamp_max(1)
         )
-        lost = size(relations[6][..., 6:9] - plan.centre) > plan.slack
+        lost = size(relations[6][..., 6:9] - plan.centre) * ~unseen[CHECK] > plan.slack
         blocked = (gap[..., 2:3].abs() > 2 * tuning.loose * self.reach) * plan.speed.sign()  # as on top of it
         alarm, hand = torch.maximum((lost * plan.alarm).add(blocked, alpha=0.25), arrived | astray).max(dim=1)
         goto = torch.where(arrived, plan.onward, plan.back)[..., 0].gather(1, hand)

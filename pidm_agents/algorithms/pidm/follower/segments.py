@@ -191,7 +191,8 @@ class Planner:
         plan.weights[held, SLIP] = self.marks[self.hand] - self.marks[carry.point]
         plan.weights[held, HELD], plan.rates[held, :, 6:] = self.marks[carry.point], self.tuning.slip
         plan.levers[held, 1] = (offsets * self.gripped[:, None])[held]
-        self._check(held, carry, self.hand, lengths(offsets[held]) + self.tuning.lost * self.reach, SURE)
+        slack = lengths(offsets) + self.tuning.lost * self.reach + 3 * self.speeds  # a reading may be late
+        self._check(held, carry, self.hand, slack[held], SURE)
 
     def _push(self, carry: Carry, push: Push) -> None:
         """Progress rests at the first contact, while the hand pushes steadily until the object is there.
