@@ -86,7 +86,10 @@ class Planner:
             start, before = max(start, stop), anchor
         own = [carry for carry in self.demo.carries if carry.hand == hand]
         for carry in own:
-            self._push(carry, pushes[carry]) if carry in pushes else self._hold(carry)
+            if carry in pushes:
+                self._push(carry, pushes[carry])
+            elif not self.demo.tool(carry):
+                self._hold(carry)
         for carry in own:
             self._judge(carry)
         swung = self.path - self.pivots[:, :3]

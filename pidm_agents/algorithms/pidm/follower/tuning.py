@@ -68,7 +68,7 @@ class FollowerSettings(Checked):
     stall: float = 0.3  # the gap at which a hand does not even creep
     patience: int = positive(20)  # steps to wait on a gap that does not close, or before judging the outcome
     lost: float = 0.13  # an object this much too far from the hand, or from its goal, calls for another try
-    short: float = 0.04  # the same for one that was slid to its goal
+    short: float = 0.03  # the same for one that was slid to its goal
     retreat: float = 0.25  # another try starts this far from the object
     easing: float = 0.12  # of an episode: how long joints without a hand take to ease onto their course
     # The response.
