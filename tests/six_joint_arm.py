@@ -118,7 +118,7 @@ class SixJointArm(gym.Env):
     Dict's parts, `base` is where the arm stands, and cubes start turned by up to `heading` either way.
     ``reset(options={"cube0": (x, y, heading)})`` places a thing, in metres from the base; a fourth number
     tilts it. With `shape`, a cube is a ``"ball"`` of any orientation, or a ``"pan"`` with a handle. `world`
-    turns all that is observed. The joints read `zeros` radians too high, and rest `sag` radians below targets.
+    turns all that is observed. The joints read `zeros` radians too high, and rest `sag` below their targets.
     """
 
     def __init__(

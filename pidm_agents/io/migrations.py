@@ -50,6 +50,8 @@ def from_version_2(header: dict[str, Any], tensors: dict[str, Any]) -> tuple[dic
         return header, tensors
     spans = np.ptp(tensors["guard.limits.shown"], axis=0)
     spans = np.maximum(spans, np.median(spans[pose >= 0]) if (pose >= 0).any() else 0)
+    if "predictor.table" in tensors:  # a follower's gripper may be a switch, which must not be slowed
+        spans = spans * tensors["inverse.spread"].any(axis=0)
     added = {
         "pose_units": np.stack([np.ones_like(spans), np.zeros_like(spans), tensors["guard.limits.period"]]),
         "default_change": np.where((pose >= 0) & (spans > 0), spans / STEPS_A_RANGE, np.float32("inf")),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import robots
 from scipy.spatial.transform import Rotation
+from six_joint_arm import FOLLOW, SixJointArm, demonstrate
 
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.scene.hand import hand_of, turn_of
@@ -95,3 +96,10 @@ def test_the_steady_offset_of_a_servo_is_fitted(rng, unit):
     assert hand.absolute and hand.gains.tolist() == np.eye(3).tolist()
     assert hand.bias / unit == pytest.approx(sag, abs=1e-4)
     assert hand.drive == pytest.approx(0.4, abs=0.01)
+
+
+def test_a_gripper_that_rests_at_zero_hides_no_turn():
+    shown = demonstrate(SixJointArm(control="hand", sees_hand=True, flat=True))[0]
+    data = table(shown.observations[:, 7:14], shown.actions)
+    turn = turn_of(data, Angle((3, 4, 5, 6), "wxyz"), hand_of(data, HAND))
+    assert turn.gains == pytest.approx(FOLLOW * np.eye(7)[:, 3:6], abs=0.01)

@@ -130,7 +130,7 @@ class Planner:
         above = not push and self.demo.from_above(self.hand, stop)
         window = tuning.carry if tool else tuning.approach
         narrow = above and shown.goals.get(carry) is not None
-        self._blend(start, stop, carry.point, window, rest if symmetric else self.path[stop], narrow)
+        self._blend(start, stop, carry.point, window, rest if push else self.path[stop], narrow)
         plan.rates[start:] *= np.pad(apart, (0, len(self.path) - stop))[:, None, None]
         if tool:
             self._bring(start, stop, carry.point, tool, NEVER)

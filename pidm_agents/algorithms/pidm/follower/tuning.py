@@ -29,7 +29,10 @@ class FollowerSettings(Checked):
     swing: float = 0.12  # how much of the path around a grip from above turns with the hand
     centred: float = 0.09  # an object that is gripped this near to its middle may be gripped either way round
     aligned: float = 0.14  # radians: fingers that are further off an object's axes hold a round one
-    tilts: Window = (0.08, 0.55)  # radians that are followed: less is noise, and more is lying on another side
+    tilts: Window = (
+        0.08,
+        0.55,
+    )  # radians that are followed: less is noise, and more is lying on another side
     turning: float = positive(2.0)  # radians that a hand may turn in the time that it takes to go its reach
     home: float = 0.5  # a hand that goes this far after its last object goes to a fixed place
     fumbling: float = 0.3  # taking twice the usual time costs a course as much as being warped this far
@@ -81,3 +84,9 @@ class FollowerSettings(Checked):
     )
     trust_per_inertia: float = 0.3  # what it is higher by, times the inertia
     disturbance: float = 0.6  # at most, as a share of the largest command
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, it in vars(self).items():
+            if isinstance(it, tuple) and not it[0] < it[1] <= 1:
+                raise ValueError(f"{name} is a window, which starts before it ends, by 1 at most; not {it}")
