@@ -32,7 +32,7 @@ class FollowerSettings(Checked):
     tilts: Window = (
         0.08,
         0.55,
-    )  # radians that are followed: less is noise, and more is lying on another side
+    )  # radians that are followed: less is noise, and more is another side
     turning: float = positive(2.0)  # radians that a hand may turn in the time that it takes to go its reach
     home: float = 0.5  # a hand that goes this far after its last object goes to a fixed place
     fumbling: float = 0.3  # taking twice the usual time costs a course as much as being warped this far
