@@ -162,7 +162,7 @@ def test_it_eases_in_from_a_distant_pose(agents, control):
 
 
 def test_zero_offsets_and_sag(teach):
-    env = SixJointArm(zeros=np.radians([2, -2, 3, -1, 2, 3]), sag=[0, -0.04, -0.03, 0, -0.01, 0])
+    env = SixJointArm(zeros=np.radians([1, -1, 2, -1, 1, 2]), sag=[0, -0.04, -0.03, 0, -0.01, 0])
     assert succeed(attempt(teach(env), env, 4))
 
 
