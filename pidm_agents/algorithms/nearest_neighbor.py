@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from pidm_agents.base.buffers import mean_of
 from pidm_agents.base.settings import positive
 from pidm_agents.core.agent import Agent
 from pidm_agents.core.policy import FeaturePolicy, Inputs, State
@@ -12,7 +13,6 @@ from pidm_agents.data.dataset import Dataset
 from pidm_agents.nn.neighbours import Neighbours
 from pidm_agents.nn.training import Monitor
 from pidm_agents.preprocess.actions import ActionHead
-from pidm_agents.preprocess.buffers import mean_of
 from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.settings import Settings
 

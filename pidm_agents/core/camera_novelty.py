@@ -13,12 +13,12 @@ from gymnasium import spaces
 from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
+from pidm_agents.base.buffers import BufferModule, derived
 from pidm_agents.data import frames
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.images import is_image
 from pidm_agents.data.spaces import parts, row_width
 from pidm_agents.io.observations import WHAT, ImageReader, map_images
-from pidm_agents.preprocess.buffers import BufferModule, derived
 from pidm_agents.preprocess.images import as_pictures, in_batches
 
 SAMPLES, REGIONS = 64, 4  # pixels that are read, and regions, along each side of a picture

@@ -8,9 +8,9 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from pidm_agents.base.buffers import BufferModule, derived
 from pidm_agents.data.dataset import Dataset, bounds
 from pidm_agents.data.spaces import categories
-from pidm_agents.preprocess.buffers import BufferModule, derived
 from pidm_agents.scene.joints import Joints, turns
 
 SPEED_FACTOR = 2  # by default, a target moves at most this many times as fast as it ever did

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pidm_agents.base.buffers import BufferModule, derived
 from pidm_agents.core.near_copies import near_copies
 from pidm_agents.data.columns import Columns
 from pidm_agents.data.dataset import Dataset, spread_out
-from pidm_agents.preprocess.buffers import BufferModule, derived
 from pidm_agents.scene.kinematics import Kinematics
 from pidm_agents.scene.rotations import axes, quaternions
 from pidm_agents.scene.syntax import WIDTHS, Angle, Point

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents.preprocess.buffers import BufferModule, derived
+from pidm_agents.base.buffers import BufferModule, derived
 from pidm_agents.scene.contacts import lengths
 from pidm_agents.scene.kinematics import Kinematics
 from pidm_agents.scene.syntax import Point

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from pidm_agents.base.buffers import BufferModule, derived
 from pidm_agents.nn.settings import NetworkSettings
 from pidm_agents.nn.training import Adam
-from pidm_agents.preprocess.buffers import BufferModule, derived
 
 CENTRES = 1500  # with more states, those furthest apart stand for the rest
 SUBSET = 400  # states in each update of the metric

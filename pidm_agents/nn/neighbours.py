@@ -8,7 +8,7 @@ from scipy.spatial import cKDTree
 from torch import Tensor
 from torch.nn import functional
 
-from pidm_agents.preprocess.buffers import BufferModule, derived
+from pidm_agents.base.buffers import BufferModule, derived
 
 SMALL, MAX_PHASES = 50_000, 256  # a phase's numbers, and phases, that are searched without the tree
 BLOCK = 512  # states, at most, that an exported search compares or skips together

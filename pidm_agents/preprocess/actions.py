@@ -6,9 +6,9 @@ from gymnasium import spaces
 from torch import Tensor
 from torch.nn import functional
 
+from pidm_agents.base.buffers import BufferModule
 from pidm_agents.data.dataset import Dataset, bounds
 from pidm_agents.data.spaces import categories
-from pidm_agents.preprocess.buffers import BufferModule
 
 
 class ActionHead(BufferModule):

@@ -9,10 +9,10 @@ from gymnasium import spaces
 from torch import Tensor
 from torch.nn import functional
 
+from pidm_agents.base.buffers import BufferModule, derived
 from pidm_agents.data.columns import Columns
 from pidm_agents.data.dataset import MAX_COLUMNS, Dataset
 from pidm_agents.data.spaces import categories
-from pidm_agents.preprocess.buffers import BufferModule, derived
 
 MASKS = ("continuous", "moving", "matched")
 

@@ -9,8 +9,8 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from pidm_agents.base.buffers import BufferModule
 from pidm_agents.data.dataset import Dataset, bounds
-from pidm_agents.preprocess.buffers import BufferModule
 from pidm_agents.scene.hand import Hand
 from pidm_agents.scene.kinematics import Kinematics
 from pidm_agents.scene.rotations import axes, quaternions

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pidm_agents.base.buffers import BufferModule
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.preprocess.actions import ActionHead
-from pidm_agents.preprocess.buffers import BufferModule
 from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.settings import Settings
 

@@ -10,13 +10,13 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from pidm_agents.base.buffers import BufferModule
 from pidm_agents.data import frames
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.images import is_image
 from pidm_agents.data.spaces import parts, row_width
 from pidm_agents.data.trees import Tree
 from pidm_agents.io.observations import WHAT, ImageReader, map_images
-from pidm_agents.preprocess.buffers import BufferModule
 from pidm_agents.preprocess.embedding_cache import cached
 from pidm_agents.preprocess.encoders import THUMBNAIL, Encoder, in_colour, resize
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from pidm_agents.algorithms.pidm.parts import Horizon, Shared
+from pidm_agents.base.buffers import BufferModule, mean_of
 from pidm_agents.nn.networks import head
-from pidm_agents.preprocess.buffers import BufferModule, mean_of
 
 
 class InverseModel(BufferModule):

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from pidm_agents.algorithms.pidm.control import action_effect
+from pidm_agents.base.buffers import derived
 from pidm_agents.core.policy import FeaturePolicy, Inputs, State
 from pidm_agents.data.dataset import Dataset, spread_out
 from pidm_agents.nn.kernel import KernelRegression, Metric
 from pidm_agents.nn.training import Monitor
 from pidm_agents.preprocess.actions import ActionHead
-from pidm_agents.preprocess.buffers import derived
 from pidm_agents.preprocess.features import Features
 
 MAX_ROWS, MAX_FEATURES, MAX_CHOICES = 20_000, 512, 32  # past any, a network is chosen

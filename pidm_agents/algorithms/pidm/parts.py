@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pidm_agents.base.buffers import BufferModule, derived
 from pidm_agents.data.dataset import Dataset, spread_out
 from pidm_agents.nn.networks import StateEncoder
 from pidm_agents.preprocess.actions import ActionHead
-from pidm_agents.preprocess.buffers import BufferModule, derived
 from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.geometry import Geometry
 from pidm_agents.preprocess.images import ImageFeatures

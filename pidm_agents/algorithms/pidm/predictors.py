@@ -12,12 +12,12 @@ from torch import Tensor
 from pidm_agents.algorithms.pidm.designs import DESIGNS, STANDALONE_DESIGNS
 from pidm_agents.algorithms.pidm.detours import dead_ends, detours
 from pidm_agents.algorithms.pidm.parts import Horizon, Prediction, Shared
+from pidm_agents.base.buffers import BufferModule, derived, mean_of
 from pidm_agents.base.plugins import Registry
 from pidm_agents.core.policy import Inputs, State
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.nn.neighbours import Neighbours
 from pidm_agents.nn.networks import head
-from pidm_agents.preprocess.buffers import BufferModule, derived, mean_of
 
 TOO_CLOSE = 5  # steps: in training, a state's neighbours must lie further than this along its episode
 

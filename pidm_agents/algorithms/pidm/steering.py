@@ -11,9 +11,9 @@ from torch.nn import functional
 
 from pidm_agents.algorithms.pidm.control import controlled_directions
 from pidm_agents.algorithms.pidm.parts import Horizon, Prediction, Shared, TrainingData
+from pidm_agents.base.buffers import BufferModule
 from pidm_agents.core.policy import Inputs
 from pidm_agents.data.dataset import spread_out
-from pidm_agents.preprocess.buffers import BufferModule
 
 
 class Steering(BufferModule):

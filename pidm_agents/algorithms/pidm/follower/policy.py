@@ -13,9 +13,9 @@ from pidm_agents.algorithms.pidm.follower.regression import RegressionWarp
 from pidm_agents.algorithms.pidm.follower.response import Response
 from pidm_agents.algorithms.pidm.follower.rigid import RigidWarp
 from pidm_agents.algorithms.pidm.follower.tuning import FollowerSettings
+from pidm_agents.base.buffers import derived
 from pidm_agents.core.policy import FeaturePolicy, Inputs, State
 from pidm_agents.data.dataset import bounds
-from pidm_agents.preprocess.buffers import derived
 from pidm_agents.preprocess.pipeline import Pipeline
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pidm_agents.algorithms.pidm.follower.recordings import Recordings
-from pidm_agents.preprocess.buffers import BufferModule, derived
+from pidm_agents.base.buffers import BufferModule, derived
 
 
 class Courses(NamedTuple):

@@ -10,7 +10,7 @@ from torch import Tensor
 from pidm_agents.algorithms.pidm.follower.recordings import Recordings
 from pidm_agents.algorithms.pidm.follower.reference import Courses, Reference, Row, Warped
 from pidm_agents.algorithms.pidm.follower.tuning import FollowerSettings
-from pidm_agents.preprocess.buffers import BufferModule, derived
+from pidm_agents.base.buffers import BufferModule, derived
 from pidm_agents.scene.joints import TINY
 from pidm_agents.scene.time_warping import STAGES, aligned
 

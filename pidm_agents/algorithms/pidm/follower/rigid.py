@@ -16,8 +16,8 @@ from pidm_agents.algorithms.pidm.follower.recordings import Recordings
 from pidm_agents.algorithms.pidm.follower.reference import Courses, Reference, Row, Warped
 from pidm_agents.algorithms.pidm.follower.segments import CHECK, SLIP, Plan
 from pidm_agents.algorithms.pidm.follower.tuning import FollowerSettings
+from pidm_agents.base.buffers import BufferModule, derived
 from pidm_agents.data.spaces import row_width
-from pidm_agents.preprocess.buffers import BufferModule, derived
 from pidm_agents.preprocess.pipeline import Pipeline
 from pidm_agents.scene.inverse_kinematics import joint_table, solver_step
 from pidm_agents.scene.poses import Poses
