@@ -12,12 +12,12 @@ import torch
 from pidm_agents.base.seeding import derive
 from pidm_agents.core import registry
 from pidm_agents.core.guard import Guard
-from pidm_agents.core.policy import Policy, State
+from pidm_agents.core.policy import ALARMS, Policy, State
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.tasks import Task
-from pidm_agents.io.border import Arrays, Border, Carried
+from pidm_agents.io.border import Arrays, Border, Carried, resume
 from pidm_agents.io.checkpoint import write_checkpoint
-from pidm_agents.io.ranges import NOVELTY_BATCH, report_novelty
+from pidm_agents.io.ranges import NOVELTY_BATCH, Label, report_novelty
 
 
 class Actor:
@@ -65,10 +65,11 @@ class Actor:
                 self._initial_state, self._step, observation, state, episode_start, action_masks, sample
             )
 
-    def novelty(self, observation: Any, *, explain: bool = False) -> Any:
+    def novelty(self, observation: Any, state: Carried = None, *, explain: bool = False) -> Any:
         """How far one observation, or each of a batch, is from the demonstrations. Above 1, it is lost.
 
-        With `explain`, each number becomes an `Explanation`, which names the columns at fault.
+        With `explain`, each number becomes an `Explanation`, which names the columns at fault. An arm that
+        goes by cameras knows more with the `state` that `predict` returned for this observation.
         """
         self.check_learned("novelty")
         measure, images = self.guard.novelty, getattr(self.policy, "images", None)
@@ -78,11 +79,23 @@ class Actor:
         with self.inference():
             seen = torch.from_numpy(rows.copy()).to(self.device)
             states = measure.low.expand(0, -1) if not len(seen) else seen if images is None else images(seen)
-            batches = map(self.guard.measure, seen.split(NOVELTY_BATCH), states.split(NOVELTY_BATCH))
+            given = seen, states, *([self._alarms(seen, state)] if self.policy.alarms else [])
+            batches = map(self.guard.measure, *(part.split(NOVELTY_BATCH) for part in given))
             values, faults, nearest = zip(*batches, strict=True)
             origins = measure.origins[torch.cat(nearest)].numpy(force=True) if measure.searches else None
             novelty, parts = (torch.cat(it).numpy(force=True) for it in (values, faults))
-        return report_novelty(novelty, parts, origins, self.guard.labels() if explain else None, single)
+        return report_novelty(novelty, parts, origins, self.fault_labels() if explain else None, single)
+
+    def fault_labels(self) -> list[Label]:
+        """What `novelty` may blame: each column, and then the policy's alarms."""
+        return [*self.guard.labels(), *self.policy.alarms]
+
+    def _alarms(self, seen: torch.Tensor, state: Carried) -> torch.Tensor:
+        """Those in `state`, or else those that each of the observations would raise at an episode's start."""
+        if state is not None:
+            return torch.from_numpy(resume(self._initial_state(len(seen)), state, None)[ALARMS]).to(seen)
+        steps = [self.policy.step(row, self.policy.initial_state(1))[1][ALARMS] for row in seen[:, None]]
+        return torch.cat([self.policy.initial_state(0)[ALARMS], *steps])
 
     def _initial_state(self, batch: int) -> Arrays:
         return _arrays(self.guard.initial_state(self.policy, batch))

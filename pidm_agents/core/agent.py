@@ -30,8 +30,9 @@ from pidm_agents.io.checkpoint import read_header
 from pidm_agents.nn.settings import NetworkSettings, size_for
 from pidm_agents.nn.training import DIVERGED, Monitor, seeded
 from pidm_agents.preprocess.actions import ActionHead
-from pidm_agents.preprocess.encoders import OWN
+from pidm_agents.preprocess.encoders import OBJECTS, OWN
 from pidm_agents.preprocess.features import Features
+from pidm_agents.preprocess.images import ImageFeatures
 from pidm_agents.preprocess.pipeline import Pipeline
 from pidm_agents.preprocess.settings import Settings
 from pidm_agents.scene.robot import Robot
@@ -95,16 +96,8 @@ class Agent(StoredAgent, ABC, Generic[S]):
         self.demos = demos = given[self.episodes]
         self.action_names = demos.action_names
         check_action_precision(demos)
-        self.pipeline = pipeline = Pipeline(self.task, settings, self.device, *self._encoder)
+        self.pipeline = pipeline = self.make_pipeline(demos, settings)
         self.settings = pipeline.settings
-        robot, joint_names = self._named_robot
-        pipeline.named_robot = robot if isinstance(robot, str | PathLike | Robot) else None
-        pipeline.logged_robot = demos.robot
-        pipeline.action_names = demos.action_names or joint_names
-        if pipeline.images is not None:
-            pipeline.images.fit(demos)
-        else:
-            pipeline.names = demos.observation_names
         table = self.tabulate(demos)
         check_units(table, pipeline.state_space, self.action_space, pipeline.origin)
         guard = Guard(self.task, pipeline.state_space, self._asked, pipeline.origin)
@@ -112,8 +105,28 @@ class Agent(StoredAgent, ABC, Generic[S]):
         self.dataset = self.prepare(table)
         if hasattr(pipeline, "points"):  # a subclass's `prepare` may not have fitted it
             guard.fit(table, pipeline, self.relative_to(), self.episodes)
-            guard.cameras.fit(demos)
+            if not self.policy.alarms:
+                guard.cameras.fit(demos)
         self._set_guard(guard)
+
+    def make_pipeline(self, demos: Demonstrations, settings: S) -> Pipeline[S]:
+        """One that can read the images of `demos`."""
+        if settings.encoder == OBJECTS:
+            raise ValueError(f"the encoder {OBJECTS!r} needs PIDM's follower, and {type(self).__name__} has none")
+        pipeline = self.blank_pipeline(demos, settings)
+        if isinstance(pipeline.images, ImageFeatures):
+            pipeline.images.fit(demos)
+        return pipeline
+
+    def blank_pipeline(self, demos: Demonstrations, settings: S) -> Pipeline[S]:
+        """One that knows only what the environment and `demos` name."""
+        pipeline = Pipeline(self.task, settings, self.device, *self._encoder)
+        robot, joint_names = self._named_robot
+        pipeline.named_robot = robot if isinstance(robot, str | PathLike | Robot) else None
+        pipeline.logged_robot = demos.robot
+        pipeline.action_names = demos.action_names or joint_names
+        pipeline.names = () if pipeline.images else demos.observation_names
+        return pipeline
 
     def relative_to(self) -> tuple[Point, ...]:
         """The points, if the policy goes only by where they are from each other. `novelty` then does too."""
@@ -303,7 +316,8 @@ class Agent(StoredAgent, ABC, Generic[S]):
 
     def own_parts(self) -> dict[str, str]:
         images = self.pipeline.images
-        return {"encoder": images.encoder.name} if images and self.settings.encoder == OWN else {}
+        is_own = isinstance(images, ImageFeatures) and self.settings.encoder == OWN
+        return {"encoder": cast(ImageFeatures, images).encoder.name} if is_own else {}
 
     @classmethod
     def load(

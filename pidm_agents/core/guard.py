@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from pidm_agents.core.camera_novelty import CameraNovelty
 from pidm_agents.core.limits import Limits
-from pidm_agents.core.novelty import Novelty
+from pidm_agents.core.novelty import SEARCHED, Novelty
 from pidm_agents.core.policy import Policy, State
 from pidm_agents.core.reach import Reach
 from pidm_agents.core.robot_limits import fit_to_robot
@@ -25,6 +25,7 @@ from pidm_agents.io.border import ACTION_MASKS, LAST_ACTIONS, NO_ACTION, STEPS
 from pidm_agents.io.ranges import Label
 from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.pipeline import Pipeline
+from pidm_agents.preprocess.sight import Sight
 from pidm_agents.scene.hand import position_targets
 from pidm_agents.scene.kinematics import Kinematics
 from pidm_agents.scene.syntax import Layout, Point
@@ -96,7 +97,9 @@ class Guard(nn.Module):
             points=relative_to,
             placed=() if relative_to else pipeline.placed,
         )
-        if self.reach is not None and kinematics and relative_to:
+        if isinstance(pipeline.images, Sight):  # its policy knows the things, and has alarms for them
+            self.novelty.keep(**{name: self.novelty.get_buffer(name)[:0] for name in SEARCHED})
+        elif self.reach is not None and kinematics and relative_to:
             self.reach.fit(dataset.observations, kinematics, things)
         if self.novelty.searches:
             self.novelty.origins[:, 0] = torch.tensor(episodes)[self.novelty.origins[:, 0]]
@@ -134,8 +137,13 @@ class Guard(nn.Module):
         novelty.low[source], novelty.high[source] = centre - 2 * scale, centre + 2 * scale
         novelty.allowance[source] = (SPREADS - 2) * scale
 
-    def measure(self, observation: Tensor, rows: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-        """What `Novelty` returns for an observation's state `rows`, with its cameras' novelty included."""
+    def measure(
+        self, observation: Tensor, rows: Tensor, alarms: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """What `Novelty` returns for an observation's state `rows`, with its cameras' novelty included.
+
+        A policy's `alarms` count too, and follow the columns among the faults.
+        """
         novelty, faults, nearest = self.novelty(rows)
         if self.reach is not None and self.reach.fitted:
             beyond = self.reach(rows)
@@ -146,6 +154,9 @@ class Guard(nn.Module):
             outside = self.novelty.outside(rows)
             faults = torch.where(cameras[:, None] > 1, camera_faults + outside * (outside > 1), faults)
             novelty = torch.maximum(novelty, cameras)
+        if alarms is not None:
+            novelty = torch.maximum(novelty, alarms.amax(dim=1))
+            faults = torch.cat([faults, alarms * (alarms > 1)], dim=1)
         return novelty, faults, nearest
 
     def initial_state(self, policy: Policy, batch: int) -> State:

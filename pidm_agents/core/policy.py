@@ -14,13 +14,17 @@ from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.geometry import Geometry
 from pidm_agents.preprocess.history import History
 from pidm_agents.preprocess.images import ImageFeatures
+from pidm_agents.preprocess.sight import Sight
 
 State = dict[str, Tensor]
 """What a policy carries through an episode, by name. The first axis of each tensor is the batch."""
+ALARMS = "alarms"  # the part of a state that has a number for each of a policy's `alarms`
 
 
 class Policy(BufferModule):
     """The contract of every agent. A policy that keeps to torch's operations is also exported by it."""
+
+    alarms: tuple[str, ...] = ()  # the reasons for which it may hold still. Above 1, they count as novelty
 
     def initial_state(self, batch: int) -> State:
         """The state of `batch` episodes before their first step."""
@@ -50,7 +54,7 @@ class Inputs(NamedTuple):
 class FeaturePolicy(Policy):
     """A policy on the shared pipeline. An algorithm's subclass adds its networks, and `decide`."""
 
-    images: ImageFeatures | None
+    images: ImageFeatures | Sight | None
     geometry: Geometry | None
     history: History | None
 

@@ -80,11 +80,16 @@ def kept(array: np.ndarray) -> np.ndarray:
 
 def pieces(array: np.ndarray) -> Iterator[np.ndarray]:
     """Any array as contiguous runs of its rows."""
-    file, rows = _file_of(array), max(PIECE // max(array[:1].nbytes, 1), 1)
+    rows = max(PIECE // max(array[:1].nbytes, 1), 1)
     for start in range(0, len(array), rows):
         yield np.ascontiguousarray(array[start : start + rows])
-        if file is not None and hasattr(mmap, "MADV_DONTNEED"):
-            file.madvise(mmap.MADV_DONTNEED)
+        release(array)
+
+
+def release(array: np.ndarray) -> None:
+    """Hand back the pages that were read of an array in a file."""
+    if (file := _file_of(array)) is not None and hasattr(mmap, "MADV_DONTNEED"):
+        file.madvise(mmap.MADV_DONTNEED)
 
 
 def _file_of(array: np.ndarray) -> _File | None:

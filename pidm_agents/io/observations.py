@@ -101,7 +101,7 @@ class ImageReader:
 
     def __init__(self, space: spaces.Box) -> None:
         self.shape, self.axis = space.shape, channel_axis(space.shape)
-        self.white = white(space)
+        self.white, self.planes = white(space), _layout(space.shape) or ()  # channels, height and width
         self.of_bytes = space.dtype == np.uint8 and self.white == 255
 
     def __call__(self, batch: Any, what: str) -> np.ndarray:

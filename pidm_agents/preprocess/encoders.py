@@ -16,7 +16,7 @@ from torch.nn import functional
 from pidm_agents.preprocess.processor import Processor, load_processor, saved_settings
 from pidm_envs.extras import require
 
-PIXELS, MOTION, OWN = "pixels", "motion", "own"
+PIXELS, MOTION, OBJECTS, OWN = "pixels", "motion", "objects", "own"
 NICKNAMES = {"theia": "theaiinstitute/theia-base-patch16-224-cddsv"}
 THUMBNAIL = 16  # pixels a side
 LARGEST = 224  # pixels a side that a model without a processor is shown, unless the user asks for more

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any, cast
 
 import numpy as np
@@ -104,7 +105,7 @@ class ImageFeatures(nn.Module):
         leaves = list(parts(observation_space))
         self.widths, self.is_image = list(map(row_width, leaves)), list(map(is_image, leaves))
         self.cameras = cast(list[Camera], nn.ModuleList(camera(p, encoder) for p in leaves if is_image(p)))
-        self.space = _state_space(observation_space, camera.WIDTH or components)
+        self.space = state_space(observation_space, repeat(camera.WIDTH or components))
         # Masks of the states' columns: those that come from an image, and those that are its components.
         self.is_seen = np.repeat(self.is_image, [row_width(part) for part in parts(self.space)])
         self.is_component = self.is_seen & (camera.WIDTH is None)
@@ -192,9 +193,10 @@ def in_batches(function: Callable[..., Tensor], *arguments: Tensor) -> Tensor:
     return torch.cat([function(*batch) for batch in zip(*(a.split(BATCH) for a in arguments), strict=True)])
 
 
-def _state_space(space: spaces.Space, components: int) -> spaces.Space:
+def state_space(space: spaces.Space, widths: Iterator[int]) -> spaces.Space:
+    """`space` with a vector of the next of `widths` in the place of each image."""
     if isinstance(space, spaces.Dict):
-        return spaces.Dict([(key, _state_space(part, components)) for key, part in space.items()])
+        return spaces.Dict([(key, state_space(part, widths)) for key, part in space.items()])
     if isinstance(space, spaces.Tuple):
-        return spaces.Tuple([_state_space(part, components) for part in space])
-    return spaces.Box(-np.inf, np.inf, (components,)) if is_image(space) else space
+        return spaces.Tuple([state_space(part, widths) for part in space])
+    return spaces.Box(-np.inf, np.inf, (next(widths),)) if is_image(space) else space

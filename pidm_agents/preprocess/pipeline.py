@@ -17,13 +17,14 @@ from pidm_agents.data.spaces import categories, row_width
 from pidm_agents.data.tasks import Task
 from pidm_agents.io.observations import has_images
 from pidm_agents.preprocess.actions import ActionHead
-from pidm_agents.preprocess.encoders import MOTION, OWN, PIXELS, make_encoder
+from pidm_agents.preprocess.encoders import MOTION, OBJECTS, OWN, PIXELS, make_encoder
 from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.geometry import Geometry
 from pidm_agents.preprocess.history import History
 from pidm_agents.preprocess.images import Camera, ImageFeatures
 from pidm_agents.preprocess.motion import MotionCamera
 from pidm_agents.preprocess.settings import Settings
+from pidm_agents.preprocess.sight import Sight
 from pidm_agents.scene.discovery import Found, find_angles, find_points, is_continuous, oriented
 from pidm_agents.scene.hand import Hand, hand_of
 from pidm_agents.scene.joints import Joints, find_joints
@@ -31,6 +32,7 @@ from pidm_agents.scene.kinematics import Kinematics
 from pidm_agents.scene.robot import Robot, as_robot, built_in
 from pidm_agents.scene.survey import Scene, Survey
 from pidm_agents.scene.syntax import Layout, Point, check_apart, reconciled
+from pidm_agents.scene.vision.links import Links
 
 S = TypeVar("S", bound=Settings)
 
@@ -69,10 +71,15 @@ class Pipeline(Generic[S]):
         observation_space = self.state_space = task.observation_space
         self.device = device
         self.settings, self.action_space, self.phases = settings, task.action_space, task.match_on
-        self.images: ImageFeatures | None = None
+        self.images: ImageFeatures | Sight | None = None
+        self.settings = settings = fill_auto(settings, encoder=PIXELS)
         if not has_images(observation_space):
             if settings.encoder != PIXELS:
                 raise ValueError(f"an encoder reads images, and {observation_space} holds none")
+            return
+        if settings.encoder == OBJECTS:
+            self.images = Sight(observation_space)
+            self.state_space = self.images.space
             return
         if encoder is None and settings.encoder == OWN:
             raise ValueError("for an encoder of your own, pass the module or function itself as encoder=")
@@ -172,6 +179,7 @@ class Pipeline(Generic[S]):
         searched = Layout(self.state_space, self.names)
         searched.ids[list(ignored)] = True
         searched.ids |= self.images is not None and self.images.is_component
+        searched.ids |= isinstance(self.images, Sight) and self.images.is_seen
         if settings.angles != "auto":
             angles = layout.angles(settings.angles)
         else:
@@ -241,6 +249,9 @@ class Pipeline(Generic[S]):
             layout.columns(robot.joints, "the robot")
             self.kinematics = Kinematics(robot, self.origin).to(self.device)
             self.points = self.kinematics.points(layout.width) * self.computes_hands + self.points
+        if isinstance(self.images, Sight):
+            hand = () if self.kinematics or not self.points else self.points[0].columns
+            self.images.links = Links(self.kinematics, hand).to(self.device)
 
     def restore(self, tensors: Mapping[str, torch.Tensor], origin: Sequence[float]) -> None:
         """Take the features from a checkpoint, as networks go by them. The rest is loaded with the policy."""

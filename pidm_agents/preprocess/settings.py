@@ -31,8 +31,9 @@ class Settings(Checked):
     """Whether a history also holds the actions that were executed between those observations."""
     history_stride: int = positive(1)
     """Steps between the observations of a history of n."""
-    encoder: str = "pixels"
-    """What reads images: ``"pixels"``, ``"motion"``, a Hugging Face model's name or folder, or a module."""
+    encoder: str = "auto"
+    """What reads images: ``"pixels"``, ``"motion"``, ``"objects"``, a Hugging Face model's name or folder, or
+    a module. ``"auto"``: objects for PIDM on an arm, and else pixels."""
     encoder_size: int | Auto = positive("auto")
     """The side of the images that the encoder gets. ``"auto"``: 16 for pixels, else its own choice."""
     encoder_processor: bool = True

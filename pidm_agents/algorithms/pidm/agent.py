@@ -6,6 +6,7 @@ future into a request. Below, in order: the sampling, the loss, the choice of ac
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar, NamedTuple, cast
 
@@ -37,6 +38,11 @@ from pidm_agents.nn.settings import size_for
 from pidm_agents.nn.training import Adam, Monitor
 from pidm_agents.preprocess.actions import ActionHead
 from pidm_agents.preprocess.features import Features
+from pidm_agents.preprocess.encoders import OBJECTS
+from pidm_agents.preprocess.pipeline import Pipeline
+from pidm_agents.preprocess.filmed_arm import find_objects
+from pidm_agents.io.observations import has_images
+from pidm_agents.algorithms.pidm.sighted import SightedPolicy
 from pidm_agents.scene.syntax import Point
 
 STEERINGS = {"full": Steering, "controllable": ControllableSteering, "none": NoSteering}
@@ -185,6 +191,17 @@ class PIDM(Agent[PIDMSettings]):
     def take_demos(self, demos: Demonstrations, idm_demos: Demonstrations | None = None) -> None:
         self.idm_demos = idm_demos
 
+    def make_pipeline(self, demos: Demonstrations, settings: PIDMSettings) -> Pipeline[PIDMSettings]:
+        follows = settings.history == 1 and not (settings.conflicts_with("relative") or self.idm_demos)
+        if settings.encoder == OBJECTS and not follows:
+            raise ValueError(f"the encoder {OBJECTS!r} needs the design 'relative', with no history or idm_demos")
+        if follows and settings.encoder in ("auto", OBJECTS) and has_images(self.observation_space):
+            pipeline = self.blank_pipeline(demos, replace(settings, encoder=OBJECTS))
+            if find_objects(pipeline, demos, settings.encoder == OBJECTS):
+                pipeline.settings = replace(pipeline.settings, design="relative")
+                return pipeline
+        return super().make_pipeline(demos, settings)
+
     def relative_to(self) -> tuple[Point, ...]:
         return self.pipeline.points if self.settings.design == "relative" else ()
 
@@ -289,6 +306,8 @@ class PIDM(Agent[PIDMSettings]):
             return KernelPolicy(features, actions)
         if settings.design in FOLLOWERS:
             gain = cast(float, settings.steering_gain)
+            if settings.encoder == OBJECTS:
+                return SightedPolicy(self.pipeline, settings.tuning, gain)
             return FollowerPolicy(self.pipeline, settings.design == "relative", settings.tuning, gain)
         horizons, encoder = Horizons(cast(tuple[int, ...], settings.k)), StateEncoder(features, settings)
         shared = Shared(

@@ -1,6 +1,6 @@
 """The follower's policy: find the place, warp the reference there, set the pace, and ask the response."""
 
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pidm_agents.algorithms.pidm.follower.progress import Clock, Progress
 from pidm_agents.algorithms.pidm.follower.recordings import Recordings
-from pidm_agents.algorithms.pidm.follower.reference import Reference
+from pidm_agents.algorithms.pidm.follower.reference import Reference, Row
 from pidm_agents.algorithms.pidm.follower.regression import RegressionWarp
 from pidm_agents.algorithms.pidm.follower.response import Response
 from pidm_agents.algorithms.pidm.follower.rigid import RigidWarp
@@ -16,7 +16,18 @@ from pidm_agents.algorithms.pidm.follower.tuning import FollowerSettings
 from pidm_agents.base.buffers import derived
 from pidm_agents.core.policy import FeaturePolicy, Inputs, State
 from pidm_agents.data.dataset import bounds
+from pidm_agents.data.spaces import row_width
 from pidm_agents.preprocess.pipeline import Pipeline
+
+
+class Step(NamedTuple):
+    """One step of the follower. It should give the coordinates that `motion`."""
+
+    actions: Tensor
+    state: State
+    motion: Tensor
+    row: Row
+    deviation: Tensor
 
 
 class FollowerPolicy(FeaturePolicy):
@@ -27,7 +38,7 @@ class FollowerPolicy(FeaturePolicy):
 
     def __init__(self, pipeline: Pipeline[Any], rigid: bool, tuning: FollowerSettings, gain: float) -> None:
         super().__init__(pipeline.features, pipeline.actions)
-        self.tuning, self.gain = tuning, gain
+        self.tuning, self.gain, self.width = tuning, gain, row_width(pipeline.state_space)
         self.warp: Any = RigidWarp(pipeline, tuning) if rigid else RegressionWarp(tuning)
         self.reference, self.progress = Reference(), Progress(tuning)
         self.response = Response(np.stack(bounds(cast(Any, pipeline.action_space))))
@@ -51,14 +62,13 @@ class FollowerPolicy(FeaturePolicy):
         return {"progress": memory.new_full((batch, 4), -1, dtype=torch.float64), "memory": memory}
 
     def step(self, observation: Tensor, state: State) -> tuple[Tensor, State]:
-        return self._follow(observation, state)[:2]
+        return self.follow(observation if self.images is None else self.images(observation), state)[:2]
 
     def sample(self, observation: Tensor, state: State, rng: np.random.Generator) -> tuple[Tensor, State]:
         return self.step(observation, state)
 
-    def _follow(self, observation: Tensor, state: State) -> tuple[Tensor, State, Tensor]:
-        """The actions, the next state, and the pose that the actions should lead to."""
-        observation = observation if self.images is None else self.images(observation)
+    def follow(self, observation: Tensor, state: State) -> Step:
+        """`step`, for an observation whose images have become columns."""
         clock = Clock(*state["progress"].split_with_sizes([1] * 4, dim=1))
         offset, shifted, before, observer, own = state["memory"].split_with_sizes(self.widths, dim=1)
         fresh, retry = clock.place < 0, (clock.eased < 0) & (clock.place >= 0)
@@ -80,16 +90,16 @@ class FollowerPolicy(FeaturePolicy):
         progress = self.progress.advance(clock, warped, pace, velocity, last)
         memory = torch.cat([offset, warped.shift, pose, observer, warped.memory], dim=1)
         actions = actions.round() if self.actions.whole else actions
-        return actions, {"progress": progress, "memory": memory}, expected - pose
+        return Step(actions, {"progress": progress, "memory": memory}, expected - pose, row, warped.deviation)
 
     def future(self, inputs: Inputs, state: State, width: int) -> Tensor:
         """Observation rows with the coordinates where they should be after an episode's first step."""
         rows, seen = inputs.rows[:, :width].clone(), self.columns >= 0
-        rows[:, self.columns[seen]] += self._follow(cast(Tensor, inputs.observation), state)[2][:, seen]
+        rows[:, self.columns[seen]] += self.follow(rows, state).motion[:, seen]
         return rows
 
     def between(self, now: Inputs, later: Inputs) -> Tensor:
         """The actions that lead to the coordinates of `later`. The others are those that start a course."""
-        actions, _, step = self._follow(cast(Tensor, now.observation), self.initial_state(len(now.rows)))
+        actions, _, step, *_ = self.follow(now.rows[:, : self.width], self.initial_state(len(now.rows)))
         further = ((later.rows - now.rows)[:, self.columns] - step) * (self.columns >= 0)
         return self.response.changed(actions, further / self.response.parts[5])

@@ -112,7 +112,7 @@ class RigidWarp(BufferModule):
 
     def forward(self, scene: Scene, row: Row, shifted: Tensor, pace: Tensor, retry: Tensor) -> Warped:
         """`shifted` is the last shift, and `pace` the last pace. On a `retry`, the frames start afresh."""
-        (shown, plan), tuning, hands = self._read(row.plan), self.tuning, self.hands
+        (shown, plan), tuning, hands = self.read(row.plan), self.tuning, self.hands
         moves, relations = self._moves(scene, shown, plan)
         frames = scene.frames * (self.masks[1] | ~retry[:, :, None])
         if not self.joints.numel():  # a hand sets out from where it is, and an arm eases to its posture
@@ -146,7 +146,8 @@ class RigidWarp(BufferModule):
         memory = torch.cat([scene.poses.flatten(1), frames.flatten(1)], dim=1)
         return Warped(deviation, shift, pace, limit[:, 0], alarm, goto, memory)
 
-    def _read(self, numbers: Tensor) -> tuple[Tensor, Plan]:
+    def read(self, numbers: Tensor) -> tuple[Tensor, Plan]:
+        """The (N, points, 3, 4) demonstrated poses, and the hands' plans, in a row's plan."""
         shown, plans = numbers.split_with_sizes([12 * self.count, self.hands * sum(self.sizes)], dim=1)
         parts = plans.view(-1, self.hands, sum(self.sizes)).split_with_sizes(self.sizes, dim=2)
         shaped = (

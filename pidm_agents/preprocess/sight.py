@@ -1,0 +1,175 @@
+"""The encoder ``"objects"``: states in which an arm's pictures have become the poses of what it handles."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from pidm_agents.data import trees
+from pidm_agents.data.dataset import Dataset
+from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.images import is_image
+from pidm_agents.data.spaces import parts, row_width
+from pidm_agents.io.observations import WHAT, ImageReader, map_images
+from pidm_agents.preprocess.images import state_space
+from pidm_agents.scene.contacts import lengths
+from pidm_agents.scene.syntax import Angle, Layout, Point
+from pidm_agents.scene.vision.camera_fit import DELAYS
+from pidm_agents.scene.vision.learning import MAX_THINGS, Lesson, calibrated
+from pidm_agents.scene.vision.links import Links
+from pidm_agents.scene.vision.pinhole import Calibration
+from pidm_agents.scene.vision.tracking import PATIENCE, Belief, Tracker
+from pidm_agents.scene.vision.video import Arm, Video, shrunk
+
+SMALLEST = 64  # pixels a side, of a picture in which objects are looked for
+PATH_LENGTHS = 2.5  # an arm without a model is taken to be this many times as long as its hand's path is wide
+STALE = 0.05  # of an arm's length: how far its hand may go while a picture stays the same
+
+
+class Seen(NamedTuple):
+    """One step of `Sight`."""
+
+    rows: Tensor  # states
+    memory: Tensor
+    belief: Belief
+    alarms: Tensor  # (N, 2 * cameras), above 1 for each that is wrong, and then for each that is frozen
+
+
+class Sight(nn.Module):
+    """Takes the place of `ImageFeatures`. The first image's columns hold each thing's x, y, z and heading.
+
+    Those of other images, and of a thing that has not been found, are zeros. A camera's depth is a fourth
+    channel, or an image of one channel whose name starts or ends as the camera's does.
+    """
+
+    links: Links
+    lesson: Lesson  # a loaded agent has none
+
+    def __init__(self, observation_space: spaces.Space) -> None:
+        super().__init__()
+        leaves, self.observation_space = list(parts(observation_space)), observation_space
+        self.widths, self.is_image = list(map(row_width, leaves)), list(map(is_image, leaves))
+        self.readers = [ImageReader(part) for part in leaves if is_image(part)]
+        self.space = state_space(observation_space, iter([4 * MAX_THINGS] + [1] * len(self.readers)))
+        self.is_seen = np.repeat(self.is_image, [row_width(part) for part in parts(self.space)])
+        self.is_component, self.first = self.is_seen & False, int(self.is_seen.argmax())
+        named = zip(Layout(self.space).parts, self.is_image, strict=True)
+        names = [name or "image" for name, image in named if image]
+        sizes = [reader.planes for reader in self.readers]
+        self.colour = [i for i, (count, *sides) in enumerate(sizes) if count in (3, 4) and min(sides) >= SMALLEST]
+        self.names = [names[i] for i in self.colour]
+        self.depth = [_depth_of(i, names, sizes) for i in self.colour]
+        self.tracker, self._converted = Tracker(len(self.colour)), dict[int, np.ndarray]()
+
+    @property
+    def things(self) -> tuple[Point, ...]:
+        """In a state. One that is round has no heading."""
+        return tuple(
+            Point((at, at + 1, at + 2), Angle((at + 3,)) if period else None)
+            for at, period in zip(range(self.first, self.first + 4 * MAX_THINGS, 4), self.tracker.detector.period.tolist(), strict=False)
+        )
+
+    @property
+    def used(self) -> list[int]:
+        """The numbers of the cameras that were calibrated."""
+        return [number for number, camera in enumerate(self.tracker.cameras) if camera.pose.numel()]
+
+    def fit(self, demos: Demonstrations, table: Dataset, grippers: Sequence[int], known: dict[str, Calibration]) -> None:
+        """`table` has the `demos`' states without things. `grippers` is each hand's action of its fingers."""
+        episodes = [np.flatnonzero(table.first == first) for first in np.unique(table.first)]
+        frames = self.links(torch.from_numpy(table.observations).to(self.links.blank)).double().numpy(force=True)
+        robot, hands = self.links.kinematics, frames[episodes[0], -1, :3, 3]
+        length = max(robot.lengths) if robot else PATH_LENGTHS * float(lengths(np.ptp(hands, axis=0)))
+        bones, device = self.links.bones(frames, length), self.links.blank.device
+        self.tracker.cpu()
+        for number, (episode, rows) in enumerate(zip(demos, episodes, strict=True)):
+            videos = self.videos(episode, Arm(frames[rows], bones, self.links.arms, length))
+            acted = rows[np.minimum(np.arange(len(rows)), max(table.acted[rows].sum() - 1, 0))]
+            fingers = table.actions[acted][:, list(grippers)]
+            if not number:
+                taught = calibrated({name: replace(it, calibration=known.get(name)) for name, it in videos.items()})
+                self.lesson = Lesson(list(taught.values()), fingers)
+                self.lesson.teach(self.tracker, [self.names.index(name) for name in taught])
+            own = {self.names.index(name): videos[name].like(it) for name, it in taught.items()}
+            self._converted[number] = self.lesson.paths(self.tracker, own, fingers, episode.name)
+        self.tracker.to(device)
+
+    def videos(self, episode: Any, arm: Arm) -> dict[str, Video]:
+        """Each camera's, by its name."""
+        found: list[np.ndarray] = []
+        what = f"{WHAT} of {episode.name}"
+        map_images(lambda i, *named: found.append(self.readers[i](*named)), self.observation_space, episode.observations, what)
+        return {
+            name: Video([(found[i], self.readers[i]) for i in (colour, depth) if i is not None], arm)
+            for name, colour, depth in zip(self.names, self.colour, self.depth, strict=True)
+        }
+
+    def convert(self, demos: Demonstrations) -> Demonstrations:
+        """As states. Once it is fitted, these must be the `demos` that it was fitted to."""
+        episodes = []
+        for number, episode in enumerate(demos):
+            steps = trees.length(episode.observations)
+            poses = self._converted.get(number, np.zeros((steps, 0, 4))).reshape(steps, -1)
+            columns = [np.pad(poses, [(0, 0), (0, 4 * MAX_THINGS - poses.shape[1])]), np.zeros((steps, 1))]
+            states = map_images(lambda i, *_, own=columns: own[i > 0].astype(np.float32), self.observation_space, episode.observations, f"{WHAT} of {episode.name}")  # type: ignore[misc]
+            episodes.append(replace(episode, observations=states))
+        return replace(demos, episodes=episodes)
+
+    def check_encoder(self) -> None:
+        """It has none that could differ."""
+
+    def forward(self, observation: Tensor) -> Tensor:
+        """Observation rows as states in which no thing has been found."""
+        widths = map(row_width, parts(self.space))
+        split = zip(self.is_image, observation.split(self.widths, dim=1), widths, strict=True)
+        return torch.cat([0 * part[:, :width] if image else part for image, part, width in split], dim=1)
+
+    @property
+    def sizes(self) -> list[int]:
+        """Of the parts of its memory: the arm's last states, each camera's own, and the tracker's."""
+        return [DELAYS[-1] * len(self.is_seen), 4 * len(self.colour), self.tracker.width]
+
+    def look(self, observation: Tensor, memory: Tensor, fresh: Tensor, held: Tensor, in_hand: Tensor) -> Seen:
+        """`fresh` is (N, 1) whether an episode starts. For `held` and `in_hand`, see `Tracker`."""
+        rows, tracker, width = self.forward(observation), self.tracker, len(self.is_seen)
+        past, own, beliefs = memory.split_with_sizes(self.sizes, dim=1)
+        past = torch.cat([rows, torch.where(fresh, rows.repeat(1, DELAYS[-1]), past)], dim=1)
+        frames = self.links(past.reshape(-1, width))
+        frames = frames.view(-1, len(DELAYS), *frames.shape[1:])
+        hands = frames[:, :2, -self.links.arms :, :3, 3]
+        images = [part for image, part in zip(self.is_image, observation.split(self.widths, dim=1), strict=True) if image]
+        views, states, wrong, stale = [], [], [], []
+        for camera, colour, depth, state in zip(tracker.cameras, self.colour, self.depth, own.split(4, dim=1), strict=True):
+            if not camera.pose.numel():
+                views.append(None), states.append(state), wrong.append(0 * state[:, :1]), stale.append(0 * state[:, :1])
+                continue
+            pictures = torch.cat([shrunk(images[i], self.readers[i]) for i in (colour, depth) if i is not None], dim=1)
+            bump, signature, travel = state.split_with_sizes([2, 1, 1], dim=1)
+            view, bump, amiss = camera(pictures, frames[:, camera.delay], bump)
+            # Whole numbers, so that every runtime gets the same sum.
+            marks = (images[colour][:, ::7] * (255 / self.readers[colour].white)).round()
+            now = (marks.double() * torch.arange(marks.shape[1], device=marks.device).remainder(251)).sum(dim=1, keepdim=True)
+            now = (now - 1021 * (now / 1021).floor()).float() + 1
+            step = (hands[:, 0] - hands[:, 1]).norm(dim=2).amax(dim=1, keepdim=True) / (STALE * tracker.length)
+            travel = (travel + step * (travel < 2)) * (now == signature)
+            views.append(view), states.append(torch.cat([bump, now, travel], dim=1)), wrong.append(amiss), stale.append(travel)
+        alarms = torch.cat([*wrong, *stale], dim=1)
+        trusted = (torch.cat(wrong, dim=1) <= 1) & (torch.cat(stale, dim=1) < 0.1)
+        belief = tracker(views, trusted.float(), tracker.read(beliefs), held, in_hand)
+        poses = (belief.pose * (belief.weight > 0)).flatten(1)
+        rows = rows + nn.functional.pad(poses, (self.first, width - self.first - 4 * len(tracker.start)))
+        memory = torch.cat([past[:, :-width], *states, torch.cat(list(belief), dim=2).flatten(1)], dim=1)
+        return Seen(rows, memory, belief, alarms)
+
+
+def _depth_of(camera: int, names: Sequence[str], sizes: Sequence[tuple[int, ...]]) -> int | None:
+    """The image of one channel and of that camera's size whose name is most like the camera's."""
+    words = [set(name.lower().replace(".", "_").split("_")) for name in names]
+    own = [i for i, size in enumerate(sizes) if size == (1, *sizes[camera][1:]) and "depth" in names[i].lower()]
+    rivals = [i for i, size in enumerate(sizes) if size == sizes[camera] and i != camera]
+    own = [i for i in own if all(len(words[i] & words[camera]) > len(words[i] & words[it]) for it in rivals)]
+    return own[0] if own and sizes[camera][0] == 3 else None

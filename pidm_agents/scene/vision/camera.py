@@ -1,0 +1,158 @@
+"""One calibrated camera at work: its view, a bump that it mends, and whether it shows the arm at all."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+from torch.nn.functional import avg_pool2d, pad
+
+from pidm_agents.base.buffers import BufferModule, derived
+from pidm_agents.data.dataset import spread_out
+from pidm_agents.scene.vision.camera_fit import GIRTH
+from pidm_agents.scene.vision.colours import BINS, balanced, bins
+from pidm_agents.scene.vision.pinhole import View, to_spots
+from pidm_agents.scene.vision.story import Thing
+from pidm_agents.scene.vision.video import Video
+
+COARSE = 112  # pixels: about the width at which landmarks are compared
+PATCH, BUMP = 7, 8  # pixels there: a landmark's side, and the furthest that it is looked for
+LANDMARKS, PROBES = 24, 128
+ALIKE = 0.7  # the correlation from which a landmark counts as found
+SEEN = 0.6  # of the least that was demonstrated: with fewer probes on the arm's colours, the camera is wrong
+
+
+class Sighting(NamedTuple):
+    """What a camera makes of a picture."""
+
+    view: View
+    bump: Tensor  # (N, 2) how far its spots have moved since the demonstration
+    wrong: Tensor  # (N, 1) above 1 if the arm is not where the joints say
+
+
+class Camera(BufferModule):
+    """It keeps patches of `PATCH` pixels a side, and no frame."""
+
+    timing: Tensor  # (2,) the mount and the delay of its `Calibration`
+    pose: Tensor
+    lens: Tensor
+    usual: Tensor  # see `Video`
+    table: Tensor  # (things, BINS) int8: each one's evidence, times 127
+    is_arm: Tensor  # (BINS,) uint8
+    bias: Tensor  # (things, 4) from the pose that it measures to the true one
+    probes: Tensor  # (P, 3) points inside the arm, in their links' frames
+    links: Tensor  # (P,)
+    least: Tensor  # (1,) the share of them that had the arm's colours, at the least
+    corners: Tensor  # (landmarks,) the index of each one's search window in a padded, coarse picture
+    patches: Tensor  # (landmarks, 1, PATCH²) with a mean of 0 and a length of 1
+
+    def __init__(self) -> None:
+        super().__init__(*Camera.__annotations__)
+
+    def forward(self, pictures: Tensor, frames: Tensor, bump: Tensor) -> Sighting:
+        """`frames` are the links' when the `pictures` were taken, and `bump` is the last one."""
+        pictures = balanced(pictures, self.usual)
+        if self.corners.numel():
+            bump = self._bump(pictures[:, :3], bump)
+        view = View(pictures, frames[:, self.mount] @ self.pose, self.lens + pad(bump, (2, 0)))
+        if not self.links.numel():
+            return Sighting(view, bump, 0 * bump[:, :1])
+        on_arm, inside = self._probe(view, frames)
+        doubt = PROBES / 16  # so that a few probes at a picture's edge prove nothing
+        share = (on_arm.sum(dim=1, keepdim=True) + doubt) / (inside.sum(dim=1, keepdim=True) + doubt)
+        return Sighting(view, bump, SEEN * self.least / share)
+
+    @derived
+    def mount(self) -> int:
+        """See `Calibration`."""
+        return int(self.timing[0])
+
+    @derived
+    def delay(self) -> int:
+        """In steps."""
+        return int(self.timing[1])
+
+    def _probe(self, view: View, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """(N, P) each: whether a probe shows the arm's colours, and whether it is in the picture."""
+        points = frames.index_select(1, self.links)[:, :, :3] @ pad(self.probes, (0, 1), value=1)[..., None]
+        colours, inside = view.sample(view.project(points[..., 0]))
+        return self.is_arm[bins(colours[:, :3])].float() * inside, inside.float()
+
+    def _bump(self, pictures: Tensor, before: Tensor) -> Tensor:
+        """The shift on which most landmarks agree, if they clearly do; or else the one `before`."""
+        grey, unit = _coarse(pictures)
+        side, reach = 2 * BUMP + 1, PATCH + 2 * BUMP
+        cells = torch.arange(reach, device=grey.device)
+        window = (cells[:, None] * int(grey.shape[2]) + cells).flatten()
+        windows = grey.flatten(1).index_select(1, (self.corners[:, None] + window).flatten())
+        windows = windows.view(-1, len(self.corners), reach, reach)
+        products = torch.conv2d(windows, self.patches.view(-1, 1, PATCH, PATCH), groups=len(self.corners))
+        mean, square = (avg_pool2d(avg_pool2d(it, (PATCH, 1), 1), (1, PATCH), 1) for it in (windows, windows.square()))
+        likeness = products / (PATCH * ((square - mean.square()).clamp_min(0) + 1e-5).sqrt())
+        votes = ((likeness - ALIKE) / (1 - ALIKE)).clamp_min(0).sum(dim=1).flatten(1)
+        line = unit * (torch.arange(side).to(votes) - BUMP)
+        shifts = torch.stack([line.repeat(side), line[:, None].expand(-1, side).flatten()], dim=1)
+        most = votes.amax(dim=1, keepdim=True)
+        found = (6 * votes / (most + 1e-6)).softmax(dim=1) * (votes > most / 2 - 1e-6)
+        found = found @ shifts / found.sum(dim=1, keepdim=True)
+        now = votes.gather(1, (shifts - before[:, None]).square().sum(dim=2).argmin(dim=1, keepdim=True))
+        return torch.where((most > max(1.5, len(self.corners) / 6)) & (most > 1.3 * now), found, before)
+
+    def fit(self, video: Video, things: Sequence[Thing], number: int) -> None:
+        """Learn from a calibrated `video`, which is the `number`-th of those that show the `things`."""
+        assert video.calibration is not None
+        mount, pose, lens, delay = video.calibration
+        tables = [it.cutouts[number].table if number in it.cutouts else np.zeros(BINS) for it in things]
+        self.keep(timing=np.array([mount, delay]), pose=pose, lens=lens, usual=video.usual)
+        self.keep(table=np.round(127 * np.array(tables)).astype(np.int8), bias=np.zeros((len(things), 4)))
+        self.keep(is_arm=video.colours[1].astype(np.uint8))
+        steps = spread_out(video.arm.keyframes, 24)
+        view = video.view(steps)
+        self._fit_probes(video, view, steps)
+        self._fit_landmarks(view, np.max(tables, axis=0)[bins(view.pictures[:1]).numpy()[0]] > 0)
+
+    def _fit_probes(self, video: Video, view: View, steps: np.ndarray) -> None:
+        """Of points around the bones, keep those that always fell on the arm."""
+        arm, rng, count = video.arm, np.random.default_rng(0), 16 * PROBES
+        links = rng.integers(0 if arm.bones[0].any() else 1, len(arm.bones), count)
+        points = arm.bones[links, 0] + rng.random((count, 1)) * np.diff(arm.bones[links], axis=1)[:, 0]
+        self.keep(probes=points + rng.normal(0, GIRTH * arm.length / 3, (count, 3)), links=links)
+        on_arm, inside = self._probe(view, torch.tensor(arm.frames[steps]).float())
+        kept = ((on_arm.sum(dim=0) > 0.9 * inside.sum(dim=0)) & (inside.mean(dim=0) > 0.5)).nonzero()[:PROBES, 0]
+        kept = kept[: len(kept) * (len(kept) > PROBES / 8)]
+        self.keep(probes=self.probes[kept], links=self.links[kept])
+        self.keep(least=((on_arm[:, kept].sum(dim=1) + 1) / (inside[:, kept].sum(dim=1) + 1)).min()[None])
+
+    def _fit_landmarks(self, view: View, taken: np.ndarray) -> None:
+        """Patches that stay as they are, with corners, and away from the (height, width) pixels of things."""
+        grey = _coarse(view.pictures)[0][:, BUMP:-BUMP, BUMP:-BUMP]
+        patches = grey.unfold(1, PATCH, 1).unfold(2, PATCH, 1)
+        usual = patches.median(dim=0).values
+        across, down = usual.diff(dim=3)[:, :, 1:], usual.diff(dim=2)[..., 1:]
+        xx, xy, yy = (it.mean(dim=(2, 3)) for it in (across.square(), across * down, down.square()))
+        strength = ((xx + yy) / 2 - (((xx - yy) / 2).square() + xy.square()).sqrt()).numpy()
+        usual = _normalised(usual.flatten(2))
+        steady = torch.stack([(_normalised(it.flatten(2)) * usual).sum(dim=2) > 0.9 for it in patches]).float()
+        zoom = np.array(grey.shape[1:]) / taken.shape
+        taken = ndimage.maximum_filter(ndimage.zoom(taken, zoom, order=0), PATCH + 2)
+        half = PATCH // 2
+        strength *= (steady.mean(dim=0) > 0.8).numpy() & ~taken[half:-half, half:-half]
+        rows, columns = np.nonzero((strength == ndimage.maximum_filter(strength, 5)) & (strength > 3e-5))
+        order = np.argsort(-strength[rows, columns])[: 4 * LANDMARKS]
+        order = order[np.linspace(0, len(order) - 1, min(len(order), LANDMARKS)).astype(int)]
+        self.keep(corners=(rows * (grey.shape[2] + 2 * BUMP) + columns)[order])
+        self.keep(patches=usual[rows[order], columns[order], None])
+
+
+def _coarse(pictures: Tensor) -> tuple[Tensor, float]:
+    """(N, height, width) blurred greys, padded by `BUMP`, and the size of a pixel in half widths."""
+    width = int(pictures.shape[3])
+    factor = max(round(width / COARSE), 1)
+    grey = avg_pool2d(avg_pool2d(pictures.mean(dim=1, keepdim=True), factor), 3, 1, 1, count_include_pad=False)
+    return pad(grey[:, 0], [BUMP] * 4), 2 * factor / width
+
+
+def _normalised(patches: Tensor) -> Tensor:
+    return torch.nn.functional.normalize(patches - patches.mean(dim=-1, keepdim=True), dim=-1)

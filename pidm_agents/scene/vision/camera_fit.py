@@ -1,0 +1,161 @@
+"""Calibrating a camera from the arm's own motion.
+
+Each tracked corner lies on some link or, for a camera that moves, in the world. Given the camera, its place
+there follows by triangulation. So only the camera is searched for: its mount, pose, lens and delay.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from pidm_agents.scene.contacts import lengths
+from pidm_agents.scene.vision.pinhole import WIDEST, Calibration, rays
+from pidm_agents.scene.vision.tracks import Tracks
+
+GIRTH = 0.07  # of an arm's length: the usual distance of a link's surface from its bone
+NOISE, DRIFT = 0.004, 0.015  # a track's usual error, in half widths and as a share of its way
+FOCAL, FOCAL_SPREAD, BARREL_SPREAD = 1.9, 0.4, 0.03  # a webcam's; the second is of the logarithm
+DELAYS = range(7)  # steps
+FEW, SOME, MANY = 30, 70, 400  # tracks, for the three stages
+STARTS = 5  # for each mount, that are refined
+
+
+class Motion(NamedTuple):
+    """What the arm did while the frames were taken."""
+
+    frames: np.ndarray  # (delays, frames, links, 4, 4): as they were so many steps earlier
+    bones: np.ndarray  # see `Links.bones`
+    arms: int
+    length: float  # of an arm
+
+
+class Fit(NamedTuple):
+    """A calibration, and how well it does."""
+
+    calibration: Calibration
+    cost: float
+    explained: float  # the share of the tracks
+
+
+class Problem:
+    """At most `count` of the `tracks`, for a camera on one `mount` whose pictures have a `delay`."""
+
+    def __init__(self, tracks: Tracks, count: int, motion: Motion, mount: int, delay: int) -> None:
+        chosen = np.linspace(0, len(tracks.frames) - 1, min(count, len(tracks.frames))).astype(int)
+        frames, self.spots, self.alive = (part[chosen, :: 1 if count == MANY else 2] for part in tracks)
+        self.mount, self.delay, self.length = mount, delay, motion.length
+        poses, girth = motion.frames[delay], GIRTH * motion.length
+        links = [0] if mount else list(range(1, poses.shape[1]))
+        # (tracks, links, steps, 4, 4) from the mount's frame to each link's
+        self.relative = (np.linalg.inv(poses[:, links]) @ poses[:, [mount]])[frames].swapaxes(1, 2)
+        if mount:  # it sees mostly the table, which is about where the hand is lowest
+            path = poses[:, mount, :3, 3]
+            self.centres = np.array([[*path[:, :2].mean(axis=0), path[:, 2].min() - girth / 2]])
+            spreads = np.diag([motion.length, motion.length, girth])[None] ** 2
+        else:
+            self.centres, halves = motion.bones[links].mean(axis=1), np.diff(motion.bones[links], axis=1) / 2
+            spreads = girth**2 * np.eye(3) + halves.swapaxes(1, 2) @ halves
+        self.whiten = np.linalg.inv(np.linalg.cholesky(spreads))
+
+    def residuals(self, pose: np.ndarray, lens: np.ndarray, links: np.ndarray | None = None) -> np.ndarray:
+        """(tracks, links, errors) in units of their usual size; or on the one of `links` for each track."""
+        relative, centres, whiten = self.relative, self.centres, self.whiten
+        if links is not None:
+            relative = relative[np.arange(len(links)), links][:, None]
+            centres, whiten = centres[links][:, None], whiten[links][:, None]
+        origins = relative[..., :3, :] @ pose[:, 3] - centres[..., None, :]
+        ways = np.einsum("tlsij,tsj->tlsi", relative[..., :3, :3], rays(self.spots, lens) @ pose[:3, :3].T)
+        alive, share = self.alive[:, None, :, None], self.alive.sum(axis=1)[:, None, None] ** -0.5
+        noise = NOISE + DRIFT * lengths(self.spots[:, -1] - self.spots[:, 0])[:, None, None]
+        # The point that is nearest to all of a track's rays, and to its link.
+        weight = (share * lens[0] / noise / lengths(origins[:, :, :1])) ** 2
+        kept, along = ways * alive, (ways * origins).sum(axis=3, keepdims=True)
+        across = np.eye(3) / share[..., None] ** 2 - kept.swapaxes(2, 3) @ kept
+        pull = (origins * alive - kept * along).sum(axis=2) * weight
+        points = np.linalg.solve(across * weight[..., None] + whiten.swapaxes(-1, -2) @ whiten, pull[..., None])
+        seen = np.einsum("tlsij,tlsi->tlsj", relative[..., :3, :3], points.swapaxes(2, 3) - origins) @ pose[:3, :3]
+        spots = lens[0] * seen[..., :2] / np.maximum(seen[..., 2:], 1e-3 * self.length)
+        spots /= 1 + lens[1] * np.minimum(np.square(spots).sum(axis=3, keepdims=True), WIDEST)
+        misses = (spots - self.spots[:, None]) * alive * (share / noise)[..., None]
+        return np.concatenate([misses.reshape(*misses.shape[:2], -1), (whiten @ points)[..., 0] / 3], axis=2)
+
+    def judge(self, pose: np.ndarray, lens: np.ndarray, tolerance: float) -> tuple[Fit, np.ndarray]:
+        """The fit, and each track's best link. Errors far above the `tolerance` count little."""
+        squares = np.square(self.residuals(pose, lens)).sum(axis=2)
+        best = squares.min(axis=1)
+        cost, explained = np.mean(best / (best + tolerance**2)), np.mean(best < 4)
+        return Fit(Calibration(self.mount, pose, lens, self.delay), cost, explained), squares.argmin(axis=1)
+
+    def refine(self, start: Calibration, tolerances: list[float]) -> Fit:
+        """Levenberg-Marquardt on Geman and McClure's loss, with a step for each of the `tolerances`."""
+        pose, lens, damping = start.pose, start.lens, 0.01
+        for tolerance in tolerances:
+            links = self.judge(pose, lens, tolerance)[1]
+
+            def errors(change: np.ndarray, pose=pose, lens=lens, links=links) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[no-untyped-def]
+                moved, own = self._changed(pose, lens, change)
+                prior = np.array([np.log(own[0] / FOCAL) / FOCAL_SPREAD, own[1] / BARREL_SPREAD])
+                return self.residuals(moved, own, links)[:, 0], prior / 3
+
+            def cost(parts: tuple[np.ndarray, np.ndarray], tolerance: float = tolerance) -> float:
+                robust = 1 / (1 / np.square(parts[0]).sum(axis=1) + tolerance**-2)
+                return float(robust.sum() + parts[1] @ parts[1])
+
+            now = errors(np.zeros(8))
+            weights = (1 + np.square(now[0]).sum(axis=1, keepdims=True) / tolerance**2) ** -1
+            flat = np.array([np.r_[(it[0] * weights).ravel(), it[1]] for it in (now, *map(errors, 1e-5 * np.eye(8)))])
+            jacobian = (flat[1:] - flat[0]) / 1e-5
+            hessian, gradient = jacobian @ jacobian.T, jacobian @ flat[0]
+            for _ in range(6):
+                change = -np.linalg.solve(hessian + damping * hessian.diagonal().mean() * np.eye(8), gradient)
+                if abs(change).max() < 1 and cost(errors(change)) < cost(now):
+                    (pose, lens), damping = self._changed(pose, lens, change), damping / 5
+                    break
+                damping *= 8
+        return self.judge(pose, lens, tolerances[-1])[0]
+
+    def _changed(self, pose: np.ndarray, lens: np.ndarray, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        step = np.eye(4)
+        step[:3, :3], step[:3, 3] = Rotation.from_rotvec(change[:3]).as_matrix(), change[3:6] * self.length
+        return pose @ step, np.array([lens[0] * np.exp(change[6]), lens[1] + change[7], *lens[2:]])
+
+
+def fit_camera(tracks: Tracks, motion: Motion) -> Fit:
+    """The best of many starts, in the world and on each arm's last two links."""
+    count, fits = motion.frames.shape[2], []
+    for mount in [0, *range(count - 1, max(count - 2 * motion.arms, 1) - 1, -1)]:
+        coarse, finer = (Problem(tracks, it, motion, mount, 1) for it in (FEW, SOME))
+        starts = [coarse.judge(pose, np.array([FOCAL, 0, 0, 0]), 10)[0] for pose in _starts(coarse, motion)]
+        best = sorted(starts, key=lambda fit: fit.cost)[:STARTS]
+        fits += [finer.refine(fit.calibration, [12, 12, 8, 8, 6, 6, 4, 4, 3, 3]) for fit in best]
+    found = min(fits, key=lambda fit: fit.cost).calibration
+    delayed = [Problem(tracks, 2 * SOME, motion, found.mount, delay).refine(found, [2] * 3) for delay in DELAYS]
+    found = min(delayed, key=lambda fit: fit.cost).calibration
+    return Problem(tracks, MANY, motion, found.mount, found.delay).refine(found, [2] * 3 + [1.5] * 7)
+
+
+def _starts(problem: Problem, motion: Motion) -> Iterator[np.ndarray]:
+    """Poses all around what the camera may look at: the middle of the arm's motion, or else the fingers."""
+    poses, spots, lens = motion.frames[0], problem.spots[problem.alive], np.array([FOCAL, 0, 0, 0])
+    if problem.mount:
+        target = np.linalg.solve(poses[0, problem.mount], poses[0, -1 - (len(poses[0]) - 1 - problem.mount) % motion.arms])[:3, 3]
+        ahead, distance, heights = np.array([0.0, 0, 1]), 0.22 * motion.length, (-0.95, -0.6, 0, 0.6, 0.95)
+    else:
+        middles = np.c_[motion.bones.mean(axis=1), np.ones(len(motion.bones))]
+        paths = (poses @ middles[..., None])[:, 1:, :3, 0]
+        weights = np.broadcast_to(lengths(paths.std(axis=0)) + 1e-12, paths.shape[:2]).ravel()
+        target = np.average(paths.reshape(-1, 3), axis=0, weights=weights)
+        size = np.average(np.square(paths - target).sum(axis=2).ravel(), weights=weights) + (2 * GIRTH * motion.length) ** 2
+        ahead, heights = rays(spots.mean(axis=0), lens), (0.05, 0.5, 0.8, 0.98)
+        distance = FOCAL * (size * 2 / 3 / spots.var(axis=0).sum()) ** 0.5
+    aside = Rotation.align_vectors([[0, 0, 1]], [ahead])[0].as_matrix()
+    for height, around, roll in product(heights, np.arange(8) * np.pi / 4, np.arange(8) * np.pi / 4):
+        back = np.r_[(1 - height**2) ** 0.5 * np.array([np.cos(around), np.sin(around)]), height]
+        right, pose = np.array([-np.sin(around), np.cos(around), 0]), np.eye(4)
+        axes = np.column_stack([right, np.cross(right, back), -back])
+        pose[:3, :3] = axes @ Rotation.from_rotvec([0, 0, roll]).as_matrix() @ aside
+        pose[:3, 3] = target + distance * back
+        yield pose

@@ -1,0 +1,157 @@
+"""From filmed demonstrations to a `Tracker`, and to the paths that the things took in them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from pidm_agents.data.dataset import spread_out
+from pidm_agents.scene.contacts import lengths
+from pidm_agents.scene.vision.camera_fit import fit_camera
+from pidm_agents.scene.vision.grasps import Grasp, grasps
+from pidm_agents.scene.vision.story import Carrying, Thing, find_things, grasped, paths
+from pidm_agents.scene.vision.tracking import Measurement, Tracker
+from pidm_agents.scene.vision.tracks import track_corners
+from pidm_agents.scene.vision.video import Arm, Video
+
+MAX_THINGS = 6
+TRACKS, EXPLAINED = 25, 0.25  # a calibration must explain this many tracks, and this share of them
+CENTRED = 0.035  # of an arm's length: a hand that comes this near to a thing's middle is taken to be at it
+SQUARE = 0.35  # radians: the same for fingers and a thing's sides
+VIEWS = 16  # frames in which a thing's start is measured
+OR_PIXELS = "To learn from the pictures as they are, pass encoder='pixels'"
+
+
+def calibrated(videos: Mapping[str, Video]) -> dict[str, Video]:
+    """Those that have a calibration, or whose motion gives one. If none does, it says what to change."""
+    found, causes = {}, []
+    for name, video in videos.items():
+        if video.calibration is None:
+            tracks = track_corners(video.greys())
+            if len(tracks.frames) < TRACKS:
+                causes.append(f"next to nothing moves in {name}")
+                continue
+            fit = fit_camera(tracks, video.arm.motion())
+            if fit.explained < max(EXPLAINED, TRACKS / len(tracks.frames)):
+                causes.append(f"only {fit.explained:.0%} of what moves in {name} goes with the arm")
+                continue
+            video = replace(video, calibration=fit.calibration)
+        found[name] = video
+    if not found:
+        raise ValueError(
+            f"no camera's place can be found: {'; '.join(causes)}. Record again with a camera that stands still "
+            "and sees the arm, or that rides on its hand. Move the arm by a third of its length or more, keep "
+            f"people out of view, and check that pictures and joints are of the same moments. {OR_PIXELS}"
+        )
+    return found
+
+
+class Lesson:
+    """What the first episode's `videos` show. `grippers` is its (steps, arms) actions of the fingers."""
+
+    def __init__(self, videos: Sequence[Video], grippers: np.ndarray) -> None:
+        self.videos, self.arm = videos, videos[0].arm
+        options = {sign: _grasps(sign * grippers) for sign in (1, -1)}
+        self.things, self.carries = find_things(videos, list(options.values()))
+        if not self.things:
+            raise ValueError(
+                "no object can be found in the pictures. Record again so that a camera looks down on each one "
+                "before the hand gets there. It should be 8 pixels wide or more, and of another colour than "
+                f"the table and the arm. {OR_PIXELS}"
+            )
+        if len(self.things) > MAX_THINGS:
+            raise ValueError(f"the task has {len(self.things)} objects and goals, and the limit is {MAX_THINGS}")
+        self.closing = -1 if self.carries and self.carries[0].grasp in options[-1] else 1
+
+    def teach(self, tracker: Tracker, numbers: Sequence[int]) -> None:
+        """Fit the `tracker`, whose cameras with these `numbers` took the videos."""
+        things, length = self.things, self.arm.length
+        tracker.detector.fit([thing.shape for thing in things], length)
+        for own, (number, video) in enumerate(zip(numbers, self.videos, strict=True)):
+            tracker.cameras[number].fit(video, things, own)
+        colours = np.hstack([tracker.cameras[number].table.numpy(force=True) > 0 for number in numbers]).astype(float)
+        shared = colours @ colours.T
+        alike = (shared > 0.4 * np.maximum.outer(shared.diagonal(), shared.diagonal())) & ~np.eye(len(things), dtype=bool)
+        guesses = np.array([[*thing.shape.places.mean(axis=0), thing.shape.level, thing.shape.heading] for thing in things])
+        tracker.keep(start=guesses, alike=alike.astype(float), length=np.array([length]))
+        tracker.keep(depth_scale=np.zeros((len(tracker.cameras), len(things))))
+
+        # Each camera errs in its own way, and its errors cancel between the demonstration and a new scene.
+        measured = [self._measure(tracker, number, own) for own, number in enumerate(numbers)]
+        poses, weights = (np.array(parts) for parts in zip(*measured, strict=True))
+        starts = (poses * weights).sum(axis=0) / weights.sum(axis=0)
+        for number, (thing, start) in enumerate(zip(things, starts, strict=True)):
+            start[:2] = _centred(start[:2], thing.place[:2], length)
+            start[3] = next((_heading(self.arm, c.grasp) for c in self.carries if c.thing == number), 0)
+        for number, own in zip(numbers, poses, strict=True):
+            tracker.cameras[number].keep(bias=starts - own)
+        tracker.keep(start=starts)
+
+    def paths(self, tracker: Tracker, videos: Mapping[int, Video], grippers: np.ndarray, name: str) -> np.ndarray:
+        """(steps, things, 4) in the episode of this `name`, whose `videos` are by their cameras' numbers."""
+        arm, starts = next(iter(videos.values())).arm, tracker.start.double().numpy(force=True).copy()
+        if arm is self.arm:
+            return paths(arm, self.carries, starts)
+        own = _grasps(self.closing * grippers)
+        steps = spread_out(np.union1d(arm.keyframes[arm.keyframes < min([len(grippers), *(g.start for g in own)])], 0), VIEWS)
+        seen = [_look(tracker, number, video, steps, None) for number, video in videos.items()]
+        poses, weights = (torch.cat(parts).numpy(force=True) for parts in list(zip(*seen, strict=True))[:2])
+        if not weights.any(axis=0).all():
+            raise ValueError(
+                f"{name} does not show object {weights.any(axis=0).argmin() + 1} of the first episode before its "
+                "first grip; leave it out, or record it again with the same objects and cameras"
+            )
+        starts, carries = poses[weights[..., 0].argmax(axis=0), range(len(starts))].astype(float), list[Carrying]()
+        radii = np.array([thing.radius * (number in [c.thing for c in self.carries]) or -np.inf for number, thing in enumerate(self.things)])
+        for grasp in own:
+            if (thing := grasped(arm, carries, grasp, starts, radii)) is None:
+                continue
+            if thing not in [carry.thing for carry in carries]:
+                start, askew = starts[thing], (starts[thing, 3] - _heading(arm, grasp) + np.pi / 4) % (np.pi / 2) - np.pi / 4
+                start[:2] = _centred(start[:2], arm.hands[grasp.start, grasp.hand, :2], arm.length)
+                start[3] -= askew * (abs(askew) < SQUARE)
+            carries.append(Carrying(grasp, thing))
+        return paths(arm, carries, starts)
+
+    def _measure(self, tracker: Tracker, number: int, own: int) -> tuple[np.ndarray, np.ndarray]:
+        """The (things, 4) poses as one camera sees them before a hand arrives, and their (things, 1) weights."""
+        video, poses = self.videos[own], tracker.start.numpy(force=True).copy()
+        for pose, thing in zip(poses, self.things, strict=True):
+            pose[:2] = dict(zip(thing.cutouts, thing.shape.places, strict=True)).get(own, pose[:2])
+        best = [thing.cutouts[own].step for thing in self.things if own in thing.cutouts]
+        steps = np.union1d(spread_out(self.arm.keyframes[self.arm.keyframes < max(it.met for it in self.things)], VIEWS), best).astype(int)
+        early = (steps[:, None] < [thing.met for thing in self.things])[..., None]
+        for _ in range(2):
+            found = _look(tracker, number, video, steps, poses)
+            weights = (found.weight * (1 - found.moved)).numpy(force=True).astype(float) ** 2 * early
+            poses += ((found.pose.numpy(force=True) - poses) * weights).sum(axis=0) / (weights.sum(axis=0) + 1e-30)
+        if (view := video.view(np.array(best or [0]), True)).pictures.shape[1] > 3:
+            depths = tracker.depths(view, torch.tensor(poses[:, :3]).expand(len(view.pose), -1, -1))[..., 0]
+            seen = [own in thing.cutouts for thing in self.things]
+            tracker.depth_scale[number, seen] = depths[range(sum(seen)), seen]
+        return poses, weights.max(axis=0) ** 0.5 + 1e-30
+
+
+@torch.no_grad()
+def _look(tracker: Tracker, number: int, video: Video, steps: np.ndarray, poses: np.ndarray | None) -> Measurement:
+    """What a camera sees at each of the `steps`: near the things' (things, 4) `poses`, or anywhere."""
+    belief = tracker.read(torch.zeros(len(steps), tracker.width))
+    known = {"pose": belief.pose + (tracker.start if poses is None else torch.tensor(poses))}
+    known |= {"weight": belief.weight + (poses is not None), "decoys": belief.decoys.chunk(len(tracker.cameras), 2)[0]}
+    return tracker.measure(number, video.view(steps), belief._replace(**known), belief.weight > 0)
+
+
+def _grasps(closing: np.ndarray) -> list[Grasp]:
+    return sorted(grasp for hand, own in enumerate(closing.T) for grasp in grasps(own, hand))
+
+
+def _centred(place: np.ndarray, hand: np.ndarray, length: float) -> np.ndarray:
+    return hand if lengths(place - hand) < CENTRED * length else place
+
+
+def _heading(arm: Arm, grasp: Grasp) -> float:
+    """Of the hand's most level axis, as it closes."""
+    axes = arm.frames[grasp.start, grasp.hand - arm.count, :3, :3]
+    x, y, _ = axes[:, abs(axes[2]).argmin()]
+    return float(np.arctan2(y, x))

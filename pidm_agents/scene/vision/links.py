@@ -1,0 +1,48 @@
+"""The rigid parts that a camera may see or ride on: the world, and then each arm's links."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pidm_agents.scene.kinematics import Kinematics
+
+FOREARM = 0.3  # of an arm's length: how far above a reported hand its body is looked for
+
+
+class Links(nn.Module):
+    """Those of `kinematics`; or else one, which moves with the position in the `hand` columns.
+
+    An arm's last frame is its hand's, whose origin lies between the fingers.
+    """
+
+    blank: Tensor
+
+    def __init__(self, kinematics: Kinematics | None, hand: Sequence[int] = ()) -> None:
+        super().__init__()
+        self.kinematics, self.columns = kinematics, list(hand)
+        self.arms = kinematics.hands if kinematics else 1
+        self.register_buffer("blank", torch.eye(4)[None, None], persistent=False)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        """(N, frames, 4, 4) for state rows. Links are in order from the base, and the hands come last."""
+        world = self.blank + 0 * rows[:, :1, None, None]
+        if (robot := self.kinematics) is None:
+            shift = nn.functional.pad(rows[:, None, self.columns, None], (3, 0, 0, 1))
+            return torch.cat([world, world + shift], dim=1)
+        *links, wrist = robot.joint_frames(rows.index_select(1, robot.index))
+        return torch.cat([world, *links, wrist @ robot.tools], dim=1)
+
+    def bones(self, frames: np.ndarray, length: float) -> np.ndarray:
+        """(frames, 2, 3): the ends of a line through each link, in its own frame. The world's is the base."""
+        first, ends = frames[0], np.zeros((frames.shape[1], 2, 3))
+        if self.kinematics is None:
+            ends[1, 0, 2] = FOREARM * length
+            return ends
+        wrists = np.linalg.inv(self.kinematics.tools.numpy(force=True))
+        joints = np.concatenate([first[: -self.arms], first[-self.arms :] @ wrists])[..., 3]
+        children = joints[1 + self.arms :, :, None]
+        ends[1 : -self.arms, 1] = np.linalg.solve(first[1 : -self.arms], children)[:, :3, 0]
+        ends[-self.arms :, 0], ends[0] = wrists[:, :3, 3], joints[1, :3]
+        return ends

@@ -1,0 +1,218 @@
+"""What is believed of each thing's pose, and how the cameras' candidates change that.
+
+A belief stands while its thing is hidden. It is refined by good views, and replaced once it is refuted.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pidm_agents.base.buffers import BufferModule, derived
+from pidm_agents.scene.rotations import size
+from pidm_agents.scene.vision.camera import Camera
+from pidm_agents.scene.vision.detection import PEAKS, Candidates, Detector
+from pidm_agents.scene.vision.pinhole import View
+
+FOUND, SURE = 0.45, 0.6  # the match that finds a thing; and that moves it from where it cannot be seen
+PART = 0.2  # of a silhouette: the least that must show
+GONE = 0.6  # of a silhouette: this much background refutes a belief
+PATIENCE = 10  # steps of that, after which a thing is missing
+RAISED = 0.03  # of an arm's length: a smaller change of height is taken for an error
+
+
+class Belief(NamedTuple):
+    """Each is (N, things, something), and all zeros at first."""
+
+    pose: Tensor  # x, y, z and the heading
+    weight: Tensor  # of the views that it rests on; 0 while the thing has not been found
+    rise: Tensor  # of the plane on which the thing lies, from the demonstrated one
+    doubt: Tensor  # steps for which its place has been seen to be empty
+    dropped: Tensor  # 1 once it was seen elsewhere than in the hand that should hold it
+    decoys: Tensor  # (x, y) of what each camera saw of look-alikes, while it also saw the thing
+
+
+class Measurement(NamedTuple):
+    """One camera's choice for each thing. Each is (N, things, something)."""
+
+    pose: Tensor
+    weight: Tensor  # 0 if it has none
+    moved: Tensor  # 1 if that is not where the thing was believed to be
+    refuted: Tensor  # 1 if that place is empty
+    slope: Tensor  # (2) how far the position goes sideways along its ray, for each unit of height
+    rise: Tensor  # by the camera's depth; 0 without
+    decoys: Tensor
+
+
+class Tracker(BufferModule):
+    """Its memory is a `Belief`."""
+
+    start: Tensor  # (things, 4) their demonstrated poses
+    alike: Tensor  # (things, things) 1 for two whose colours do not tell them apart
+    length: Tensor  # (1,) of the arm
+    depth_scale: Tensor  # (cameras, things) a depth picture's value at a thing, per unit of its distance; or 0
+
+    def __init__(self, cameras: int) -> None:
+        super().__init__(*Tracker.__annotations__)
+        self.detector = Detector()
+        self.cameras = cast(list[Camera], nn.ModuleList(Camera() for _ in range(cameras)))
+        self.sizes = [4, 1, 1, 1, 1, 2 * PEAKS * cameras]
+
+    @property
+    def width(self) -> int:
+        """Of its memory."""
+        return len(self.start) * sum(self.sizes)
+
+    def read(self, memory: Tensor) -> Belief:
+        """From (N, `width`) numbers."""
+        return Belief(*memory.reshape(-1, len(self.start), sum(self.sizes)).split_with_sizes(self.sizes, dim=2))
+
+    def forward(self, views: Sequence[View | None], trusted: Tensor, belief: Belief, held: Tensor, in_hand: Tensor) -> Belief:
+        """`trusted` is (N, cameras). The (N, things, 1) `held` ones should have the poses `in_hand`."""
+        dropped = belief.dropped * held
+        held = (held > 0) & (dropped == 0)
+        pose = torch.where(held, in_hand, torch.where(belief.weight > 0, belief.pose, self.start))
+        belief = belief._replace(pose=pose, weight=torch.where(held, 1e-9, belief.weight))
+        decoys = belief.decoys.split(2 * PEAKS, dim=2)
+        found = [
+            self.measure(number, view, belief._replace(decoys=decoys[number]), held)
+            for number, view in enumerate(views)
+            if view is not None
+        ]
+        used = [number for number, view in enumerate(views) if view is not None]
+        every = Measurement(*(torch.stack(parts, dim=2) for parts in zip(*found, strict=True)))
+        trust = trusted[:, None, used, None]
+        weights = every.weight * trust
+        estimate, rise = self._fused(every, weights, pose)
+
+        # A camera that still sees the thing at its place overrules one that sees it elsewhere.
+        staying = weights * (1 - every.moved)
+        moves = (weights.sum(dim=2) > 0) & ((staying.sum(dim=2) == 0) | (rise != 0))
+        weights = torch.where(moves[:, :, None], weights, staying)
+        weight = weights.sum(dim=2)
+        estimate = (estimate * weights).sum(dim=2) / (weight + 1e-30)
+        before = belief.weight * ~moves
+        pose = pose + (estimate - pose) * weight / (weight + before + 1e-30)
+        refuted = ((every.refuted * trust).sum(dim=2) > 0) & (weight == 0) & ~held
+        doubt = (belief.doubt + refuted) * (weight == 0) * ~held
+        decoys = tuple(found[used.index(i)].decoys if i in used else it for i, it in enumerate(decoys))
+        weight = torch.maximum(before, torch.minimum(before + weight, 4 * weight))
+        return Belief(pose, weight, belief.rise + rise, doubt, dropped + (held & moves), torch.cat(decoys, dim=2))
+
+    def measure(self, number: int, view: View, belief: Belief, held: Tensor) -> Measurement:
+        """What the `number`-th camera sees. `belief` has its own decoys."""
+        camera, detector, known = self.cameras[number], self.detector, belief.weight > 0
+        guess, origin = belief.pose - camera.bias, view.pose[:, None, :3, 3]
+        level = detector.home[:, 2:] + belief.rise
+        found = detector(view._replace(pictures=view.pictures[:, :3]), camera.table, guess[..., :3], level)
+        radius, places = detector.radius[:, None, None], found.place[..., :2]
+
+        # What lies along the ray through a thing's believed place is that thing, if it is held or raised.
+        scale = (level - origin[..., 2:]) / (guess[..., 2:3] - origin[..., 2:]).clamp_max(-1e-9)
+        behind = origin[..., :2] + (guess[..., :2] - origin[..., :2]) * scale
+        away = torch.where(self._is_guess, size(places - guess[:, :, None, :2]), size(places - behind[:, :, None]))
+        is_near = (away < radius * (0.7 + 2.3 * held[..., None])) & known[..., None]
+        is_near = is_near & (self._is_guess | ~held[..., None] | (scale[..., None] < 1.5))
+        is_decoy = size(places[:, :, :, None] - belief.decoys.view(-1, len(radius), 1, PEAKS, 2)).amin(dim=3) < 1.5 * radius
+        refuted = (found.absent[:, :, 0] > GONE) & known
+        stays = (found.match * (is_near & (found.visible > PART))).amax(dim=2, keepdim=True)
+        needed = torch.where((~known | (refuted & ~held))[..., None], FOUND, (stays + 0.2).clamp_min(SURE))
+        value = found.match - 3 * (self._rivals(found) - found.match - 0.05).clamp_min(0)
+        allowed = (is_near & ~held[..., None] & (found.match > FOUND * 0.7)) | (
+            ~is_near & ~is_decoy & (value > needed) & ~self._taken(places, behind, known) & (found.visible > PART * (1 + 2 * known[..., None]))
+            & ~(self._is_guess & held[..., None])
+        )
+        value = value + 0.3 * found.visible.clamp_max(0.8) + is_near * (0.15 + 0.1 * self._is_guess) - 0.1 * away / self.length
+        best, chosen = self._assigned(torch.where(allowed & (found.visible > PART), value, 0), places)
+
+        def pick(values: Tensor) -> Tensor:
+            return (values * chosen).sum(dim=2)
+
+        place, moved = pick(found.place), pick((~is_near).float())
+        # A peak behind a raised thing is brought back along its ray.
+        place = torch.where((best > 0) & (moved == 0), self._at_level(place, origin, guess[..., 2:3]), place)
+        turn, period = pick(found.heading) - guess[..., 3:], detector.period[:, None]
+        turn = (turn - period * (turn / (period + 1e-9)).round()) * (period > 0)
+        pose = torch.cat([place, guess[..., 3:] + turn], dim=2) + camera.bias
+        offset = place - origin
+        sharpness = (view.lens[:, None, :1] * self.length / size(offset)).square()
+        weight = (best > 0) * sharpness * (pick(found.visible).clamp_max(0.9) / 0.9) ** 8
+        others = torch.where((found.match > FOUND * 0.7) & (size(places - place[:, :, None, :2]) > 2 * radius), places, 0)
+        confirmed = (best > 0) & (pick(found.visible) > 0.7)
+        decoys = torch.where(confirmed, others[:, :, 1:].flatten(2), belief.decoys)
+        slope = offset[..., :2] / offset[..., 2:].clamp_max(-1e-9)
+        rise = self._by_depth(number, view, place) * (best > 0)
+        return Measurement(pose, weight, moved * (best > 0), refuted.float(), slope, rise, decoys)
+
+    def depths(self, view: View, places: Tensor) -> Tensor:
+        """(N, things, 1) the value of a `view`'s fourth channel at `places`, per unit of their depth."""
+        values = view._replace(pictures=view.pictures[:, 3:]).sample(view.project(places))[0]
+        return values.transpose(1, 2) / ((places - view.pose[:, None, :3, 3]) @ view.pose[:, :3, 2:3])
+
+    def _by_depth(self, number: int, view: View, places: Tensor) -> Tensor:
+        if view.pictures.shape[1] < 4:
+            return 0 * places[..., :1]
+        ratio, usual = self.depths(view, places), self.depth_scale[number, :, None]
+        drop = places[..., 2:] - view.pose[:, None, 2:3, 3]
+        return drop * (ratio / (usual + 1e-30) - 1) * ((ratio > usual / 2) & (ratio < 2 * usual))
+
+    def _fused(self, every: Measurement, weights: Tensor, pose: Tensor) -> tuple[Tensor, Tensor]:
+        """The cameras' poses at the height on which they agree, and how far that is above their plane."""
+        clear = (weights > 0.1).float() * ((every.pose[..., 2:3] - every.pose[:, :, :1, 2:3]).abs() < 0.01 * self.length)
+        count = clear.sum(dim=2, keepdim=True) + 1e-9
+        gaps, slopes = (clear * (it - (it * clear).sum(dim=2, keepdim=True) / count) for it in (every.pose[..., :2], every.slope))
+        rise = -(gaps * slopes).sum(dim=(2, 3), keepdim=True) / (slopes.square().sum(dim=(2, 3), keepdim=True) + 0.01)
+        left = (gaps + rise * slopes).square().sum(dim=(2, 3), keepdim=True).sqrt()
+        rise = rise * (left < 0.2 * (rise * slopes).square().sum(dim=(2, 3), keepdim=True).sqrt())
+        sensed = clear * (every.rise != 0)
+        sensing = sensed.sum(dim=2, keepdim=True)
+        rise = torch.where(sensing > 0, (every.rise * sensed).sum(dim=2, keepdim=True) / (sensing + 1e-9), rise)
+        rise = rise * (rise.abs() > RAISED * self.length) * (rise.abs() < 0.3 * self.length)
+        return every.pose + rise * torch.cat([every.slope, 1 + 0 * every.rise, 0 * every.rise], dim=3), rise[:, :, 0]
+
+    def _rivals(self, found: Candidates) -> Tensor:
+        """For each candidate, the best match of a look-alike at the same place."""
+        places, matches = found.place[..., :2].flatten(1, 2), (found.match * (found.visible > 0.7)).flatten(1)
+        same = size(places[:, :, None] - places[:, None])[..., 0] < self._rivalry
+        return (same * matches[:, None]).amax(dim=2).view(found.match.shape)
+
+    def _taken(self, places: Tensor, believed: Tensor, known: Tensor) -> Tensor:
+        """Whether a look-alike is believed to be at each candidate's place."""
+        gaps = size(places[:, :, :, None] - believed[:, None, None])[..., 0]
+        near = gaps < 2 * self.detector.radius * self.alike[:, None] * known[:, None, None, :, 0]
+        return near.any(dim=3, keepdim=True)
+
+    def _assigned(self, values: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+        """Each thing's best value, and a 1 for that candidate. No two look-alikes take the same."""
+        bests, chosen = [], []
+        for thing, radius in enumerate(self.detector.radius):
+            best, index = values[:, thing].max(dim=1)
+            own = (index[:, None] == torch.arange(PEAKS + 1, device=index.device)[:, None]).float()
+            if self.has_look_alikes:
+                gaps = size(places - (places[:, thing] * own).sum(dim=1)[:, None, None])
+                values = values * (gaps >= radius * self.alike[thing, :, None, None] * (best > 0)[:, None, None])
+            bests.append(best)
+            chosen.append(own)
+        return torch.stack(bests, dim=1), torch.stack(chosen, dim=1)
+
+    @staticmethod
+    def _at_level(place: Tensor, origin: Tensor, level: Tensor) -> Tensor:
+        return origin + (place - origin) * (level - origin[..., 2:]) / (place - origin)[..., 2:].clamp_max(-1e-9)
+
+    @derived
+    def has_look_alikes(self) -> bool:
+        """Whether any two things are."""
+        return bool(self.alike.any())
+
+    @derived
+    def _is_guess(self) -> Tensor:
+        return torch.arange(PEAKS + 1, device=self.start.device)[:, None] == 0
+
+    @derived
+    def _rivalry(self) -> Tensor:
+        """(all candidates, all candidates): how near two must be to be rivals."""
+        reach = self.alike * self.detector.radius
+        return reach.repeat_interleave(PEAKS + 1, dim=0).repeat_interleave(PEAKS + 1, dim=1)

@@ -1,0 +1,148 @@
+"""One camera's recording of one episode, beside where the arm was."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool2d
+
+from pidm_agents.data import frames as stored_frames
+from pidm_agents.data.dataset import spread_out
+from pidm_agents.io.observations import ImageReader
+from pidm_agents.scene.contacts import lengths
+from pidm_agents.scene.vision.camera_fit import DELAYS, GIRTH, Motion
+from pidm_agents.scene.vision.colours import DARK, FLOOR, LIT, SHADED, balanced, bins, density, prevailing
+from pidm_agents.scene.vision.pinhole import Calibration, View, rays, to_spots
+
+WIDEST = 400  # pixels: a wider picture is shrunk by a whole factor
+STRIDE = 0.012  # of an arm's length: how far its hand goes between two frames that are tracked
+MAX_TRACKED = 400  # frames
+
+
+def shrunk(pixels: Tensor, reader: ImageReader) -> Tensor:
+    """Frames, or their rows, as (N, channels, height, width) from 0 to 1, and at most `WIDEST` wide."""
+    shaped = pixels.reshape(-1, *reader.shape).float()
+    planes = shaped.permute(0, 3, 1, 2) if reader.axis == -1 else shaped if reader.axis else shaped[:, None]
+    factor = -(-int(planes.shape[3]) // WIDEST)
+    return (avg_pool2d(planes, factor) if factor > 1 else planes) / reader.white
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """An episode's `frames` and `bones`, as `Links` gives them, for `count` arms of a `length`."""
+
+    frames: np.ndarray
+    bones: np.ndarray
+    count: int
+    length: float
+
+    @property
+    def hands(self) -> np.ndarray:
+        """(steps, arms, 3)."""
+        return self.frames[:, -self.count :, :3, 3]
+
+    @cached_property
+    def keyframes(self) -> np.ndarray:
+        """The steps at which a hand has moved or turned by another `STRIDE`."""
+        marks = self.frames[:, -self.count :, :3]
+        marks = (marks[..., 3:] + 0.15 * self.length * marks[..., :3]).swapaxes(2, 3)
+        travel = np.r_[0, lengths(np.diff(marks, axis=0)).max(axis=(1, 2)).cumsum()]
+        stride = max(STRIDE * self.length, travel[-1] / MAX_TRACKED)
+        return np.unique(np.searchsorted(travel, np.arange(0, travel[-1] + 1e-30, stride)))
+
+    def motion(self) -> Motion:
+        """At the `keyframes`."""
+        earlier = np.maximum(self.keyframes - np.array(DELAYS)[:, None], 0)
+        return Motion(self.frames[earlier], self.bones, self.count, self.length)
+
+    def placed(self, steps: np.ndarray, links: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """(steps, P, 3) in the world, for (P, 3) `points` on the (P,) `links`."""
+        own = self.frames[steps][:, links, :3]
+        return np.einsum("npij,pj->npi", own[..., :3], points) + own[..., 3]
+
+
+@dataclass(eq=False)
+class Video:
+    """A camera's frames, and perhaps its depths. Steps are counted as the arm's are, so without a delay."""
+
+    recorded: list[tuple[np.ndarray, ImageReader]]
+    arm: Arm
+    calibration: Calibration | None = None
+
+    def pictures(self, frames: np.ndarray) -> Tensor:
+        """`shrunk`, by the recording's own numbers."""
+        channels = []
+        for recorded, reader in self.recorded:
+            channels.append(torch.cat([shrunk(torch.tensor(recorded[[frame]]), reader) for frame in frames]))
+            stored_frames.release(recorded)
+        return torch.cat(channels, dim=1)
+
+    def like(self, other: "Video") -> "Video":
+        """With the calibration and the light of the same camera's `other` video."""
+        video = replace(self, calibration=other.calibration)
+        video.usual = other.usual
+        return video
+
+    def greys(self) -> np.ndarray:
+        """(keyframes, height, width) bytes."""
+        parts = np.array_split(self.arm.keyframes, -(-len(self.arm.keyframes) // 16))
+        return torch.cat([(255 * self.pictures(part)[:, :3].mean(dim=1)).byte() for part in parts]).numpy()
+
+    def view(self, steps: np.ndarray, with_depth: bool = False) -> View:
+        """The pictures at `steps`, under even light."""
+        assert self.calibration is not None
+        mount, pose, lens, delay = self.calibration
+        frames = np.minimum(np.asarray(steps) + delay, len(self.arm.frames) - 1)
+        poses = torch.tensor(self.arm.frames[frames - delay, mount] @ pose).float()
+        pictures = balanced(self.pictures(frames)[:, : 3 + with_depth], self.usual)
+        return View(pictures, poses, torch.tensor(lens).float().expand(len(poses), 4))
+
+    @cached_property
+    def usual(self) -> Tensor:
+        """(3,) the colour by which `balanced` tells a change of light."""
+        pictures = self.pictures(spread_out(self.arm.keyframes, 8))[:, :3]
+        found = (pictures.transpose(0, 1).flatten(1)[:, ::7].median(dim=1).values + DARK).log()
+        return prevailing(pictures, found).median(dim=0).values
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """The height and width of `pictures`."""
+        return tuple(self.pictures(np.zeros(1, int)).shape[2:])
+
+    @cached_property
+    def rays(self) -> np.ndarray:
+        """(height, width, 3) in the camera's frame."""
+        assert self.calibration is not None
+        pixels = np.stack(np.meshgrid(*map(np.arange, self.shape[::-1])), axis=2)
+        return rays(to_spots(pixels, self.shape), self.calibration.lens).astype(np.float32)
+
+    def distances(self, view: View, points: np.ndarray, every: int = 1) -> np.ndarray:
+        """(N, height, width): how near `every` pixel's ray comes to any of the (N, P, 3) `points`."""
+        pose = view.pose.numpy()
+        seen = ((points - pose[:, None, :3, 3]) @ pose[:, :3, :3]).astype(np.float32)
+        along = np.maximum(self.rays[::every, ::every] @ seen.swapaxes(1, 2)[:, None], 0)
+        return np.sqrt(np.maximum(np.square(seen).sum(axis=2)[:, None, None] - along**2, 0).min(axis=3))
+
+    @cached_property
+    def colours(self) -> tuple[np.ndarray, np.ndarray]:
+        """(BINS,) each: the density of the background's colours, and which are the arm's.
+
+        Those lie along its bones in nearly every frame, and far less often elsewhere.
+        """
+        arm, steps = self.arm, spread_out(self.arm.keyframes, 12)
+        shares = np.linspace(0, 1, 6)[:, None, None]
+        points = (arm.bones[:, 0] + shares * (arm.bones[:, 1] - arm.bones[:, 0])).reshape(-1, 3)
+        links = np.tile(np.arange(len(arm.bones)), len(shares))
+        kept = (links < len(arm.bones) - arm.count) | (lengths(points) > GIRTH * arm.length)  # not what it holds
+        kept &= (links > 0) | arm.bones[0].any()
+        view, girth = self.view(steps), GIRTH * arm.length
+        gaps = self.distances(view, arm.placed(steps, links[kept], points[kept]), 3)
+        colours = view.pictures[:, :, ::3, ::3].transpose(0, 1)
+        near = np.quantile([density(colours[:, i, gap < 0.7 * girth]) for i, gap in enumerate(gaps)], 0.2, axis=0)
+        far = density(colours[:, gaps >= min(2 * girth, np.quantile(gaps, 0.6))])
+        is_arm = (near > 2 * far) & (near > near.max() / 300)
+        found = colours[:, torch.from_numpy(is_arm[bins(colours[None])[0]] & (gaps < girth))]
+        is_arm |= density(found, shades=LIT) > 4 * far + 2 * FLOOR
+        return density(colours[:, torch.from_numpy(~is_arm[bins(colours[None])[0]])], shades=SHADED), is_arm
