@@ -12,10 +12,10 @@ import torch
 from pidm_agents.base.seeding import derive
 from pidm_agents.core import registry
 from pidm_agents.core.guard import Guard
-from pidm_agents.core.policy import ALARMS, Policy, State
+from pidm_agents.core.policy import Policy, State
 from pidm_agents.data.files import StrPath
 from pidm_agents.data.tasks import Task
-from pidm_agents.io.border import Arrays, Border, Carried, resume
+from pidm_agents.io.border import ALARMS, Arrays, Border, Carried, resume
 from pidm_agents.io.checkpoint import write_checkpoint
 from pidm_agents.io.ranges import NOVELTY_BATCH, Label, report_novelty
 

@@ -18,13 +18,12 @@ from pidm_agents.preprocess.sight import Sight
 
 State = dict[str, Tensor]
 """What a policy carries through an episode, by name. The first axis of each tensor is the batch."""
-ALARMS = "alarms"  # the part of a state that has a number for each of a policy's `alarms`
 
 
 class Policy(BufferModule):
     """The contract of every agent. A policy that keeps to torch's operations is also exported by it."""
 
-    alarms: tuple[str, ...] = ()  # the reasons for which it may hold still. Above 1, they count as novelty
+    alarms: tuple[str, ...] = ()  # the reasons for which it may hold still. Its state then has ``alarms``
 
     def initial_state(self, batch: int) -> State:
         """The state of `batch` episodes before their first step."""

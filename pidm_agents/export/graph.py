@@ -28,7 +28,7 @@ from pidm_agents.export.layout import (
     observation_inputs,
     state_outputs,
 )
-from pidm_agents.io.border import ACTION_MASKS, LAST_ACTIONS, NO_ACTION, STEPS, in_order
+from pidm_agents.io.border import ACTION_MASKS, ALARMS, LAST_ACTIONS, NO_ACTION, STEPS, in_order
 from pidm_agents.io.ranges import Ranges
 
 OPSET, IR_VERSION = 17, 8  # the IR version that came with this opset. A later one only shuts runtimes out
@@ -78,7 +78,7 @@ class Graph(nn.Module):
         if LAST_ACTIONS not in self.policy.initial_state(1):
             self.defaults[LAST_ACTIONS] = torch.full_like(self.actions, NO_ACTION)
         self.checks = {NOVELTY: torch.zeros(TRACED_BATCH), VALID: torch.zeros(TRACED_BATCH, dtype=torch.bool)}
-        self.checks[FAULTS] = torch.zeros(TRACED_BATCH, len(self.guard.novelty.low))
+        self.checks[FAULTS] = torch.zeros(TRACED_BATCH, len(agent.fault_labels()))
         self.checks |= {NEXT_STEPS: state[STEPS]} if STEPS in state else {}
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
@@ -121,7 +121,7 @@ class Graph(nn.Module):
             torch.where(valid.reshape(-1, *[1] * (after[name].ndim - 1)), after[name], state[name])
             for name in self.carried
         ]
-        novelty, faults, _ = self.guard.measure(observation, rows)
+        novelty, faults, _ = self.guard.measure(observation, rows, after.get(ALARMS))
         novelty = torch.where(readable, novelty + (0 if self.guard.judges else torch.nan), torch.inf)
         checks = [novelty, valid, torch.where(readable[:, None], faults, 0)]
         checks += [state[STEPS] + valid.long()] if STEPS in state else []

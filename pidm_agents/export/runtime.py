@@ -22,7 +22,7 @@ from pidm_agents.export.layout import (
     state_outputs,
     unchecked,
 )
-from pidm_agents.io.border import ACTION_MASKS, LAST_ACTIONS, STEPS, Arrays, Border, Carried
+from pidm_agents.io.border import ACTION_MASKS, ALARMS, LAST_ACTIONS, STEPS, Arrays, Border, Carried, resume
 from pidm_agents.io.ranges import NOVELTY_BATCH, report_novelty
 from pidm_envs.extras import require
 
@@ -82,7 +82,7 @@ class OnnxPolicy:
             self._initial_state, self._step, observation, state, episode_start, action_masks
         )
 
-    def novelty(self, observation: Any, *, explain: bool = False) -> Any:
+    def novelty(self, observation: Any, state: Carried = None, *, explain: bool = False) -> Any:
         """As the agent's own ``novelty``, but it does not know the nearest episode and step."""
         if not (labels := self.header.get("columns")):
             raise ValueError(
@@ -91,11 +91,13 @@ class OnnxPolicy:
             )
         rows, single = self.border.read(observation)
         found = [(np.empty(0, np.float32), np.empty((0, len(labels))))]
+        given = self._initial_state(len(rows))
+        if state is not None and ALARMS in given:
+            given = resume(given, state, None)
         for start in range(0, len(rows), NOVELTY_BATCH):
-            part = rows[start : start + NOVELTY_BATCH]
-            found.append(
-                self.session.run([NOVELTY, FAULTS], self._feed(part, self._initial_state(len(part))))
-            )
+            part = slice(start, start + NOVELTY_BATCH)
+            feed = self._feed(rows[part], {name: array[part] for name, array in given.items()})
+            found.append(self.session.run([NOVELTY, FAULTS], feed))
         novelty, faults = map(np.concatenate, zip(*found, strict=True))
         return report_novelty(novelty, faults, None, labels if explain else None, single)
 

@@ -60,7 +60,7 @@ def export_onnx(agent: Any, path: StrPath) -> Export:
         "task": agent.task.to_json(),
         "inputs": list(graph.inputs),
         "optional_inputs": list(graph.extras),
-        "columns": agent.guard.labels() if agent.guard.judges else None,
+        "columns": agent.fault_labels() if agent.guard.judges else None,
         "ranges": agent.guard.ranges(),
         "initial_state": {name: part[0].tolist() for name, part in graph.state.items() if part.any()},
     }

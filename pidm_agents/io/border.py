@@ -19,6 +19,7 @@ from pidm_agents.io.ranges import Ranges
 LAST_ACTIONS = "last_actions"  # the part of a state that a caller replaces, after executing other actions
 NO_ACTION = -(2**62)  # stands there before the first step, unless `STEPS` tells. float32 and int64 hold it
 STEPS = "steps"  # a history's count
+ALARMS = "alarms"  # has a number for each of a policy's reasons to hold still
 ACTION_MASKS = "action_masks"  # joins a state for one step
 Arrays = dict[str, np.ndarray]
 Carried = tuple[np.ndarray, ...] | None

@@ -39,6 +39,8 @@ class Robot(Checked):
     """Where the model's origin is in the objects' frame and unit: (x, y, z), and maybe (w, x, y, z)."""
     length_unit: Literal["auto", "m", "cm", "mm"] = "auto"
     """Of the objects' positions."""
+    zeros: Auto | tuple[float, ...] = signed(default="auto")
+    """The radians or metres to add to each joint's reading. ``"auto"``: none, unless a carried object shows them."""
     hand_observed: bool = False
     """Found, not given: whether the actions move an observed hand, which is the first of ``points``."""
 
@@ -55,6 +57,8 @@ class Robot(Checked):
             len(self.grip) in (1, len(model.arms)) and np.isfinite(self.grip).all()
         ):
             raise ValueError(f"grip is one (x, y, z), or one for each hand of {model}, not {self.grip}")
+        if self.zeros != "auto" and not (len(self.zeros) == len(model.joints) and np.isfinite(self.zeros).all()):
+            raise ValueError(f"zeros needs a number for each joint of {model}, not {self.zeros}")
         if not isinstance(self.units, str):
             if len(self.units) not in (1, len(model.joints)) or not all(
                 0 < abs(u) < np.inf for u in self.units
@@ -66,12 +70,12 @@ class Robot(Checked):
     def conversion(self) -> tuple[np.ndarray, np.ndarray]:
         """(joints,) each: the radians or metres per unit of the log, and those at the log's zero."""
         model = cast(Model, self.model)
+        zeros = np.zeros(len(model.joints)) + (0 if self.zeros == "auto" else self.zeros)
         if self.units == "normalized":
-            return np.ptp(model.limits, axis=0) / 200, model.limits.mean(axis=0)
-        zeros = np.zeros(len(model.joints))
+            return np.ptp(model.limits, axis=0) / 200, zeros + model.limits.mean(axis=0)
         if isinstance(self.units, str):
             return np.where(model.slides | (self.units == "radians"), 1, np.pi / 180), zeros
-        return zeros + self.units, zeros
+        return 0 * zeros + self.units, zeros
 
 
 def as_robot(given: Any) -> "Robot | Auto | None":

@@ -21,6 +21,7 @@ from pidm_agents.scene.kinematics import Kinematics
 from pidm_agents.scene.robot import Robot
 from pidm_agents.scene.syntax import MAX_POINTS, Columns, Layout, Point
 from pidm_agents.scene.things import Things, Track, first_episodes, with_order
+from pidm_agents.scene.zeros import with_zeros
 
 TURNING = 6  # actions: with fewer, a hand cannot turn every way
 NEARBY = 2.0  # times the size of the hands' path: the furthest from it that a bare position is a thing's
@@ -101,6 +102,7 @@ class Survey:
         if not (known or sure):
             raise unmatched
         robot = by_objects(options, rows, {self.layout.name_of(it): self._track(it) for it in objects}, sure)
+        robot = with_zeros(robot, rows, [*map(self._track, objects)] * sure)
         joints = driven[cast(Columns, robot.joints)] or joints
         if not self.declared:
             return Scene(self._objects(robot, joints), joints, robot)

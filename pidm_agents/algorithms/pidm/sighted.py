@@ -10,9 +10,10 @@ from pidm_agents.algorithms.pidm.follower.policy import FollowerPolicy, Step
 from pidm_agents.algorithms.pidm.follower.recordings import Recordings
 from pidm_agents.algorithms.pidm.follower.segments import HELD
 from pidm_agents.algorithms.pidm.follower.tuning import FollowerSettings
-from pidm_agents.core.policy import ALARMS, Inputs, State
+from pidm_agents.core.policy import Inputs, State
 from pidm_agents.core.reach import Reach
 from pidm_agents.data.dataset import spread_out
+from pidm_agents.io.border import ALARMS
 from pidm_agents.preprocess.pipeline import Pipeline
 from pidm_agents.preprocess.sight import Seen, Sight
 from pidm_agents.scene.contacts import lengths

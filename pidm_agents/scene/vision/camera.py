@@ -1,19 +1,20 @@
 """One calibrated camera at work: its view, a bump that it mends, and whether it shows the arm at all."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy import ndimage
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, pad
+from torch.nn.functional import pad
 
 from pidm_agents.base.buffers import BufferModule, derived
 from pidm_agents.data.dataset import spread_out
 from pidm_agents.scene.vision.camera_fit import GIRTH
 from pidm_agents.scene.vision.colours import BINS, balanced, bins
-from pidm_agents.scene.vision.pinhole import View, to_spots
+from pidm_agents.scene.vision.pinhole import View, window_means
 from pidm_agents.scene.vision.story import Thing
 from pidm_agents.scene.vision.video import Video
 
@@ -65,6 +66,11 @@ class Camera(BufferModule):
         return Sighting(view, bump, SEEN * self.least / share)
 
     @derived
+    def evidence(self) -> Tensor:
+        """The flattened `table`, from -1 to 1."""
+        return self.table.flatten() / 127
+
+    @derived
     def mount(self) -> int:
         """See `Calibration`."""
         return int(self.timing[0])
@@ -77,7 +83,7 @@ class Camera(BufferModule):
     def _probe(self, view: View, frames: Tensor) -> tuple[Tensor, Tensor]:
         """(N, P) each: whether a probe shows the arm's colours, and whether it is in the picture."""
         points = frames.index_select(1, self.links)[:, :, :3] @ pad(self.probes, (0, 1), value=1)[..., None]
-        colours, inside = view.sample(view.project(points[..., 0]))
+        colours, inside = view.sample(points[..., 0].transpose(1, 2))
         return self.is_arm[bins(colours[:, :3])].float() * inside, inside.float()
 
     def _bump(self, pictures: Tensor, before: Tensor) -> Tensor:
@@ -89,7 +95,8 @@ class Camera(BufferModule):
         windows = grey.flatten(1).index_select(1, (self.corners[:, None] + window).flatten())
         windows = windows.view(-1, len(self.corners), reach, reach)
         products = torch.conv2d(windows, self.patches.view(-1, 1, PATCH, PATCH), groups=len(self.corners))
-        mean, square = (avg_pool2d(avg_pool2d(it, (PATCH, 1), 1), (1, PATCH), 1) for it in (windows, windows.square()))
+        means = window_means(reach, PATCH).to(grey)
+        mean, square = (means @ it @ means.T for it in (windows, windows.square()))
         likeness = products / (PATCH * ((square - mean.square()).clamp_min(0) + 1e-5).sqrt())
         votes = ((likeness - ALIKE) / (1 - ALIKE)).clamp_min(0).sum(dim=1).flatten(1)
         line = unit * (torch.arange(side).to(votes) - BUMP)
@@ -150,8 +157,14 @@ def _coarse(pictures: Tensor) -> tuple[Tensor, float]:
     """(N, height, width) blurred greys, padded by `BUMP`, and the size of a pixel in half widths."""
     width = int(pictures.shape[3])
     factor = max(round(width / COARSE), 1)
-    grey = avg_pool2d(avg_pool2d(pictures.mean(dim=1, keepdim=True), factor), 3, 1, 1, count_include_pad=False)
-    return pad(grey[:, 0], [BUMP] * 4), 2 * factor / width
+    down, across = (_reduction(int(side), factor).to(pictures) for side in pictures.shape[2:])
+    return down @ (pictures[:, 0] + pictures[:, 1] + pictures[:, 2]) @ across.T / 3, 2 * factor / width
+
+
+@cache
+@torch.inference_mode(False)
+def _reduction(side: int, factor: int) -> Tensor:
+    return pad(window_means(side, 3 * factor, factor, factor), (0, 0, BUMP, BUMP))
 
 
 def _normalised(patches: Tensor) -> Tensor:

@@ -58,4 +58,4 @@ def prevailing(pictures: Tensor, usual: Tensor) -> Tensor:
 def balanced(pictures: Tensor, usual: Tensor) -> Tensor:
     """`pictures` as they would be under the light in which `prevailing` gives the `usual` colour."""
     change = pad(usual - prevailing(pictures, usual), (0, int(pictures.shape[1]) - 3))  # a depth stays
-    return pictures * change.exp()[..., None, None]
+    return pictures.contiguous() * change.exp()[..., None, None]

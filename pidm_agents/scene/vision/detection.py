@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, grid_sample, max_pool2d
+from torch.nn.functional import grid_sample, pad
 
 from pidm_agents.base.buffers import BufferModule, derived
 from pidm_agents.scene.vision.colours import BINS, bins
-from pidm_agents.scene.vision.pinhole import View
+from pidm_agents.scene.vision.pinhole import View, window_means
 from pidm_agents.scene.vision.shapes import CELLS, Shape
 
 GRID, PEAKS = 64, 3  # cells a side of the coarse search, and the places that it passes on
-HEADINGS, SHIFTS, CUTS = 12, 9, 3  # that are tried: within a period, along an axis; and levels of a silhouette
+HEADINGS, SHIFTS = 12, 9  # that are tried: within a period, and along each axis
 WINDOW = CELLS + SHIFTS - 1
 SOFT_PLACE, SOFT_HEADING = 0.06, 0.02  # of a silhouette's area: how much worse a match may be, and still count
 
@@ -59,7 +59,7 @@ class Detector(BufferModule):
         count = len(self.cell)
         peaks = self._peaks(view, table, level)
         starts = torch.cat([guess[:, :, None], torch.cat([peaks, level[..., None] + 0 * peaks[..., :1]], dim=3)], dim=2)
-        seen = self._evidence(view, table, starts[..., None, :] + self._window).view(-1, WINDOW**2)
+        seen = self._evidence(view, table, starts.permute(0, 3, 1, 2)[..., None] + self._window).view(-1, WINDOW**2)
         windows = seen.index_select(1, self._unfolding).view(-1, CELLS**2, SHIFTS**2)
         silhouettes = self._silhouettes(view, starts)
         scores, area = silhouettes @ windows, silhouettes[:, :1].sum(dim=2, keepdim=True) + 1e-3
@@ -80,19 +80,23 @@ class Detector(BufferModule):
         return Candidates(starts + shift * self.cell[:, None, None], heading, *rest)
 
     def _evidence(self, view: View, table: Tensor, points: Tensor) -> Tensor:
-        """(N, things, P) for (N, things, ..., 3) `points`: 1 where a thing shows, -1 where it does not."""
+        """(N, things, P) for (N, 3, things, ...) `points`: 1 where a thing shows, -1 where it does not."""
         count = len(self.cell)
-        colours, inside = view.sample(view.project(points.flatten(1, -2)))
-        index = bins(colours).view(-1, count, math.prod(map(int, points.shape[2:-1]))) + self._firsts
-        return table.flatten()[index] * inside.view(index.shape) / 127
+        colours, inside = view.sample(points.flatten(2))
+        index = bins(colours).view(-1, count, math.prod(map(int, points.shape[3:]))) + self._firsts
+        return table.index_select(0, index.flatten()).view(index.shape) * inside.view(index.shape)
 
     def _peaks(self, view: View, table: Tensor, level: Tensor) -> Tensor:
         """(N, things, PEAKS, 2): the blobs of about the right size."""
-        plane = self._plane + torch.cat([0 * level, 0 * level, level], dim=2)[:, :, None]
+        plane = self._plane + torch.stack([0 * level, 0 * level, level], dim=1)
         seen = self._evidence(view, table, plane).view(-1, len(self.cell), GRID, GRID).clamp_min(0)
-        middle = avg_pool2d(avg_pool2d(seen, (3, 1), 1, (1, 0)), (1, 3), 1, (0, 1))
-        score = middle + 0.1 * seen - 0.8 * avg_pool2d(middle, 5, 1, 2) + self._tie_break
-        score = score * (score >= max_pool2d(score, 3, 1, 1))
+        middle, around = (means @ seen @ means.T for means in self._means)
+        score = middle + 0.1 * seen - 0.8 * around + self._tie_break
+        highest = pad(score, [1] * 4)
+        for axis in (2, 3):
+            first, second, third = (highest.narrow(axis, start, GRID) for start in range(3))
+            highest = torch.maximum(torch.maximum(first, second), third)
+        score = score * (score >= highest)
         index = score.flatten(2).topk(PEAKS, dim=2).indices[..., None] + self._neighbours
         index = index.clamp(0, GRID**2 - 1)
         weights = seen.flatten(2).gather(2, index.flatten(2)).view(index.shape)[..., None] + 1e-3
@@ -106,13 +110,14 @@ class Detector(BufferModule):
         growth = (self._cuts * height / torch.minimum(offsets[..., 2:], -height - 1e-9))[..., None, None]
         grid = self._square * (1 + growth) + offsets[:, :, :, None, None, :2] / unit * growth
         grid = grid.transpose(0, 1).reshape(count, -1, CELLS**2, 2)
-        cuts = grid_sample(self._turned, grid, align_corners=False).view(count, HEADINGS, -1, PEAKS + 1, CUTS, CELLS**2)
-        return cuts.amax(dim=4).permute(2, 0, 3, 1, 4).reshape(-1, HEADINGS, CELLS**2)
+        cuts = grid_sample(self._turned, grid, align_corners=False).view(count, HEADINGS, -1, PEAKS + 1, 2, CELLS**2)
+        union = torch.maximum(torch.maximum(*cuts.unbind(4)), self._turned.flatten(2)[:, :, None, None])
+        return union.permute(2, 0, 3, 1, 4).reshape(-1, HEADINGS, CELLS**2)
 
     def _lattice(self, side: int) -> Tensor:
         """(side², 3) cells from the middle, with x changing fastest and z at 0."""
         line = torch.arange(side).to(self.cell) - (side - 1) / 2
-        return torch.nn.functional.pad(torch.cartesian_prod(line, line).flip(1), (0, 1))
+        return pad(torch.cartesian_prod(line, line).flip(1), (0, 1))
 
     @derived
     def _turned(self) -> Tensor:
@@ -132,7 +137,7 @@ class Detector(BufferModule):
 
     @derived
     def _window(self) -> Tensor:
-        return self._lattice(WINDOW) * self.cell[:, None, None, None]
+        return self._lattice(WINDOW).T[:, None, None] * self.cell[:, None, None]
 
     @derived
     def _shifts(self) -> Tensor:
@@ -150,7 +155,7 @@ class Detector(BufferModule):
 
     @derived
     def _cuts(self) -> Tensor:
-        return torch.linspace(-0.5, 0.5, CUTS).to(self.cell)
+        return self.cell.new_tensor([-0.5, 0.5])
 
     @derived
     def _firsts(self) -> Tensor:
@@ -162,7 +167,12 @@ class Detector(BufferModule):
 
     @derived
     def _plane(self) -> Tensor:
-        return self._lattice(GRID) * self.stride[:, None, None] + self.home[:, None] * self.home.new_tensor([1, 1, 0])
+        return self._lattice(GRID).T[:, None] * self.stride[:, None] + pad(self.home[:, :2], (0, 1)).T[..., None]
+
+    @derived
+    def _means(self) -> tuple[Tensor, Tensor]:
+        narrow = window_means(GRID, 3, padding=1).to(self.cell)
+        return narrow, window_means(GRID, 5, padding=2).to(self.cell) @ narrow
 
     @derived
     def _neighbours(self) -> Tensor:

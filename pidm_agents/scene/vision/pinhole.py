@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-OUTSIDE = 9.0  # the spot of what is behind the camera
+OUTSIDE = 9.0  # a spot that no picture has
 WIDEST = 4.0  # the squared distance from the axis beyond which distortion grows no more
 
 
@@ -32,24 +32,32 @@ class View(NamedTuple):
     lens: Tensor  # (N, 4)
 
     def project(self, points: Tensor) -> Tensor:
-        """The (N, P, 2) spots of (N, P, 3) points in the world."""
-        seen = (points - self.pose[:, None, :3, 3]) @ self.pose[:, :3, :3]
-        across, depth = seen.split_with_sizes([2, 1], dim=2)
-        focal, barrel, centre = self.lens[:, None].split_with_sizes([1, 1, 2], dim=2)
-        spots = across * (focal / depth.clamp_min(1e-9))
-        squares = (spots[..., :1].square() + spots[..., 1:].square()).clamp_max(WIDEST)
-        return torch.where(depth > 0, (spots / (1 + barrel * squares) + centre).clamp(-OUTSIDE, OUTSIDE), OUTSIDE)
+        """The (N, 2, P) spots of (N, 3, P) points in the world."""
+        turn = self.pose[:, :3, :3].transpose(1, 2)
+        across, depth = torch.baddbmm(-turn @ self.pose[:, :3, 3:], turn, points).split_with_sizes([2, 1], dim=1)
+        focal, barrel, centre = self.lens[..., None].split_with_sizes([1, 1, 2], dim=1)
+        behind = (-1e6 * depth).clamp(0, OUTSIDE)
+        spots = (across * (focal / depth.clamp_min(1e-9))).clamp(-OUTSIDE, OUTSIDE)
+        squares = (spots[:, :1].square() + spots[:, 1:].square()).clamp_max(WIDEST)
+        return spots / (1 + barrel * squares) + (centre + 4 * behind)
 
-    def sample(self, spots: Tensor) -> tuple[Tensor, Tensor]:
-        """The (N, channels, P) colours at (N, P, 2) `spots`, and (N, P) whether each is in the picture."""
+    def sample(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The (N, channels, P) colours at (N, 3, P) `points`, and (N, P) whether each is in the picture."""
         height, width = map(int, self.pictures.shape[2:])
-        grid = spots * spots.new_tensor([1, width / height])
-        colours = grid_sample(self.pictures, grid[:, None], padding_mode="border", align_corners=False)
-        return colours[:, :, 0], torch.maximum(grid[..., 0].abs(), grid[..., 1].abs()) < 1
+        grid = self.project(points) * points.new_tensor([[1], [width / height]])
+        colours = grid_sample(self.pictures, grid.transpose(1, 2)[:, None], align_corners=False)
+        return colours[:, :, 0], torch.maximum(*grid.abs().unbind(1)) < 1 - 1 / height
 
     def take(self, frames: np.ndarray) -> "View":
         """Some of the batch."""
         return View(*(part[frames] for part in self))
+
+
+def window_means(side: int, window: int, stride: int = 1, padding: int = 0) -> Tensor:
+    """The (windows, `side`) matrix that averages each window along an axis, far sooner than pooling does."""
+    offsets = torch.arange(side) - torch.arange(-padding, side + padding - window + 1, stride)[:, None]
+    inside = (offsets >= 0) & (offsets < window)
+    return inside / inside.sum(dim=1, keepdim=True)
 
 
 def to_spots(pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -95,7 +95,7 @@ def fit_shape(outlines: Sequence[Outline], level: float, share: float, height: f
 def _gaps(cutout: Cutout, grid: np.ndarray, level: float, height: float) -> np.ndarray:
     """For the (..., 2) `grid`: 1 where a column of that `height` would hide some of the background."""
     points = np.array([np.dstack([grid, 0 * grid[..., 0] + level + share * height]) for share in LEVELS])
-    spots = cutout.view.project(torch.tensor(points.reshape(1, -1, 3)).float())[0].numpy()
+    spots = cutout.view.project(torch.tensor(points.reshape(1, -1, 3)).float().mT)[0].T.numpy()
     seen_through = ndimage.binary_erosion(~cutout.mask & ~cutout.hidden).astype(float)
     found = ndimage.map_coordinates(seen_through, to_pixels(spots, cutout.mask.shape).T[::-1], order=1)
     return np.asarray(found.reshape(points.shape[:3]).max(axis=0))

@@ -107,7 +107,7 @@ class Tracker(BufferModule):
         camera, detector, known = self.cameras[number], self.detector, belief.weight > 0
         guess, origin = belief.pose - camera.bias, view.pose[:, None, :3, 3]
         level = detector.home[:, 2:] + belief.rise
-        found = detector(view._replace(pictures=view.pictures[:, :3]), camera.table, guess[..., :3], level)
+        found = detector(view._replace(pictures=view.pictures[:, :3]), camera.evidence, guess[..., :3], level)
         radius, places = detector.radius[:, None, None], found.place[..., :2]
 
         # What lies along the ray through a thing's believed place is that thing, if it is held or raised.
@@ -149,7 +149,7 @@ class Tracker(BufferModule):
 
     def depths(self, view: View, places: Tensor) -> Tensor:
         """(N, things, 1) the value of a `view`'s fourth channel at `places`, per unit of their depth."""
-        values = view._replace(pictures=view.pictures[:, 3:]).sample(view.project(places))[0]
+        values = view._replace(pictures=view.pictures[:, 3:]).sample(places.transpose(1, 2))[0]
         return values.transpose(1, 2) / ((places - view.pose[:, None, :3, 3]) @ view.pose[:, :3, 2:3])
 
     def _by_depth(self, number: int, view: View, places: Tensor) -> Tensor:
