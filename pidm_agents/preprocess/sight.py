@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -17,17 +18,20 @@ from pidm_agents.data.spaces import parts, row_width
 from pidm_agents.io.observations import WHAT, ImageReader, map_images
 from pidm_agents.preprocess.images import state_space
 from pidm_agents.scene.contacts import lengths
+from pidm_agents.scene.rotations import size
 from pidm_agents.scene.syntax import Angle, Layout, Point
 from pidm_agents.scene.vision.camera_fit import DELAYS
 from pidm_agents.scene.vision.learning import MAX_THINGS, Lesson, calibrated
 from pidm_agents.scene.vision.links import Links
-from pidm_agents.scene.vision.pinhole import Calibration
-from pidm_agents.scene.vision.tracking import PATIENCE, Belief, Tracker
+from pidm_agents.scene.vision.pinhole import Calibration, View
+from pidm_agents.scene.vision.tracking import Belief, Tracker
 from pidm_agents.scene.vision.video import Arm, Video, shrunk
 
 SMALLEST = 64  # pixels a side, of a picture in which objects are looked for
 PATH_LENGTHS = 2.5  # an arm without a model is taken to be this many times as long as its hand's path is wide
-STALE = 0.05  # of an arm's length: how far its hand may go while a picture stays the same
+FROZEN = 0.05  # of an arm's length: how far its hand may go while a picture stays the same
+# A camera's own numbers are its bump (2), its last picture's signature, and its two alarms.
+OWN, WRONG, STALE = 5, 3, 4
 
 
 class Seen(NamedTuple):
@@ -43,7 +47,8 @@ class Sight(nn.Module):
     """Takes the place of `ImageFeatures`. The first image's columns hold each thing's x, y, z and heading.
 
     Those of other images, and of a thing that has not been found, are zeros. A camera's depth is a fourth
-    channel, or an image of one channel whose name starts or ends as the camera's does.
+    channel, or an image of one channel that is named as the camera is, with ``depth``. To spare the
+    processor, it looks at every second step's pictures.
     """
 
     links: Links
@@ -130,40 +135,50 @@ class Sight(nn.Module):
 
     @property
     def sizes(self) -> list[int]:
-        """Of the parts of its memory: the arm's last states, each camera's own, and the tracker's."""
-        return [DELAYS[-1] * len(self.is_seen), 4 * len(self.colour), self.tracker.width]
+        """Of the parts of its memory: the step, the arm's last states, each camera's own, and the tracker's."""
+        return [1, DELAYS[-1] * len(self.is_seen), OWN * len(self.colour), self.tracker.width]
 
-    def look(self, observation: Tensor, memory: Tensor, fresh: Tensor, held: Tensor, in_hand: Tensor) -> Seen:
-        """`fresh` is (N, 1) whether an episode starts. For `held` and `in_hand`, see `Tracker`."""
+    def look(self, observation: Tensor, memory: Tensor, held: Tensor, in_hand: Tensor) -> Seen:
+        """One step, from a `memory` that is all zeros at first. For `held` and `in_hand`, see `Tracker`."""
         rows, tracker, width = self.forward(observation), self.tracker, len(self.is_seen)
-        past, own, beliefs = memory.split_with_sizes(self.sizes, dim=1)
-        past = torch.cat([rows, torch.where(fresh, rows.repeat(1, DELAYS[-1]), past)], dim=1)
-        frames = self.links(past.reshape(-1, width))
-        frames = frames.view(-1, len(DELAYS), *frames.shape[1:])
-        hands = frames[:, :2, -self.links.arms :, :3, 3]
-        images = [part for image, part in zip(self.is_image, observation.split(self.widths, dim=1), strict=True) if image]
-        views, states, wrong, stale = [], [], [], []
-        for camera, colour, depth, state in zip(tracker.cameras, self.colour, self.depth, own.split(4, dim=1), strict=True):
-            if not camera.pose.numel():
-                views.append(None), states.append(state), wrong.append(0 * state[:, :1]), stale.append(0 * state[:, :1])
-                continue
-            pictures = torch.cat([shrunk(images[i], self.readers[i]) for i in (colour, depth) if i is not None], dim=1)
-            bump, signature, travel = state.split_with_sizes([2, 1, 1], dim=1)
-            view, bump, amiss = camera(pictures, frames[:, camera.delay], bump)
-            # Whole numbers, so that every runtime gets the same sum.
-            marks = (images[colour][:, ::7] * (255 / self.readers[colour].white)).round()
-            now = (marks.double() * torch.arange(marks.shape[1], device=marks.device).remainder(251)).sum(dim=1, keepdim=True)
-            now = (now - 1021 * (now / 1021).floor()).float() + 1
-            step = (hands[:, 0] - hands[:, 1]).norm(dim=2).amax(dim=1, keepdim=True) / (STALE * tracker.length)
-            travel = (travel + step * (travel < 2)) * (now == signature)
-            views.append(view), states.append(torch.cat([bump, now, travel], dim=1)), wrong.append(amiss), stale.append(travel)
-        alarms = torch.cat([*wrong, *stale], dim=1)
-        trusted = (torch.cat(wrong, dim=1) <= 1) & (torch.cat(stale, dim=1) < 0.1)
-        belief = tracker(views, trusted.float(), tracker.read(beliefs), held, in_hand)
+        count, past, before, beliefs = memory.split_with_sizes(self.sizes, dim=1)
+        past = torch.cat([rows, torch.where(count > 0, past, rows.repeat(1, DELAYS[-1]))], dim=1)
+        belief, holding = tracker.carried(tracker.read(beliefs), held, in_hand)
+        looks, own = count < 2, before.reshape(-1, len(self.colour), OWN)
+        if torch.jit.is_tracing() or looks.any():
+            views, now = self._views(observation, past, own)
+            own = torch.where(looks[..., None], now, own)
+            trusted = looks & (own[..., WRONG] <= 1) & (own[..., STALE] < 0.2)
+            seen = tracker(views, trusted.float(), belief, holding)
+            belief = Belief(*(torch.where(looks[..., None], *pair) for pair in zip(seen, belief, strict=True)))
         poses = (belief.pose * (belief.weight > 0)).flatten(1)
         rows = rows + nn.functional.pad(poses, (self.first, width - self.first - 4 * len(tracker.start)))
-        memory = torch.cat([past[:, :-width], *states, torch.cat(list(belief), dim=2).flatten(1)], dim=1)
-        return Seen(rows, memory, belief, alarms)
+        after = [torch.where(looks, 2.0, 1.0), past[:, :-width], own.flatten(1), torch.cat(list(belief), dim=2).flatten(1)]
+        return Seen(rows, torch.cat(after, dim=1), belief, torch.cat([own[..., WRONG], own[..., STALE]], dim=1))
+
+    def _views(self, observation: Tensor, past: Tensor, own: Tensor) -> tuple[list[View | None], Tensor]:
+        """Each camera's view, if it is used, and the next of the cameras' (N, cameras, OWN) numbers."""
+        frames = self.links(past.reshape(-1, len(self.is_seen)))
+        frames = frames.view(-1, len(DELAYS), *frames.shape[1:])
+        hands = frames[:, :, -self.links.arms :, :3, 3]
+        step = size(hands[:, 0] - hands[:, 2]).amax(dim=1) / (FROZEN * self.tracker.length)
+        images = list(compress(observation.split(self.widths, dim=1), self.is_image))
+        views, states = list[View | None]([None] * len(self.colour)), list(own.unbind(1))
+        for number in self.used:
+            camera, shown = self.tracker.cameras[number], (self.colour[number], self.depth[number])
+            pictures = torch.cat([shrunk(images[i], self.readers[i]) for i in shown if i is not None], dim=1)
+            bump, signature, _, stale = states[number].split_with_sizes([2, 1, 1, 1], dim=1)
+            views[number], bump, wrong = camera(pictures, frames[:, camera.delay], bump)
+            now = _signature(images[self.colour[number]] / self.readers[self.colour[number]].white)
+            states[number] = torch.cat([bump, now, wrong, (stale + step).clamp_max(2) * (now == signature)], dim=1)
+        return views, torch.stack(states, dim=1)
+
+
+def _signature(pixels: Tensor) -> Tensor:
+    """(N, 1) a whole number from 1 to 1021 that changes with a picture, and is the same in every runtime."""
+    marks = (255 * pixels[:, ::23]).round().double()
+    total = (marks * torch.arange(marks.shape[1], device=marks.device).remainder(251)).sum(dim=1, keepdim=True)
+    return (total - 1021 * (total / 1021).floor()).float() + 1
 
 
 def _depth_of(camera: int, names: Sequence[str], sizes: Sequence[tuple[int, ...]]) -> int | None:

@@ -70,13 +70,13 @@ class SightedPolicy(FollowerPolicy):
 
     def initial_state(self, batch: int) -> State:
         state = super().initial_state(batch)
-        widths = {"sight": sum(self.images.sizes) + self.response.bounds.shape[1] + 1, ALARMS: len(self.alarms)}
+        widths = {"sight": sum(self.images.sizes) + self.response.bounds.shape[1], ALARMS: len(self.alarms)}
         return state | {name: state["memory"].new_zeros(batch, width) for name, width in widths.items()}
 
     def step(self, observation: Tensor, state: State) -> tuple[Tensor, State]:
-        memory, last, begun = state["sight"].split_with_sizes([sum(self.images.sizes), self.response.bounds.shape[1], 1], dim=1)
-        place, fresh = state["progress"][:, :1].clamp_min(0), begun == 0
-        seen, hands = self._look(observation, memory, fresh, place)
+        memory, last = state["sight"].split_with_sizes([sum(self.images.sizes), self.response.bounds.shape[1]], dim=1)
+        place, fresh = state["progress"][:, :1].clamp_min(0), memory[:, :1] == 0
+        seen, hands = self._look(observation, memory, place)
         followed = self.follow(seen.rows, state)
 
         unseen, gone = seen.belief.weight[..., 0] == 0, seen.belief.doubt[..., 0] > PATIENCE
@@ -92,14 +92,14 @@ class SightedPolicy(FollowerPolicy):
         at_once = torch.cat([seen.alarms, 2.0 * (unseen * self.in_view), beyond], dim=1)
         at_once = torch.cat([seen.alarms, at_once[:, seen.alarms.shape[1] :] * early], dim=1)
         after[ALARMS] = torch.where(fresh, at_once, alarms)
-        return actions, after | {"sight": torch.cat([seen.memory, actions, begun.clamp_min(1)], dim=1)}
+        return actions, after | {"sight": torch.cat([seen.memory, actions], dim=1)}
 
     def observe(self, observation: Tensor, state: State) -> tuple[Inputs, State]:
         memory, place = state["sight"][:, : sum(self.images.sizes)], 0 * state["progress"][:, :1]
-        rows = self._look(observation, memory, place == 0, place)[0].rows
+        rows = self._look(observation, memory, place)[0].rows
         return Inputs(rows, rows, observation), {}
 
-    def _look(self, observation: Tensor, memory: Tensor, fresh: Tensor, place: Tensor) -> tuple[Seen, Tensor]:
+    def _look(self, observation: Tensor, memory: Tensor, place: Tensor) -> tuple[Seen, Tensor]:
         """What is seen, and the (N, hands, 3) hands. A thing that is held at this `place` lies as it did then."""
         warp, count = self.warp, self.warp.hands
         shown, plan = warp.read(self.reference(place)[0].plan)
@@ -111,7 +111,7 @@ class SightedPolicy(FollowerPolicy):
         places = (hands[:, :, None, :, 3] + offsets @ turns.transpose(2, 3)) @ warp.reader.basis
         headings = to_turns(shown[:, None, count:, :, :3])[..., 2:] + to_turns(turns)[:, :, None, 2:]
         in_hand = (torch.cat([places, headings], dim=3) * holding[..., None]).sum(dim=1)
-        return self.images.look(observation, memory, fresh, holding.sum(dim=1)[..., None], in_hand), hands[..., 3]
+        return self.images.look(observation, memory, holding.sum(dim=1)[..., None], in_hand), hands[..., 3]
 
     def _beyond(self, rows: Tensor) -> Tensor:
         """(N, things): `Reach` for each."""

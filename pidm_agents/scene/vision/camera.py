@@ -92,7 +92,7 @@ class Camera(BufferModule):
         side, reach = 2 * BUMP + 1, PATCH + 2 * BUMP
         cells = torch.arange(reach, device=grey.device)
         window = (cells[:, None] * int(grey.shape[2]) + cells).flatten()
-        windows = grey.flatten(1).index_select(1, (self.corners[:, None] + window).flatten())
+        windows = grey.flatten(1).gather(1, (self.corners[:, None] + window).view(1, -1).expand(grey.shape[0], -1))
         windows = windows.view(-1, len(self.corners), reach, reach)
         products = torch.conv2d(windows, self.patches.view(-1, 1, PATCH, PATCH), groups=len(self.corners))
         means = window_means(reach, PATCH).to(grey)
@@ -122,10 +122,10 @@ class Camera(BufferModule):
 
     def _fit_probes(self, video: Video, view: View, steps: np.ndarray) -> None:
         """Of points around the bones, keep those that always fell on the arm."""
-        arm, rng, count = video.arm, np.random.default_rng(0), 16 * PROBES
+        arm, rng, count = video.arm, np.random.default_rng(0), 32 * PROBES
         links = rng.integers(0 if arm.bones[0].any() else 1, len(arm.bones), count)
         points = arm.bones[links, 0] + rng.random((count, 1)) * np.diff(arm.bones[links], axis=1)[:, 0]
-        self.keep(probes=points + rng.normal(0, GIRTH * arm.length / 3, (count, 3)), links=links)
+        self.keep(probes=points + rng.normal(0, GIRTH * arm.length / 2, (count, 3)), links=links)
         on_arm, inside = self._probe(view, torch.tensor(arm.frames[steps]).float())
         kept = ((on_arm.sum(dim=0) > 0.9 * inside.sum(dim=0)) & (inside.mean(dim=0) > 0.5)).nonzero()[:PROBES, 0]
         kept = kept[: len(kept) * (len(kept) > PROBES / 8)]

@@ -127,10 +127,12 @@ def fit_camera(tracks: Tracks, motion: Motion) -> Fit:
     """The best of many starts, in the world and on each arm's last two links."""
     count, fits = motion.frames.shape[2], []
     for mount in [0, *range(count - 1, max(count - 2 * motion.arms, 1) - 1, -1)]:
-        coarse, finer = (Problem(tracks, it, motion, mount, 1) for it in (FEW, SOME))
+        coarse, finer = (Problem(tracks, it * (3 if mount else 1), motion, mount, 1) for it in (FEW, SOME))
         starts = [coarse.judge(pose, np.array([FOCAL, 0, 0, 0]), 10)[0] for pose in _starts(coarse, motion)]
         best = sorted(starts, key=lambda fit: fit.cost)[:STARTS]
-        fits += [finer.refine(fit.calibration, [12, 12, 8, 8, 6, 6, 4, 4, 3, 3]) for fit in best]
+        refined = [finer.refine(fit.calibration, [12, 8, 8, 6, 6, 4, 4, 3, 3, 2]) for fit in best]
+        _, pose, lens, _ = min(refined, key=lambda fit: fit.cost).calibration
+        fits.append(min((Problem(tracks, MANY, motion, mount, it).judge(pose, lens, 1.5)[0] for it in DELAYS), key=lambda fit: fit.cost))
     found = min(fits, key=lambda fit: fit.cost).calibration
     delayed = [Problem(tracks, 2 * SOME, motion, found.mount, delay).refine(found, [2] * 3) for delay in DELAYS]
     found = min(delayed, key=lambda fit: fit.cost).calibration

@@ -59,10 +59,11 @@ class Detector(BufferModule):
         count = len(self.cell)
         peaks = self._peaks(view, table, level)
         starts = torch.cat([guess[:, :, None], torch.cat([peaks, level[..., None] + 0 * peaks[..., :1]], dim=3)], dim=2)
-        seen = self._evidence(view, table, starts.permute(0, 3, 1, 2)[..., None] + self._window).view(-1, WINDOW**2)
-        windows = seen.index_select(1, self._unfolding).view(-1, CELLS**2, SHIFTS**2)
+        seen = self._evidence(view, table, starts.permute(0, 3, 1, 2)[..., None] + self._window).view(-1, WINDOW, WINDOW)
+        strips = torch.stack([seen[..., x : x + CELLS] for x in range(SHIFTS)], dim=1).flatten(2).transpose(1, 2)
         silhouettes = self._silhouettes(view, starts)
-        scores, area = silhouettes @ windows, silhouettes[:, :1].sum(dim=2, keepdim=True) + 1e-3
+        scores = torch.cat([silhouettes @ strips[:, CELLS * y : CELLS * (y + CELLS)] for y in range(SHIFTS)], dim=2)
+        area = silhouettes[:, :1].sum(dim=2, keepdim=True) + 1e-3
         by_place, turns = scores.max(dim=1, keepdim=True)
         shift = (by_place / (SOFT_PLACE * area)).softmax(dim=2) @ self._shifts
         by_heading = (scores / (SOFT_PLACE * area)).logsumexp(dim=2)[:, None] * (SOFT_PLACE / SOFT_HEADING)
@@ -70,7 +71,8 @@ class Detector(BufferModule):
 
         best = by_place.argmax(dim=2, keepdim=True)
         silhouette = silhouettes.gather(1, turns.gather(2, best).expand(-1, 1, CELLS**2))
-        window = torch.cat([windows.gather(2, best.expand(-1, CELLS**2, 1)), windows[..., [SHIFTS**2 // 2]]], dim=2)
+        cells = self._unfolding[torch.cat([best, 0 * best + SHIFTS**2 // 2], dim=1)[..., 0]]
+        window = seen.flatten(1).gather(1, cells.flatten(1)).view(-1, 2, CELLS**2).transpose(1, 2)
         own, other = window.clamp_min(0)[..., :1], (-window).clamp_min(0)
         hit, (miss, absent) = silhouette @ own, (silhouette @ other).split_with_sizes([1, 1], dim=2)
         parts = [torch.atan2(sin, cos + 1e-12), hit / (self._disc @ own + miss + 0.05 * area), (hit + miss) / area]
@@ -146,7 +148,7 @@ class Detector(BufferModule):
     @derived
     def _unfolding(self) -> Tensor:
         cells = torch.arange(WINDOW**2, device=self.cell.device).view(WINDOW, WINDOW)
-        return (cells[:CELLS, :CELLS].reshape(-1, 1) + cells[:SHIFTS, :SHIFTS].flatten()).flatten()
+        return cells[:SHIFTS, :SHIFTS].reshape(-1, 1) + cells[:CELLS, :CELLS].flatten()
 
     @derived
     def _phases(self) -> Tensor:

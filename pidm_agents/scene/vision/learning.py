@@ -83,7 +83,7 @@ class Lesson:
         starts = (poses * weights).sum(axis=0) / weights.sum(axis=0)
         for number, (thing, start) in enumerate(zip(things, starts, strict=True)):
             start[:2] = _centred(start[:2], thing.place[:2], length)
-            start[3] = next((_heading(self.arm, c.grasp) for c in self.carries if c.thing == number), 0)
+            start[3] = next((self.arm.heading(c.grasp.start, c.grasp.hand) for c in self.carries if c.thing == number), 0)
         for number, own in zip(numbers, poses, strict=True):
             tracker.cameras[number].keep(bias=starts - own)
         tracker.keep(start=starts)
@@ -108,7 +108,7 @@ class Lesson:
             if (thing := grasped(arm, carries, grasp, starts, radii)) is None:
                 continue
             if thing not in [carry.thing for carry in carries]:
-                start, askew = starts[thing], (starts[thing, 3] - _heading(arm, grasp) + np.pi / 4) % (np.pi / 2) - np.pi / 4
+                start, askew = starts[thing], (starts[thing, 3] - arm.heading(grasp.start, grasp.hand) + np.pi / 4) % (np.pi / 2) - np.pi / 4
                 start[:2] = _centred(start[:2], arm.hands[grasp.start, grasp.hand, :2], arm.length)
                 start[3] -= askew * (abs(askew) < SQUARE)
             carries.append(Carrying(grasp, thing))
@@ -148,10 +148,3 @@ def _grasps(closing: np.ndarray) -> list[Grasp]:
 
 def _centred(place: np.ndarray, hand: np.ndarray, length: float) -> np.ndarray:
     return hand if lengths(place - hand) < CENTRED * length else place
-
-
-def _heading(arm: Arm, grasp: Grasp) -> float:
-    """Of the hand's most level axis, as it closes."""
-    axes = arm.frames[grasp.start, grasp.hand - arm.count, :3, :3]
-    x, y, _ = axes[:, abs(axes[2]).argmin()]
-    return float(np.arctan2(y, x))

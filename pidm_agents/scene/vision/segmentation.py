@@ -50,13 +50,13 @@ def cut_out(video: Video, place: np.ndarray, steps: np.ndarray, busy: np.ndarray
     if (core > 0.3).sum() < LEAST:
         return None
     around = np.maximum(background / 4, _density(colours, ring))
-    table = np.sign(_density(colours, core) - 3 * around - 20 * FLOOR)
+    table = np.sign(_steady(colours, core) - 3 * around - 20 * FLOOR)
     for _ in range(2):  # the second time, by the colours of the whole thing
         masks = np.array([_blob(*each) for each in zip((table[found] > 0) & ~hidden, gaps, strict=True)])
         if not masks.any():
             return None
         inner = ndimage.binary_erosion(masks, np.ones((1, 2, 2)))
-        own = _density(colours, inner if inner.sum() > masks.sum() / 3 else masks, LIT)
+        own = _steady(colours, inner if inner.sum() > masks.sum() / 3 else masks, LIT)
         table = evidence(own, around, is_arm)
     depths = np.linalg.norm(view.pose.numpy()[:, :3, 3] - place[0], axis=1)
     radii = np.sqrt(masks.sum(axis=(1, 2)) / np.pi) * depths / (float(view.lens[0, 0]) * video.shape[1] / 2)
@@ -83,6 +83,13 @@ def _density(colours: torch.Tensor, weights: np.ndarray, shades: tuple[float, ..
     chosen = np.flatnonzero(weights)
     chosen = chosen[:: len(chosen) // 20_000 + 1]
     return density(colours.flatten(1)[:, chosen], weights.ravel()[chosen].astype(float), shades)
+
+
+def _steady(colours: torch.Tensor, weights: np.ndarray, shades: tuple[float, ...] = (1,)) -> np.ndarray:
+    """`_density`, less the colours that few frames have there, such as a neighbour's."""
+    frames = np.flatnonzero(weights.sum(axis=(1, 2)) > min(LEAST / 2, weights.sum(axis=(1, 2)).max() / 2))
+    each = np.array([_density(colours[:, frame], weights[frame], shades) for frame in frames])
+    return np.minimum(each.mean(axis=0), 3 * np.median(each, axis=0))
 
 
 def _blob(likely: np.ndarray, gaps: np.ndarray) -> np.ndarray:

@@ -48,8 +48,9 @@ def find_things(videos: Sequence[Video], options: Sequence[list[Grasp]]) -> tupl
     things, carries = max(
         (_carried(videos, grasps) for grasps in options), key=lambda it: sum(_way(arm, c.grasp) for c in it[1])
     )
-    for thing in things:
-        _fit(videos, thing, thing.place[2], 0.5, None)
+    for number, thing in enumerate(things):
+        grasp = next(carry.grasp for carry in carries if carry.thing == number)
+        _fit(videos, thing, thing.place[2], 0.5, None, arm.heading(grasp.start, grasp.hand))
     busy, moved = _busy(arm, carries), len(things)
     for grasp, number in carries:
         if grasp.stop >= len(busy) - 1 or any(c.thing == number and c.grasp.start < grasp.stop < c.grasp.stop for c in carries):
@@ -127,9 +128,9 @@ def _cutouts(videos: Sequence[Video], place: np.ndarray, steps: np.ndarray, busy
     return {i: it for i, it in found.items() if best and 0.5 < it.radius / best.radius < 2}
 
 
-def _fit(videos: Sequence[Video], thing: Thing, level: float, share: float, height: float | None) -> None:
+def _fit(videos: Sequence[Video], thing: Thing, level: float, share: float, height: float | None, facing: float | None = None) -> None:
     outlines = [Outline(cutout, videos[camera].rays) for camera, cutout in thing.cutouts.items()]
-    thing.shape = fit_shape(outlines, level, share, height)
+    thing.shape = fit_shape(outlines, level, share, height, facing)
 
 
 def _way(arm: Arm, grasp: Grasp) -> float:

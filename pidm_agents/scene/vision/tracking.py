@@ -20,8 +20,9 @@ from pidm_agents.scene.vision.pinhole import View
 FOUND, SURE = 0.45, 0.6  # the match that finds a thing; and that moves it from where it cannot be seen
 PART = 0.2  # of a silhouette: the least that must show
 GONE = 0.6  # of a silhouette: this much background refutes a belief
-PATIENCE = 10  # steps of that, after which a thing is missing
-RAISED = 0.03  # of an arm's length: a smaller change of height is taken for an error
+PATIENCE = 6  # looks of that, after which a thing is missing
+NEAR = 0.24  # of an arm's length: from further than this, a camera on the arm counts for less
+RAISED = 0.04  # of an arm's length: a smaller change of height is taken for an error
 
 
 class Belief(NamedTuple):
@@ -70,12 +71,16 @@ class Tracker(BufferModule):
         """From (N, `width`) numbers."""
         return Belief(*memory.reshape(-1, len(self.start), sum(self.sizes)).split_with_sizes(self.sizes, dim=2))
 
-    def forward(self, views: Sequence[View | None], trusted: Tensor, belief: Belief, held: Tensor, in_hand: Tensor) -> Belief:
-        """`trusted` is (N, cameras). The (N, things, 1) `held` ones should have the poses `in_hand`."""
-        dropped = belief.dropped * held
-        held = (held > 0) & (dropped == 0)
-        pose = torch.where(held, in_hand, torch.where(belief.weight > 0, belief.pose, self.start))
-        belief = belief._replace(pose=pose, weight=torch.where(held, 1e-9, belief.weight))
+    def carried(self, belief: Belief, held: Tensor, in_hand: Tensor) -> tuple[Belief, Tensor]:
+        """With the poses `in_hand` for the (N, things, 1) that should be `held`; and which of those still are."""
+        holding = (held > 0) & (belief.dropped == 0)
+        pose = torch.where(holding, in_hand, torch.where(belief.weight > 0, belief.pose, self.start))
+        weight = torch.where(holding, 1e-9, belief.weight)
+        return belief._replace(pose=pose, weight=weight, dropped=belief.dropped * held), holding
+
+    def forward(self, views: Sequence[View | None], trusted: Tensor, belief: Belief, held: Tensor) -> Belief:
+        """The `belief` after those `views` that are `trusted`, which is (N, cameras)."""
+        pose, dropped = belief.pose, belief.dropped
         decoys = belief.decoys.split(2 * PEAKS, dim=2)
         found = [
             self.measure(number, view, belief._replace(decoys=decoys[number]), held)
@@ -139,6 +144,8 @@ class Tracker(BufferModule):
         pose = torch.cat([place, guess[..., 3:] + turn], dim=2) + camera.bias
         offset = place - origin
         sharpness = (view.lens[:, None, :1] * self.length / size(offset)).square()
+        if camera.mount:  # from afar, it multiplies the errors of the arm's joints
+            sharpness = sharpness * (NEAR * self.length / size(offset)).clamp_max(1) ** 8
         weight = (best > 0) * sharpness * (pick(found.visible).clamp_max(0.9) / 0.9) ** 8
         others = torch.where((found.match > FOUND * 0.7) & (size(places - place[:, :, None, :2]) > 2 * radius), places, 0)
         confirmed = (best > 0) & (pick(found.visible) > 0.7)
@@ -161,7 +168,7 @@ class Tracker(BufferModule):
 
     def _fused(self, every: Measurement, weights: Tensor, pose: Tensor) -> tuple[Tensor, Tensor]:
         """The cameras' poses at the height on which they agree, and how far that is above their plane."""
-        clear = (weights > 0.1).float() * ((every.pose[..., 2:3] - every.pose[:, :, :1, 2:3]).abs() < 0.01 * self.length)
+        clear = (weights > 1).float() * ((every.pose[..., 2:3] - every.pose[:, :, :1, 2:3]).abs() < 0.01 * self.length)
         count = clear.sum(dim=2, keepdim=True) + 1e-9
         gaps, slopes = (clear * (it - (it * clear).sum(dim=2, keepdim=True) / count) for it in (every.pose[..., :2], every.slope))
         rise = -(gaps * slopes).sum(dim=(2, 3), keepdim=True) / (slopes.square().sum(dim=(2, 3), keepdim=True) + 0.01)

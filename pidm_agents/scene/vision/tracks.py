@@ -28,9 +28,9 @@ def track_corners(greys: np.ndarray) -> Tracks:
     side = 2 * round(greys.shape[2] / 56) + 1
     flow, found = {"winSize": (side, side), "maxLevel": 2}, [(np.empty((0, LENGTH)), np.empty((0, LENGTH, 2)))]
     for start in range(0, len(greys) - SHORTEST + 1, EVERY):
-        changed = cv2.absdiff(greys[start], greys[start + 2]) > 12
+        changed = cv2.absdiff(greys[start], greys[start + 2]) > 7
         mask = cv2.dilate(changed.astype(np.uint8), np.ones((3, 3)))
-        corners = cv2.goodFeaturesToTrack(greys[start], CORNERS, 0.02, side / 2, mask=mask)
+        corners = cv2.goodFeaturesToTrack(greys[start], CORNERS, 0.005, side / 2, mask=mask)
         if corners is None:
             continue
         pixels, frames = np.repeat(corners, LENGTH, axis=1), np.full((len(corners), LENGTH), start)

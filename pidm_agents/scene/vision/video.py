@@ -52,6 +52,12 @@ class Arm:
         stride = max(STRIDE * self.length, travel[-1] / MAX_TRACKED)
         return np.unique(np.searchsorted(travel, np.arange(0, travel[-1] + 1e-30, stride)))
 
+    def heading(self, step: int, hand: int) -> float:
+        """Of a hand's most level axis."""
+        axes = self.frames[step, hand - self.count, :3, :3]
+        x, y, _ = axes[:, abs(axes[2]).argmin()]
+        return float(np.arctan2(y, x))
+
     def motion(self) -> Motion:
         """At the `keyframes`."""
         earlier = np.maximum(self.keyframes - np.array(DELAYS)[:, None], 0)
