@@ -1,5 +1,6 @@
 """What happens in one demonstration: which points the hands move, when, and what they are brought to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -115,7 +116,8 @@ class Contacts:
             placed = any(
                 lengths(self.paths[carry.stop, p] - tried[-1]) < ON * self.reach for p in self.resting
             )
-            if (again.point, again.hand) != (carry.point, carry.hand) or placed or not failed:
+            left_it = gaps[carry.stop : again.start + 1].max(initial=0) > gaps[carry.start] + 2 * apart
+            if (again.point, again.hand) != (carry.point, carry.hand) or placed or not (failed and left_it):
                 break
             skipped = carry.stop + int(gaps[carry.stop : again.start + 1].argmax())
         return skipped
@@ -166,7 +168,7 @@ class Contacts:
         return (start, stop) if start < stop else None
 
 
-def with_every_carry(demos: list[Contacts]) -> list[int]:
+def with_every_carry(demos: Sequence[Contacts]) -> list[int]:
     """The numbers of all but those that end before they move an object, such as corrections."""
     moved, steps = [{carry.point for carry in demo.carries} for demo in demos], [len(d.hand) for d in demos]
     needed = {

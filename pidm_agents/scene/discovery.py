@@ -151,7 +151,10 @@ def _derived(episodes: list[np.ndarray], recorded: list[np.ndarray]) -> np.ndarr
         values, moves = (x - centred * x.mean(axis=1, keepdims=True) for x in (after, after - before))
         rate_of &= values @ moves.T > 0.8 * np.outer(lengths(values), lengths(moves)) + TINY
     pairs = (rate_of[:-1, :-1] & rate_of[1:, 1:]).any(axis=1)  # one column alone may match by chance
-    return left_out | np.pad(pairs, (0, 1)) | np.pad(pairs, (1, 0)) | _joints(before, after)
+    placed = (rate_of[:-2, :-2] & rate_of[1:-1, 1:-1] & rate_of[2:, 2:]).any(axis=0)  # three that have a velocity
+    is_position = np.any([np.pad(placed, (i, 2 - i)) for i in range(3)], axis=0) if len(after) > 2 else False
+    is_rate = (np.pad(pairs, (0, 1)) | np.pad(pairs, (1, 0))) > is_position
+    return left_out | is_rate | _joints(before, after)
 
 
 def _joints(before: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -237,11 +240,13 @@ def _departure_step(path: np.ndarray) -> int:
 
 
 def _starts_at_rest(hand: np.ndarray, path: np.ndarray, reach: float) -> bool:
-    """Whether `path` starts away from zero, and rests while the hand sets out."""
+    """Whether `path` starts away from zero, and rests while the hand sets out, or drops straight to a rest."""
     early = _departure_step(hand)
     half = early // 2  # until then, an object may settle
     rests = lengths(path[early] - path[half]) < 0.5 * lengths(hand[early] - hand[half])
-    return bool(rests and lengths(path[half]) > 0.02 * reach)
+    ways = np.sort(np.ptp(path[: len(path) // 4 + 1], axis=0))
+    drops = ways[-2] < ways[-1] / 5 and lengths(path[len(path) // 4] - path[len(path) // 5]) < ways[-1] / 10
+    return bool((rests or drops) and lengths(path[half]) > 0.02 * reach)
 
 
 def _object_distance(demos: list[Contacts]) -> float:
@@ -259,7 +264,7 @@ def _contact_distance(demo: Contacts) -> float:
         return math.inf
     own, hands = (np.diff(paths[:, point], axis=0)[steps] for point in (last, 0))
     nearest = gaps[steps].min(axis=1)
-    close = nearest < nearest.min() + 0.1 * demo.reach  # at other times it may slide on by itself
+    close = nearest < np.quantile(nearest, 0.1) + 0.1 * demo.reach  # at other times it may slide on by itself
     along = (own * hands)[close].sum() / ((lengths(own) * lengths(hands))[close].sum() + TINY)
     # A lever or a dial gives way aslant, and a handle may spring back. Only nearness then tells it.
     follows = along > (0.15 if nearest.min() < HELD * demo.reach else 0.45)

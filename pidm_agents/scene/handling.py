@@ -54,6 +54,20 @@ class Handling(Contacts):
             else carry.start
         )
 
+    def last_attempt(self) -> int:
+        """Also after a fumble: the fingers open and drop an object that has far to go, and take it again."""
+        skipped = super().last_attempt()
+        for carry in [c for c in self.carries if c.start > skipped][: self.hands == 1 and not self.visits]:
+            path, steps = self.paths[:, carry.point], np.arange(carry.start + 1, carry.stop)
+            closed, at_first = self.fingers[carry.start], self.fingers[self.grasp(carry) - 1]
+            opened = steps[lengths(self.fingers[steps] - at_first) < lengths(closed - at_first) - 3 * GRIPPING]
+            left = lengths(path[opened] - path[carry.stop]) > lengths(path[carry.start] - path[carry.stop]) / 2
+            fallen = np.maximum.accumulate(path[carry.start :, 2])[opened - carry.start] - path[opened, 2]
+            if (dropped := opened[left & (fallen > 1.5 * MOVED * self.reach)]).size:
+                above = opened[(opened <= dropped[-1]) & (opened >= dropped[0] - 1)]
+                skipped = int(above[self.offsets(carry)[above, 2].argmax()])
+        return skipped
+
     def held(self, carry: Carry) -> np.ndarray:
         """(steps,) whether the object is in the hand, or at it."""
         offsets, steps = self.offsets(carry), np.arange(len(self.paths))

@@ -223,6 +223,9 @@ def _are_speeds(now: np.ndarray, after: np.ndarray) -> np.ndarray:
     correlations = np.maximum(*(_correlation(states, after - now) for states in (now, after)))
     np.fill_diagonal(correlations, 0)
     speeds = ((correlations > 0.99) & (correlations > correlations.T)).any(axis=1)
+    rough = (correlations > 0.8) & (correlations > correlations.T)  # three neighbours at once are no chance
+    for start in np.flatnonzero((rough[:-2, :-2] & rough[1:-1, 1:-1] & rough[2:, 2:]).any(axis=1)):
+        speeds[start : start + 3] = True
     return speeds & ~speeds.all()
 
 

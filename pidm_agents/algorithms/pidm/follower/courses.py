@@ -27,15 +27,13 @@ def lay_out(
     reach = max(1e-9, *(reach_of([poses[rows, hand, :, 3] for rows in episodes]) for hand in range(hands)))
     delay = sensor_delay([Contacts(poses[rows, :, :, 3], reach, hands) for rows in episodes])
     poses[:, hands:] = poses[data.ahead(np.arange(len(data)), delay), hands:]
-    tries = [Contacts(poses[rows, :, :, 3], reach, hands) for rows in episodes]
-    episodes = [episodes[i][tries[i].last_attempt() :] for i in with_every_carry(tries)]
-    basis = upright(tries[0])
-    reader.basis.copy_(torch.from_numpy(basis))
     fingers = np.delete(recordings.actions, joints.actions[joints.in_hand], axis=1)
-    demos = [
-        Handling(basis @ poses[rows], 2 * fingers[rows] / (np.ptp(fingers, axis=0) + 1e-30), reach, hands)
-        for rows in episodes
-    ]
+    fingers = 2 * fingers / (np.ptp(fingers, axis=0) + 1e-30)
+    basis = upright(Contacts(poses[episodes[0], :, :, 3], reach, hands))
+    reader.basis.copy_(torch.from_numpy(basis))
+    tries = [Handling(basis @ poses[rows], fingers[rows], reach, hands) for rows in episodes]
+    episodes = [episodes[i][tries[i].last_attempt() :] for i in with_every_carry(tries)]
+    demos = [Handling(basis @ poses[rows], fingers[rows], reach, hands) for rows in episodes]
     room = np.tile(FREE, (len(data), hands, 1))
     room = wrist_room(reader.kinematics, seen, basis, 2 * tuning.margin) if reader.kinematics else room
     size = max(reader.kinematics.lengths) / 3 if reader.kinematics else reach
