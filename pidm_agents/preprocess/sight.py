@@ -99,7 +99,7 @@ class Sight(nn.Module):
                 taught = calibrated({name: replace(it, calibration=known.get(name)) for name, it in videos.items()})
                 self.lesson = Lesson(list(taught.values()), fingers)
                 self.lesson.teach(self.tracker, [self.names.index(name) for name in taught])
-            own = {self.names.index(name): videos[name].like(it) for name, it in taught.items()}
+            own = {self.names.index(name): videos[name].like(it) for name, it in zip(taught, self.lesson.videos, strict=True)}
             self._converted[number] = self.lesson.paths(self.tracker, own, fingers, episode.name)
         self.tracker.to(device)
 

@@ -5,6 +5,7 @@ there follows by triangulation. So only the camera is searched for: its mount, p
 """
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from pidm_agents.scene.vision.tracks import Tracks
 GIRTH = 0.07  # of an arm's length: the usual distance of a link's surface from its bone
 NOISE, DRIFT = 0.004, 0.015  # a track's usual error, in half widths and as a share of its way
 FOCAL, FOCAL_SPREAD, BARREL_SPREAD = 1.9, 0.4, 0.03  # a webcam's; the second is of the logarithm
+ANCHOR = 0.002  # of an arm's length: an anchor's error. It is small, as the tracks' many errors go together
 DELAYS = range(7)  # steps
 FEW, SOME, MANY = 30, 70, 400  # tracks, for the three stages
 STARTS = 5  # for each mount, that are refined
@@ -89,38 +91,52 @@ class Problem:
         cost, explained = np.mean(best / (best + tolerance**2)), np.mean(best < 4)
         return Fit(Calibration(self.mount, pose, lens, self.delay), cost, explained), squares.argmin(axis=1)
 
-    def refine(self, start: Calibration, tolerances: list[float]) -> Fit:
-        """Levenberg-Marquardt on Geman and McClure's loss, with a step for each of the `tolerances`."""
+    def refine(self, start: Calibration, tolerances: list[float], anchors: np.ndarray | None = None) -> Fit:
+        """Levenberg-Marquardt on Geman and McClure's loss, with a step for each of the `tolerances`.
+
+        Each of the (count, 5) `anchors` is a point in the mount's frame, and the spot at which it was seen.
+        """
         pose, lens, damping = start.pose, start.lens, 0.01
+        anchors = np.empty((0, 5)) if anchors is None else anchors
         for tolerance in tolerances:
-            links = self.judge(pose, lens, tolerance)[1]
-
-            def errors(change: np.ndarray, pose=pose, lens=lens, links=links) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[no-untyped-def]
-                moved, own = self._changed(pose, lens, change)
-                prior = np.array([np.log(own[0] / FOCAL) / FOCAL_SPREAD, own[1] / BARREL_SPREAD])
-                return self.residuals(moved, own, links)[:, 0], prior / 3
-
-            def cost(parts: tuple[np.ndarray, np.ndarray], tolerance: float = tolerance) -> float:
-                robust = 1 / (1 / np.square(parts[0]).sum(axis=1) + tolerance**-2)
-                return float(robust.sum() + parts[1] @ parts[1])
-
+            errors = partial(self._errors, pose, lens, self.judge(pose, lens, tolerance)[1], anchors)
             now = errors(np.zeros(8))
-            weights = (1 + np.square(now[0]).sum(axis=1, keepdims=True) / tolerance**2) ** -1
-            flat = np.array([np.r_[(it[0] * weights).ravel(), it[1]] for it in (now, *map(errors, 1e-5 * np.eye(8)))])
+            weights = 1 / (1 + np.square(now[0]).sum(axis=1, keepdims=True) / tolerance**2)
+            tried = now, *map(errors, 1e-5 * np.eye(8))
+            flat = np.array([np.r_[(tracks * weights).ravel(), others] for tracks, others in tried])
             jacobian = (flat[1:] - flat[0]) / 1e-5
             hessian, gradient = jacobian @ jacobian.T, jacobian @ flat[0]
             for _ in range(6):
                 change = -np.linalg.solve(hessian + damping * hessian.diagonal().mean() * np.eye(8), gradient)
-                if abs(change).max() < 1 and cost(errors(change)) < cost(now):
+                if abs(change).max() < 1 and _loss(*errors(change), tolerance) < _loss(*now, tolerance):
                     (pose, lens), damping = self._changed(pose, lens, change), damping / 5
                     break
                 damping *= 8
         return self.judge(pose, lens, tolerances[-1])[0]
 
+    def _errors(
+        self, pose: np.ndarray, lens: np.ndarray, links: np.ndarray, anchors: np.ndarray, change: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """After a `change`: each track's `residuals`; and those of the anchors and of an unusual lens."""
+        pose, lens = self._changed(pose, lens, change)
+        seen = (anchors[:, :3] - pose[:3, 3]) @ pose[:3, :3]
+        misses = (seen - rays(anchors[:, 3:], lens) * lengths(seen)[:, None]) / (ANCHOR * self.length)
+        unusual = np.log(lens[0] / FOCAL) / FOCAL_SPREAD / 3, lens[1] / BARREL_SPREAD / 3
+        return self.residuals(pose, lens, links)[:, 0], np.r_[misses.ravel(), unusual]
+
     def _changed(self, pose: np.ndarray, lens: np.ndarray, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         step = np.eye(4)
         step[:3, :3], step[:3, 3] = Rotation.from_rotvec(change[:3]).as_matrix(), change[3:6] * self.length
         return pose @ step, np.array([lens[0] * np.exp(change[6]), lens[1] + change[7], *lens[2:]])
+
+
+def _loss(tracks: np.ndarray, others: np.ndarray, tolerance: float) -> float:
+    return float((1 / (1 / np.square(tracks).sum(axis=1) + tolerance**-2)).sum() + others @ others)
+
+
+def anchored(tracks: Tracks, motion: Motion, found: Calibration, anchors: np.ndarray) -> Calibration:
+    """The `found` calibration, refined with `anchors` as `Problem.refine` takes them."""
+    return Problem(tracks, MANY, motion, found.mount, found.delay).refine(found, [1.5] * 9, anchors).calibration
 
 
 def fit_camera(tracks: Tracks, motion: Motion) -> Fit:

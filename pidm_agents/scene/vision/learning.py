@@ -8,7 +8,7 @@ import torch
 
 from pidm_agents.data.dataset import spread_out
 from pidm_agents.scene.contacts import lengths
-from pidm_agents.scene.vision.camera_fit import fit_camera
+from pidm_agents.scene.vision.camera_fit import anchored, fit_camera
 from pidm_agents.scene.vision.grasps import Grasp, grasps
 from pidm_agents.scene.vision.story import Carrying, Thing, find_things, grasped, paths
 from pidm_agents.scene.vision.tracking import Measurement, Tracker
@@ -18,6 +18,7 @@ from pidm_agents.scene.vision.video import Arm, Video
 MAX_THINGS = 6
 TRACKS, EXPLAINED = 25, 0.25  # a calibration must explain this many tracks, and this share of them
 CENTRED = 0.035  # of an arm's length: a hand that comes this near to a thing's middle is taken to be at it
+ANCHORED = 0.06  # the same, before the camera is calibrated with that
 SQUARE = 0.35  # radians: the same for fingers and a thing's sides
 VIEWS = 16  # frames in which a thing's start is measured
 OR_PIXELS = "To learn from the pictures as they are, pass encoder='pixels'"
@@ -36,7 +37,7 @@ def calibrated(videos: Mapping[str, Video]) -> dict[str, Video]:
             if fit.explained < max(EXPLAINED, TRACKS / len(tracks.frames)):
                 causes.append(f"only {fit.explained:.0%} of what moves in {name} goes with the arm")
                 continue
-            video = replace(video, calibration=fit.calibration)
+            video = replace(video, calibration=fit.calibration, tracks=tracks)
         found[name] = video
     if not found:
         raise ValueError(
@@ -60,9 +61,28 @@ class Lesson:
                 "before the hand gets there. It should be 8 pixels wide or more, and of another colour than "
                 f"the table and the arm. {OR_PIXELS}"
             )
+        self.closing = -1 if self.carries[0].grasp in options[-1] else 1
+        self.videos = [self._anchored(video, own) for own, video in enumerate(videos)]
+        again = find_things(self.videos, [options[self.closing]])
+        self.videos, (self.things, self.carries) = (self.videos, again) if again[0] else (videos, (self.things, self.carries))
         if len(self.things) > MAX_THINGS:
             raise ValueError(f"the task has {len(self.things)} objects and goals, and the limit is {MAX_THINGS}")
-        self.closing = -1 if self.carries and self.carries[0].grasp in options[-1] else 1
+
+    def _anchored(self, video: Video, own: int) -> Video:
+        """With a calibration that also knows that each object was where the hand closed on it."""
+        assert video.calibration is not None
+        anchors = []
+        for thing in (self.things[number] for number in {carry.thing for carry in self.carries}):
+            if (cutout := thing.cutouts.get(own)) is None:
+                continue
+            seen = np.r_[thing.shape.places[list(thing.cutouts).index(own)], thing.shape.level]
+            if lengths(seen[:2] - thing.place[:2]) < max(ANCHORED * self.arm.length, thing.shape.radius):
+                spot = cutout.view.project(torch.tensor(seen[None, :, None]).float()).ravel().numpy()
+                mount = self.arm.frames[cutout.step, video.calibration.mount]
+                anchors.append(np.r_[np.linalg.solve(mount, [*thing.place[:2], seen[2], 1])[:3], spot])
+        if video.tracks is None or not anchors:
+            return video
+        return replace(video, calibration=anchored(video.tracks, self.arm.motion(), video.calibration, np.array(anchors)))
 
     def teach(self, tracker: Tracker, numbers: Sequence[int]) -> None:
         """Fit the `tracker`, whose cameras with these `numbers` took the videos."""

@@ -50,7 +50,10 @@ def find_things(videos: Sequence[Video], options: Sequence[list[Grasp]]) -> tupl
     )
     for number, thing in enumerate(things):
         grasp = next(carry.grasp for carry in carries if carry.thing == number)
-        _fit(videos, thing, thing.place[2], 0.5, None, arm.heading(grasp.start, grasp.hand))
+        _fit(videos, thing, thing.place[2], 0.5, None, facing := arm.heading(grasp.start, grasp.hand))
+        # It is gripped at its middle or higher up. An arm often stands on the same table, whose z is then 0.
+        if 0.55 < (share := thing.place[2] / (thing.shape.height + 1e-30)) < 1.2:
+            _fit(videos, thing, thing.place[2], min(share, 0.8), None, facing)
     busy, moved = _busy(arm, carries), len(things)
     for grasp, number in carries:
         if grasp.stop >= len(busy) - 1 or any(c.thing == number and c.grasp.start < grasp.stop < c.grasp.stop for c in carries):
@@ -105,19 +108,23 @@ def _carried(videos: Sequence[Video], grasps: list[Grasp]) -> tuple[list[Thing],
         elif _way(arm, grasp) > CARRIED * arm.length:
             place = arm.hands[grasp.start, grasp.hand]
             cutouts = _cutouts(videos, place[None], np.arange(grasp.start), _busy(arm, carries))
-            if sum(_goes_along(videos[camera], cutout, grasp) for camera, cutout in cutouts.items()) > 0:
+            if sum(_goes_along(videos[camera], cutout, grasp) for camera, cutout in cutouts.items()) > 0 - 0.25 * (len(cutouts) > 1):
                 carries.append(Carrying(grasp, len(things)))
                 things.append(Thing(cutouts, place, grasp.start))
     return things, carries
 
 
 def _goes_along(video: Video, cutout: Cutout, grasp: Grasp) -> float:
-    """Above 0 if, once the hand has left, the thing is more often at the hand or gone than at its place."""
+    """Above 0 if the thing stays at the hand, or is gone from its place once the hand has left."""
     path = video.arm.hands[grasp.start : grasp.stop + 1, grasp.hand]
     ways = lengths(path - path[0])
     steps = spread_out(np.flatnonzero(ways > ways.max() / 2), 8)
     in_hand = shows(video, cutout, path[steps], grasp.start + steps)[0]
     there, gone = shows(video, cutout, path[0 * steps], grasp.start + steps)
+    if video.calibration and video.calibration.mount:  # what is held keeps still in a wrist camera's picture
+        steps = np.linspace(len(path) // 10, len(path) - 1, 8).astype(int)
+        in_hand = shows(video, cutout, path[steps], grasp.start + steps, 2.5)[0]
+        return float(in_hand.min() > max(0.75 * in_hand.max(), 0.01)) - 0.5
     return float(np.mean(in_hand > 0.1) + np.mean(gone > 0.7) - 2 * np.mean(there > 0.5) - 0.5)
 
 

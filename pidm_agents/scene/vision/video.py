@@ -15,6 +15,7 @@ from pidm_agents.scene.contacts import lengths
 from pidm_agents.scene.vision.camera_fit import DELAYS, GIRTH, Motion
 from pidm_agents.scene.vision.colours import DARK, FLOOR, LIT, SHADED, balanced, bins, density, prevailing
 from pidm_agents.scene.vision.pinhole import Calibration, View, rays, to_spots
+from pidm_agents.scene.vision.tracks import Tracks
 
 WIDEST = 400  # pixels: a wider picture is shrunk by a whole factor
 STRIDE = 0.012  # of an arm's length: how far its hand goes between two frames that are tracked
@@ -76,6 +77,7 @@ class Video:
     recorded: list[tuple[np.ndarray, ImageReader]]
     arm: Arm
     calibration: Calibration | None = None
+    tracks: Tracks | None = None  # that gave the calibration
 
     def pictures(self, frames: np.ndarray) -> Tensor:
         """`shrunk`, by the recording's own numbers."""

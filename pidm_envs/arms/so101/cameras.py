@@ -3,6 +3,7 @@
 import io
 import itertools
 import math
+from functools import cache
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -90,9 +91,9 @@ class Mess:
         )
 
 
-def degrade(picture: np.ndarray) -> np.ndarray:
-    """A square picture after a lens with barrel distortion, and JPEG compression."""
-    size = len(picture)
+@cache
+def _mesh(size: int) -> list[tuple[tuple[int, ...], tuple[float, ...]]]:
+    """Each tile of a distorted picture, and its corners in the straight one."""
 
     def source(x: int, y: int) -> tuple[float, float]:
         u, v = 2 * x / size - 1, 2 * y / size - 1
@@ -100,15 +101,20 @@ def degrade(picture: np.ndarray) -> np.ndarray:
         return (1 + scale * u) * size / 2, (1 + scale * v) * size / 2
 
     spans = itertools.pairwise(size * i // TILES for i in range(TILES + 1))
-    mesh = [
+    return [
         (
             (left, top, right, low),
             (*source(left, top), *source(left, low), *source(right, low), *source(right, top)),
         )
         for (left, right), (top, low) in itertools.product(spans, repeat=2)
     ]
+
+
+def degrade(picture: np.ndarray) -> np.ndarray:
+    """A square picture after a lens with barrel distortion, and JPEG compression."""
+    size = len(picture)
     bent = Image.fromarray(picture).transform(
-        (size, size), Image.Transform.MESH, mesh, Image.Resampling.BILINEAR
+        (size, size), Image.Transform.MESH, _mesh(size), Image.Resampling.BILINEAR
     )
     file = io.BytesIO()
     bent.save(file, "JPEG", quality=JPEG_QUALITY)
