@@ -4,10 +4,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --no-warn-conflicts --constraint constraints.txt
 
-.PHONY: demo test lint docs install
+.PHONY: demo demo-arm test lint docs install
 
 demo: .venv/demo-installed
 	$(BIN)/pidm demo
+
+demo-arm: .venv/arm-installed
+	$(BIN)/pidm demo-arm
 
 test: lint docs
 	$(BIN)/pytest -n auto --maxprocesses 4
@@ -58,6 +61,10 @@ endef
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --only-binary :all: --editable .
 	$(INSTALL) --only-binary :all: --no-deps imitation==1.0.1
+	touch $@
+
+.venv/arm-installed: .venv/demo-installed
+	$(INSTALL) --editable ".[so101]"
 	touch $@
 
 .venv/installed: .venv/demo-installed

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from pidm_agents.reports.failures import report_failures
     from pidm_agents.reports.offline import plot_offline
     from pidm_agents.scene.robot import Robot
+    from pidm_agents.scene.vision.known_camera import CameraCalibration
     from pidm_envs.contracts import Expert
 
 # Each name is imported when it is first used, so that reading a file does not wait for torch.
@@ -62,6 +63,7 @@ _MODULE_OF = {
     "Policy": ".core.policy",
     "Predictor": ".algorithms.pidm.predictors",
     "Robot": ".scene.robot",
+    "CameraCalibration": ".scene.vision.known_camera",
     "collect": ".experts.builtin",
     "collect_corrections": ".recording",
     "compare": ".experiments.comparison",
@@ -109,6 +111,7 @@ __all__ = [
     "Policy",
     "Predictor",
     "Robot",
+    "CameraCalibration",
     "collect",
     "collect_corrections",
     "compare",

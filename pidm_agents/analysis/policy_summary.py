@@ -57,9 +57,12 @@ class Landmarks:
     joints: tuple[str, ...] = ()  # what each action drives, where the design is "servo"
     robot: tuple[str, ...] = ()  # lines on the robot, or on why there is none
     computes_hands: bool = False  # whether the hands come from its joints, so that `points` lacks them
+    filmed: bool = False  # whether the objects were found in pictures, as the lines on the robot say
 
     def __str__(self) -> str:
-        if self.joints and not (self.computes_hands and self.points):
+        if self.filmed:
+            lines = []
+        elif self.joints and not (self.computes_hands and self.points):
             lines = [f"Joints: {', '.join(self.joints)}."]
         elif self.points:
             title = "Points" if self.computes_hands else "Points, the hand first"
@@ -72,24 +75,26 @@ class Landmarks:
         return "\n".join([*self.robot, *lines])
 
 
-def summarise_policy(
+def default_agent(
     demos: Demonstrations,
     env: Any = None,
     observation_space: spaces.Space | None = None,
     action_space: spaces.Space | None = None,
     **settings: Any,
-) -> tuple[PolicySummary, Landmarks]:
-    """Build the agent that `pidm train` would, and describe it. No network is trained.
-
-    Without an `env`, a space that is not given is inferred.
-    """
+) -> PIDM:
+    """The untrained agent that `pidm train` would build. Without an `env`, a space that is not given is inferred."""
     if env is None:
         seen = observation_space_of(demos[0].observations) if observation_space is None else observation_space
         acted = _action_space(demos) if action_space is None else action_space
         settings |= {"observation_space": seen, "action_space": acted}
+    return PIDM(env, demos, **settings)
+
+
+def summarise_policy(demos: Demonstrations, *task: Any, **settings: Any) -> tuple[PolicySummary, Landmarks]:
+    """Describe the `default_agent`. No network is trained."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they are about training
-        agent = PIDM(env, demos, **settings)
+        agent = default_agent(demos, *task, **settings)
         reacts = probe_inputs(agent)
     used, ignored = (tuple(each.name for each in reacts if reacts[each] == flag) for flag in (True, False))
     skipped = tuple(sorted(set(range(len(demos))) - set(agent.episodes)))
@@ -108,6 +113,7 @@ def _landmarks(agent: PIDM) -> Landmarks:
         design=design,
         reason=pipeline.no_points,
         robot=tuple(describe_robot(pipeline)),
+        filmed=bool(agent.policy.alarms),
         computes_hands=pipeline.computes_hands,
         joints=_describe_joints(pipeline.joints, layout) if design == "servo" else (),
     )

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from pidm_agents.base.messages import counted
 from pidm_agents.preprocess.pipeline import Pipeline
+from pidm_agents.preprocess.sight import Sight
 from pidm_agents.scene.robot import Robot
 from pidm_agents.scene.syntax import Layout
 
@@ -29,10 +31,36 @@ def describe_robot(pipeline: Pipeline[Any]) -> list[str]:
         lines += [
             f"Robot: {robot.model.name}, whose actions drive {moved}.",
             f"  Its joints: {', '.join(pairs)}. Their units: {units}.",
-            f"  Objects, in {robot.length_unit}: {objects}." if objects else "  No objects were found.",
         ]
+        if robot.zeros != "auto":
+            lines.append(f"  It adds {', '.join(map(str, robot.zeros))} radians to their readings.")
+        if not isinstance(pipeline.images, Sight):
+            lines.append(
+                f"  Objects, in {robot.length_unit}: {objects}." if objects else "  No objects were found."
+            )
+    if isinstance(pipeline.images, Sight):
+        lines += _describe_sight(pipeline.images, robot.length_unit if isinstance(robot, Robot) else "")
     if pipeline.unfollowed:
         names = ", ".join(pipeline.unfollowed)
         fix = "add them to points=" if robot else "give the arm's model with robot="
         lines.append(f"These look like objects, but must lie as they did: {names}. To follow them, {fix}")
+    return lines
+
+
+def _describe_sight(sight: Sight, unit: str) -> list[str]:
+    """A line for each camera, and for each thing. A `unit` of length is known only from a robot."""
+    lines = []
+    for name, camera in zip(sight.names, sight.tracker.cameras, strict=True):
+        if not camera.pose.numel():
+            lines.append(f"The camera {name} is not used, as what moves in it does not go with the arm.")
+            continue
+        late = f", and is {counted(camera.delay, 'step')} late" * bool(camera.delay)
+        lines.append(f"The camera {name} {'rides on the arm' if camera.mount else 'stands still'}{late}.")
+    carried = {carry.thing for carry in sight.lesson.carries}
+    for number, shape in enumerate(thing.shape for thing in sight.lesson.things):
+        size = f"{2 * shape.radius:.2g} {unit}".strip()
+        turns = "its heading is followed" if shape.period else "round"
+        lines.append(
+            f"  Object {number + 1} is {'carried' if number in carried else 'a goal'}: {size} wide, and {turns}."
+        )
     return lines

@@ -11,6 +11,7 @@ from torch import Tensor
 from pidm_agents.algorithms.pidm.agent import PIDM
 from pidm_agents.core.policy import State
 from pidm_agents.data.dataset import spread_out
+from pidm_agents.preprocess.sight import Sight
 from pidm_agents.scene.syntax import Layout
 
 EPISODES = 3  # that are replayed
@@ -36,6 +37,10 @@ def probe_inputs(agent: PIDM) -> dict[Input, bool]:
     to an input that changes the features of its model.
     """
     policy, guard, table, inputs = agent.policy, agent.guard, agent.pipeline.table, _inputs(agent)
+    if isinstance(sight := agent.pipeline.images, Sight):  # it has no table of pictures that could be changed
+        used = {*agent.pipeline.joints.columns.tolist(), *agent.pipeline.points[0].used}
+        cameras = [f"the camera {sight.names[number]}" for number in sight.used]
+        return {it: it.name in cameras if it.is_camera else it.columns[0] in used for it in inputs}
     has_updates = agent.default_timesteps() > 0
 
     def features(rows: Tensor, state: State) -> tuple[Tensor, State]:

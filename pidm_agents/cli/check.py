@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from pidm_agents.base.messages import unknown
-from pidm_agents.cli.options import EnvArgs, JsonFlag, emit, parse_pairs
+from pidm_agents.cli.options import EnvArgs, JsonFlag, PageOption, emit, parse_pairs
 from pidm_agents.cli.reading import ReadOptions
 from pidm_agents.cli.repairing import repair_command
 from pidm_agents.cli.studying import DemosArgument, MatchOn, OptionalEnv, read_study
+from pidm_agents.cli.train import check_page
 
 SETTINGS = ("points", "angles", "robot")
 Declared = Annotated[
@@ -30,6 +31,7 @@ def check(
     match_on: MatchOn = None,
     as_json: JsonFlag = False,
     pairs: Declared = None,
+    page: PageOption = None,
 ) -> None:
     """Find faults in demonstrations, and say which design PIDM will use and what it will react to."""
     from pidm_agents.analysis.faults import check_demos
@@ -37,6 +39,7 @@ def check(
     given = parse_pairs(pairs)
     for name in given.keys() - SETTINGS:
         raise ValueError(unknown("setting of `pidm check`", name, SETTINGS))
+    check_page(page, source)
     study = read_study(source, read, env_id, env_args, match_on)
     demos = study.demos
     spaces = study.observation_space, study.action_space
@@ -52,4 +55,11 @@ def check(
         lines.append(f"To write a repaired copy, which you should check in turn:\n  {command}")
     if checkup.policy is not None:
         lines += [str(checkup.policy), str(checkup.landmarks)]
+    if page:
+        from pidm_agents.analysis.policy_summary import default_agent
+        from pidm_agents.reports.understood import check_sees, save_page, understood
+
+        check_sees(agent := default_agent(demos, study.make_env, **given))
+        save_page(understood(agent.learn()), page)
+        lines.append(f"What PIDM understands of it is in {page}.")
     emit(result, "\n".join([*lines, *(f"Note: {note}" for note in checkup.notes)]), as_json)

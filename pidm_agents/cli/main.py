@@ -20,6 +20,7 @@ from pidm_agents.cli import (
     convert,
     data,
     demo,
+    demo_arm,
     evaluate,
     expert,
     export,
@@ -30,6 +31,7 @@ from pidm_agents.cli import (
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(demo.demo)
+app.command()(demo_arm.demo_arm)
 app.command("list")(listing.list_all)
 app.command()(collect.collect)
 app.command()(record.record)

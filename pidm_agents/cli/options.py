@@ -10,6 +10,9 @@ from typing import Annotated, Any
 
 import typer
 
+PageOption = Annotated[
+    Path | None, typer.Option(help="An HTML file to write: the objects that were found in an arm's pictures.")
+]
 EnvOption = Annotated[str, typer.Option("--env", help="A Gymnasium id, or module:Id for your own.")]
 EnvArgs = Annotated[
     list[str] | None,

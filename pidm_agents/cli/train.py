@@ -12,6 +12,7 @@ from pidm_agents.base.messages import counted
 from pidm_agents.cli.options import (
     EnvArgs,
     JsonFlag,
+    PageOption,
     SetOptions,
     emit,
     env_factory,
@@ -78,6 +79,7 @@ def train(
             help="Store the demonstrations. By default, those without pictures, up to 64 MB.",
         ),
     ] = None,
+    page: PageOption = None,
 ) -> None:
     """Train an agent and save it."""
     from pidm_agents.core import registry
@@ -90,7 +92,8 @@ def train(
         raise ValueError("give the seed with --seed, not with --set")
     factory = env_factory(env_id, env_args)
     out = checkpoint_target(out, source, old_source)
-    finish = partial(_learn_and_save, out=out, steps=steps, keep_demos=keep_demos, as_json=as_json)
+    check_page(page, source, old_source, out)
+    finish = partial(_learn_and_save, out=out, steps=steps, keep_demos=keep_demos, page=page, as_json=as_json)
     if checkpoint is not None:
         from pidm_agents.core.agent import load_agent
 
@@ -157,20 +160,28 @@ def _learn_and_save(
     out: Path,
     steps: int | None,
     keep_demos: bool | None,
+    page: Path | None,
     as_json: bool,
 ) -> None:
+    if page:
+        from pidm_agents.reports.understood import check_sees, save_page, understood
+
+        check_sees(agent)
     stores = keep_demos is not None and hasattr(agent, "add_demos")
     if hasattr(getattr(agent, "pipeline", None), "joints"):  # once it is fitted
         from pidm_agents.analysis.robot_summary import describe_robot
 
         notes += describe_robot(agent.pipeline)
-        if (points := agent.pipeline.points) and not agent.pipeline.computes_hands:
+        if (points := agent.pipeline.points) and not (agent.pipeline.computes_hands or agent.policy.alarms):
             notes.append(f"The points are {'; '.join(map(str, points))}, the hand first.")
     began = time.perf_counter()
     learning: dict[str, Any] = {"total_timesteps": steps, "progress_bar": show_progress(as_json)}
     agent.learn(**{key: value for key, value in learning.items() if value})
     seconds = time.perf_counter() - began
     holds = agent.save(out, **{"demos": keep_demos} if stores else {})
+    if page:
+        save_page(understood(agent), page)
+        notes.append(f"What it understood is in {page}.")
     settings = getattr(agent, "settings", None)
     result = {"agent": name, "path": out, "episodes": len(demos or ()), "seconds": seconds, "notes": notes}
     result["settings"] = asdict(settings) if is_dataclass(settings) else None  # type: ignore[arg-type]
@@ -190,6 +201,17 @@ def read_subset(
     """All of the demonstrations, or a random number of them."""
     demos = read_demos(source, read, task)
     return demos if episodes is None else demos.sample(episodes, seed)
+
+
+def check_page(page: Path | None, *others: str | Path | None) -> None:
+    """Refuse, before any work, a `page` that would replace one of the `others` or a file of another kind."""
+    if page:
+        from pidm_agents.data.files import check_target
+        from pidm_agents.reports.understood import PAGE
+
+        if page in others:
+            raise ValueError(f"{page} is given twice; choose another name for --page")
+        check_target(page, PAGE, filter(None, others))
 
 
 def checkpoint_target(out: Path | None, *sources: str | None) -> Path:

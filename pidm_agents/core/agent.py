@@ -111,8 +111,10 @@ class Agent(StoredAgent, ABC, Generic[S]):
 
     def make_pipeline(self, demos: Demonstrations, settings: S) -> Pipeline[S]:
         """One that can read the images of `demos`."""
-        if settings.encoder == OBJECTS:
-            raise ValueError(f"the encoder {OBJECTS!r} needs PIDM's follower, and {type(self).__name__} has none")
+        if settings.encoder == OBJECTS or settings.cameras:
+            raise ValueError(
+                f"the encoder {OBJECTS!r} and cameras= need PIDM's follower, which {type(self).__name__} lacks"
+            )
         pipeline = self.blank_pipeline(demos, settings)
         if isinstance(pipeline.images, ImageFeatures):
             pipeline.images.fit(demos)

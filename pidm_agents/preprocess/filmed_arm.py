@@ -6,13 +6,18 @@ from typing import Any, cast
 import numpy as np
 from gymnasium import spaces
 
+from pidm_agents.base.messages import unknown
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.preprocess.pipeline import Pipeline
 from pidm_agents.preprocess.sight import SMALLEST, Sight
+from pidm_agents.scene.kinematics import Kinematics
 from pidm_agents.scene.hand import MAX_ACTIONS, hand_of
+from pidm_agents.scene.robot import PER_METRE, Robot
 from pidm_agents.scene.syntax import Layout, Point
 from pidm_agents.scene.things import Things, first_episodes
+from pidm_agents.scene.vision.learning import calibrated, fingertips
+from pidm_agents.scene.vision.video import Video
 
 FOLLOWS = 0.7  # the share of a reported hand's motion that the actions must explain
 
@@ -27,7 +32,10 @@ def find_objects(pipeline: Pipeline[Any], demos: Demonstrations, asked: bool) ->
         if asked:
             raise ValueError(f"the encoder 'objects' cannot be used, as {cause}")
         return False
-    sight.fit(demos, table, _grippers(pipeline, table), {})
+    if _lacks_grip(pipeline, given.robot):  # a guess is enough for a first calibration, which then shows it
+        _fit_grip(pipeline, table, sight.videos(demos[0], table.observations[: table.last[0] + 1]))
+        _fit_grip(pipeline, table, _calibrated(pipeline, demos, table))
+    sight.fit(demos, table, _grippers(pipeline, table), _calibrated(pipeline, demos, table))
     points = *pipeline.points[: not pipeline.computes_hands], *sight.things
     pipeline.settings = replace(given, robot=pipeline.settings.robot, points=tuple(map(str, points)))
     return True
@@ -49,14 +57,50 @@ def _locate_arm(pipeline: Pipeline[Any], table: Dataset) -> str:
         return "the observation also has the objects' positions"
     if not pipeline.points and given.points == "auto" and 3 < table.actions.shape[1] <= MAX_ACTIONS:
         layout.ids |= sight.is_seen
-        hands = {run: hand_of(table, run) for run in Things(first_episodes(table), layout).runs(3)}
-        fits = {run: hand.evenly for run, hand in hands.items() if hand and hand.explained > FOLLOWS}
+        things = Things(first_episodes(table), layout)
+        hands = {
+            it: hand_of(table, it.columns)
+            for it in (*things.poses, *things.positions, *map(Point, things.runs(3)))
+        }
+        fits = {it: hand.evenly for it, hand in hands.items() if hand and hand.explained > FOLLOWS}
         if fits and pipeline.joints.is_target.sum() <= 4:  # with more, they are joints
-            pipeline.settings = replace(given, points=(str(Point(max(fits, key=fits.__getitem__))),))
+            pipeline.settings = replace(given, points=(str(max(fits, key=fits.__getitem__)),))
             pipeline.locate(table, ())
     if not (pipeline.drives_joints or (pipeline.hand and len(pipeline.points[0].columns) == 3)):
-        return pipeline.no_robot or "no arm was found: give its model as robot=, or its hand's position as points="
+        return (
+            pipeline.no_robot
+            or "no arm was found: give its model as robot=, or its hand's position as points="
+        )
     return ""
+
+
+def _calibrated(pipeline: Pipeline[Any], demos: Demonstrations, table: Dataset) -> dict[str, Video]:
+    """The first episode's videos, with the calibrations that were given or can be found."""
+    sight, robot = cast(Sight, pipeline.images), pipeline.settings.robot
+    videos = sight.videos(demos[0], table.observations[: table.last[0] + 1])
+    grips = np.zeros((sight.links.arms, 3)) + (
+        np.array(robot.grip) * PER_METRE[robot.length_unit] if robot else 0
+    )
+    for name, known in (pipeline.settings.cameras or {}).items():
+        if name not in videos:
+            raise ValueError(unknown("camera", name, videos))
+        video = videos[name]
+        video.calibration = known.calibration(video.recorded[0][1].planes[1:], len(video.arm.bones), grips)
+    return calibrated(videos)
+
+
+def _lacks_grip(pipeline: Pipeline[Any], given: Any) -> bool:
+    """Whether neither the user nor the robot's model says where the point between the fingers is."""
+    named = given if isinstance(given, Robot) else pipeline.named_robot
+    is_open = pipeline.computes_hands and getattr(named, "grip", "auto") == "auto"
+    return is_open and not all(arm.at_fingers for arm in pipeline.settings.robot.model.arms)
+
+
+def _fit_grip(pipeline: Pipeline[Any], table: Dataset, videos: dict[str, Video]) -> None:
+    robot, tools = pipeline.settings.robot, cast(Kinematics, pipeline.kinematics).tools.numpy(force=True)
+    change = fingertips(list(videos.values()), tools[:, 2, :3]) / PER_METRE[robot.length_unit]
+    pipeline.settings = replace(pipeline.settings, robot=replace(robot, grip=(robot.grip + change).round(4)))
+    pipeline.locate(table, ())
 
 
 def _grippers(pipeline: Pipeline[Any], table: Dataset) -> list[int]:

@@ -250,8 +250,9 @@ class Pipeline(Generic[S]):
             self.kinematics = Kinematics(robot, self.origin).to(self.device)
             self.points = self.kinematics.points(layout.width) * self.computes_hands + self.points
         if isinstance(self.images, Sight):
-            hand = () if self.kinematics or not self.points else self.points[0].columns
-            self.images.links = Links(self.kinematics, hand).to(self.device)
+            self.images.links = Links(self.kinematics, self.points[: not self.kinematics], layout.width).to(
+                self.device
+            )
 
     def restore(self, tensors: Mapping[str, torch.Tensor], origin: Sequence[float]) -> None:
         """Take the features from a checkpoint, as networks go by them. The rest is loaded with the policy."""

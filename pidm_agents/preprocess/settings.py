@@ -8,6 +8,7 @@ import numpy as np
 
 from pidm_agents.base.settings import Auto, Checked, positive
 from pidm_agents.scene.robot import Robot, as_robot
+from pidm_agents.scene.vision.known_camera import CameraCalibration, as_cameras
 
 MAX_WINDOW, MAX_SIDE, MAX_COMPONENTS = 1000, 1024, 1024
 SIGNED = {"signed": True}  # columns may count from the end
@@ -47,6 +48,8 @@ class Settings(Checked):
     robot: Robot | Auto | None = "auto"
     """A URDF's or MJCF's path, a built-in's name or a `Robot`. ``"auto"``: the one that the environment or
     the dataset names, if it fits."""
+    cameras: dict[str, CameraCalibration] | None = None
+    """Known calibrations for the encoder ``"objects"``, by the pictures' keys. The others are found."""
     max_change: float | tuple[float, ...] | None = positive(None)
     """The most that an action may change in a step, in its own units: one number, or one for each column."""
     action_range: Literal["space", "demonstrated"] = "space"
@@ -56,6 +59,7 @@ class Settings(Checked):
         for name in ("points", "angles"):
             object.__setattr__(self, name, _listed(getattr(self, name), name))
         object.__setattr__(self, "robot", as_robot(self.robot))
+        object.__setattr__(self, "cameras", as_cameras(self.cameras))
         super().__post_init__()
         if self.encoder_size != "auto" and self.encoder_size > MAX_SIDE:
             raise ValueError(f"encoder_size is at most {MAX_SIDE}, not {self.encoder_size}")

@@ -1,9 +1,9 @@
 """The encoder ``"objects"``: states in which an arm's pictures have become the poses of what it handles."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from pidm_agents.data import trees
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
+from pidm_agents.data.episode import Episode
 from pidm_agents.data.images import is_image
 from pidm_agents.data.spaces import parts, row_width
 from pidm_agents.io.observations import WHAT, ImageReader, map_images
@@ -21,9 +22,10 @@ from pidm_agents.scene.contacts import lengths
 from pidm_agents.scene.rotations import size
 from pidm_agents.scene.syntax import Angle, Layout, Point
 from pidm_agents.scene.vision.camera_fit import DELAYS
-from pidm_agents.scene.vision.learning import MAX_THINGS, Lesson, calibrated
+from pidm_agents.scene.vision.learning import MAX_THINGS, Lesson
 from pidm_agents.scene.vision.links import Links
-from pidm_agents.scene.vision.pinhole import Calibration, View
+from pidm_agents.scene.vision.pinhole import View
+from pidm_agents.scene.vision.segmenter import Segmenter, painted
 from pidm_agents.scene.vision.tracking import Belief, Tracker
 from pidm_agents.scene.vision.video import Arm, Video, shrunk
 
@@ -52,6 +54,7 @@ class Sight(nn.Module):
     """
 
     links: Links
+    segmenter: Segmenter | None = None
     lesson: Lesson  # a loaded agent has none
 
     def __init__(self, observation_space: spaces.Space) -> None:
@@ -65,7 +68,9 @@ class Sight(nn.Module):
         named = zip(Layout(self.space).parts, self.is_image, strict=True)
         names = [name or "image" for name, image in named if image]
         sizes = [reader.planes for reader in self.readers]
-        self.colour = [i for i, (count, *sides) in enumerate(sizes) if count in (3, 4) and min(sides) >= SMALLEST]
+        self.colour = [
+            i for i, (count, *sides) in enumerate(sizes) if count in (3, 4) and min(sides) >= SMALLEST
+        ]
         self.names = [names[i] for i in self.colour]
         self.depth = [_depth_of(i, names, sizes) for i in self.colour]
         self.tracker, self._converted = Tracker(len(self.colour)), dict[int, np.ndarray]()
@@ -75,7 +80,11 @@ class Sight(nn.Module):
         """In a state. One that is round has no heading."""
         return tuple(
             Point((at, at + 1, at + 2), Angle((at + 3,)) if period else None)
-            for at, period in zip(range(self.first, self.first + 4 * MAX_THINGS, 4), self.tracker.detector.period.tolist(), strict=False)
+            for at, period in zip(
+                range(self.first, self.first + 4 * MAX_THINGS, 4),
+                self.tracker.detector.period.tolist(),
+                strict=False,
+            )
         )
 
     @property
@@ -83,33 +92,50 @@ class Sight(nn.Module):
         """The numbers of the cameras that were calibrated."""
         return [number for number, camera in enumerate(self.tracker.cameras) if camera.pose.numel()]
 
-    def fit(self, demos: Demonstrations, table: Dataset, grippers: Sequence[int], known: dict[str, Calibration]) -> None:
-        """`table` has the `demos`' states without things. `grippers` is each hand's action of its fingers."""
-        episodes = [np.flatnonzero(table.first == first) for first in np.unique(table.first)]
-        frames = self.links(torch.from_numpy(table.observations).to(self.links.blank)).double().numpy(force=True)
-        robot, hands = self.links.kinematics, frames[episodes[0], -1, :3, 3]
-        length = max(robot.lengths) if robot else PATH_LENGTHS * float(lengths(np.ptp(hands, axis=0)))
-        bones, device = self.links.bones(frames, length), self.links.blank.device
+    def fit(
+        self, demos: Demonstrations, table: Dataset, grippers: Sequence[int], taught: Mapping[str, Video]
+    ) -> None:
+        """`table` has the `demos`' states without things, and `grippers` is each hand's action of its fingers.
+
+        `taught` are the first episode's `calibrated` videos.
+        """
         self.tracker.cpu()
-        for number, (episode, rows) in enumerate(zip(demos, episodes, strict=True)):
-            videos = self.videos(episode, Arm(frames[rows], bones, self.links.arms, length))
-            acted = rows[np.minimum(np.arange(len(rows)), max(table.acted[rows].sum() - 1, 0))]
-            fingers = table.actions[acted][:, list(grippers)]
+        for number, (episode, first) in enumerate(zip(demos, np.unique(table.first), strict=True)):
+            rows = np.arange(first, table.last[first] + 1)
+            fingers = table.actions[np.minimum(rows, first + max(table.acted[rows].sum() - 1, 0))][
+                :, list(grippers)
+            ]
             if not number:
-                taught = calibrated({name: replace(it, calibration=known.get(name)) for name, it in videos.items()})
                 self.lesson = Lesson(list(taught.values()), fingers)
                 self.lesson.teach(self.tracker, [self.names.index(name) for name in taught])
-            own = {self.names.index(name): videos[name].like(it) for name, it in zip(taught, self.lesson.videos, strict=True)}
+            videos = self.videos(episode, table.observations[rows]) if number else taught
+            own = {
+                self.names.index(name): videos[name].like(it)
+                for name, it in zip(taught, self.lesson.videos, strict=True)
+            }
             self._converted[number] = self.lesson.paths(self.tracker, own, fingers, episode.name)
-        self.tracker.to(device)
+        self.tracker.to(self.links.blank.device)
 
-    def videos(self, episode: Any, arm: Arm) -> dict[str, Video]:
-        """Each camera's, by its name."""
-        found: list[np.ndarray] = []
-        what = f"{WHAT} of {episode.name}"
-        map_images(lambda i, *named: found.append(self.readers[i](*named)), self.observation_space, episode.observations, what)
+    def videos(self, episode: Episode, states: np.ndarray) -> dict[str, Video]:
+        """Each camera's, by its name, for an `episode` with these `states`."""
+        frames = self.links(torch.from_numpy(states).to(self.links.blank)).double().numpy(force=True)
+        robot, found, what = self.links.kinematics, list[np.ndarray](), f"{WHAT} of {episode.name}"
+        length = (
+            max(robot.lengths)
+            if robot
+            else PATH_LENGTHS * float(lengths(np.ptp(frames[:, -1, :3, 3], axis=0)))
+        )
+        arm = Arm(frames, self.links.bones(frames, length), self.links.arms, length)
+        map_images(
+            lambda i, *named: found.append(self.readers[i](*named)),
+            self.observation_space,
+            episode.observations,
+            what,
+        )
         return {
-            name: Video([(found[i], self.readers[i]) for i in (colour, depth) if i is not None], arm)
+            name: Video(
+                [(found[i], self.readers[i]) for i in (colour, depth) if i is not None], arm, self.segmenter
+            )
             for name, colour, depth in zip(self.names, self.colour, self.depth, strict=True)
         }
 
@@ -120,7 +146,12 @@ class Sight(nn.Module):
             steps = trees.length(episode.observations)
             poses = self._converted.get(number, np.zeros((steps, 0, 4))).reshape(steps, -1)
             columns = [np.pad(poses, [(0, 0), (0, 4 * MAX_THINGS - poses.shape[1])]), np.zeros((steps, 1))]
-            states = map_images(lambda i, *_, own=columns: own[i > 0].astype(np.float32), self.observation_space, episode.observations, f"{WHAT} of {episode.name}")  # type: ignore[misc]
+            states = map_images(
+                lambda i, *_, own=columns: own[i > 0].astype(np.float32),
+                self.observation_space,
+                episode.observations,
+                f"{WHAT} of {episode.name}",
+            )  # type: ignore[misc]
             episodes.append(replace(episode, observations=states))
         return replace(demos, episodes=episodes)
 
@@ -150,11 +181,20 @@ class Sight(nn.Module):
             own = torch.where(looks[..., None], now, own)
             trusted = looks & (own[..., WRONG] <= 1) & (own[..., STALE] < 0.2)
             seen = tracker(views, trusted.float(), belief, holding)
-            belief = Belief(*(torch.where(looks[..., None], *pair) for pair in zip(seen, belief, strict=True)))
+            belief = Belief(
+                *(torch.where(looks[..., None], *pair) for pair in zip(seen, belief, strict=True))
+            )
         poses = (belief.pose * (belief.weight > 0)).flatten(1)
         rows = rows + nn.functional.pad(poses, (self.first, width - self.first - 4 * len(tracker.start)))
-        after = [torch.where(looks, 2.0, 1.0), past[:, :-width], own.flatten(1), torch.cat(list(belief), dim=2).flatten(1)]
-        return Seen(rows, torch.cat(after, dim=1), belief, torch.cat([own[..., WRONG], own[..., STALE]], dim=1))
+        after = [
+            torch.where(looks, 2.0, 1.0),
+            past[:, :-width],
+            own.flatten(1),
+            torch.cat(list(belief), dim=2).flatten(1),
+        ]
+        return Seen(
+            rows, torch.cat(after, dim=1), belief, torch.cat([own[..., WRONG], own[..., STALE]], dim=1)
+        )
 
     def _views(self, observation: Tensor, past: Tensor, own: Tensor) -> tuple[list[View | None], Tensor]:
         """Each camera's view, if it is used, and the next of the cameras' (N, cameras, OWN) numbers."""
@@ -167,24 +207,31 @@ class Sight(nn.Module):
         for number in self.used:
             camera, shown = self.tracker.cameras[number], (self.colour[number], self.depth[number])
             pictures = torch.cat([shrunk(images[i], self.readers[i]) for i in shown if i is not None], dim=1)
+            pictures = pictures if self.segmenter is None else painted(pictures, self.segmenter)
             bump, signature, _, stale = states[number].split_with_sizes([2, 1, 1, 1], dim=1)
             views[number], bump, wrong = camera(pictures, frames[:, camera.delay], bump)
             now = _signature(images[self.colour[number]] / self.readers[self.colour[number]].white)
-            states[number] = torch.cat([bump, now, wrong, (stale + step).clamp_max(2) * (now == signature)], dim=1)
+            states[number] = torch.cat(
+                [bump, now, wrong, (stale + step).clamp_max(2) * (now == signature)], dim=1
+            )
         return views, torch.stack(states, dim=1)
 
 
 def _signature(pixels: Tensor) -> Tensor:
     """(N, 1) a whole number from 1 to 1021 that changes with a picture, and is the same in every runtime."""
     marks = (255 * pixels[:, ::23]).round().double()
-    total = (marks * torch.arange(marks.shape[1], device=marks.device).remainder(251)).sum(dim=1, keepdim=True)
+    total = (marks * torch.arange(marks.shape[1], device=marks.device).remainder(251)).sum(
+        dim=1, keepdim=True
+    )
     return (total - 1021 * (total / 1021).floor()).float() + 1
 
 
 def _depth_of(camera: int, names: Sequence[str], sizes: Sequence[tuple[int, ...]]) -> int | None:
     """The image of one channel and of that camera's size whose name is most like the camera's."""
     words = [set(name.lower().replace(".", "_").split("_")) for name in names]
-    own = [i for i, size in enumerate(sizes) if size == (1, *sizes[camera][1:]) and "depth" in names[i].lower()]
+    own = [
+        i for i, size in enumerate(sizes) if size == (1, *sizes[camera][1:]) and "depth" in names[i].lower()
+    ]
     rivals = [i for i, size in enumerate(sizes) if size == sizes[camera] and i != camera]
     own = [i for i in own if all(len(words[i] & words[camera]) > len(words[i] & words[it]) for it in rivals)]
     return own[0] if own and sizes[camera][0] == 3 else None

@@ -151,7 +151,9 @@ def _derived(episodes: list[np.ndarray], recorded: list[np.ndarray]) -> np.ndarr
         values, moves = (x - centred * x.mean(axis=1, keepdims=True) for x in (after, after - before))
         rate_of &= values @ moves.T > 0.8 * np.outer(lengths(values), lengths(moves)) + TINY
     pairs = (rate_of[:-1, :-1] & rate_of[1:, 1:]).any(axis=1)  # one column alone may match by chance
-    placed = (rate_of[:-2, :-2] & rate_of[1:-1, 1:-1] & rate_of[2:, 2:]).any(axis=0)  # three that have a velocity
+    placed = (rate_of[:-2, :-2] & rate_of[1:-1, 1:-1] & rate_of[2:, 2:]).any(
+        axis=0
+    )  # three that have a velocity
     is_position = np.any([np.pad(placed, (i, 2 - i)) for i in range(3)], axis=0) if len(after) > 2 else False
     is_rate = (np.pad(pairs, (0, 1)) | np.pad(pairs, (1, 0))) > is_position
     return left_out | is_rate | _joints(before, after)

@@ -60,8 +60,12 @@ class Handling(Contacts):
         for carry in [c for c in self.carries if c.start > skipped][: self.hands == 1 and not self.visits]:
             path, steps = self.paths[:, carry.point], np.arange(carry.start + 1, carry.stop)
             closed, at_first = self.fingers[carry.start], self.fingers[self.grasp(carry) - 1]
-            opened = steps[lengths(self.fingers[steps] - at_first) < lengths(closed - at_first) - 3 * GRIPPING]
-            left = lengths(path[opened] - path[carry.stop]) > lengths(path[carry.start] - path[carry.stop]) / 2
+            opened = steps[
+                lengths(self.fingers[steps] - at_first) < lengths(closed - at_first) - 3 * GRIPPING
+            ]
+            left = (
+                lengths(path[opened] - path[carry.stop]) > lengths(path[carry.start] - path[carry.stop]) / 2
+            )
             fallen = np.maximum.accumulate(path[carry.start :, 2])[opened - carry.start] - path[opened, 2]
             if (dropped := opened[left & (fallen > 1.5 * MOVED * self.reach)]).size:
                 above = opened[(opened <= dropped[-1]) & (opened >= dropped[0] - 1)]

@@ -57,7 +57,9 @@ class Robot(Checked):
             len(self.grip) in (1, len(model.arms)) and np.isfinite(self.grip).all()
         ):
             raise ValueError(f"grip is one (x, y, z), or one for each hand of {model}, not {self.grip}")
-        if self.zeros != "auto" and not (len(self.zeros) == len(model.joints) and np.isfinite(self.zeros).all()):
+        if self.zeros != "auto" and not (
+            len(self.zeros) == len(model.joints) and np.isfinite(self.zeros).all()
+        ):
             raise ValueError(f"zeros needs a number for each joint of {model}, not {self.zeros}")
         if not isinstance(self.units, str):
             if len(self.units) not in (1, len(model.joints)) or not all(

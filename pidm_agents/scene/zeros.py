@@ -45,9 +45,15 @@ def with_zeros(robot: Robot, rows: np.ndarray, things: Sequence[Track]) -> Robot
 
     none = np.zeros(len(turns))
     before, delay = min((slips(none, delay).std(), delay) for delay in range(LONGEST_DELAY + 1))
-    slopes = np.array([errors(step, delay) - errors(none, delay) for step in 0.01 * np.eye(len(none))]).T / 0.01
+    slopes = (
+        np.array([errors(step, delay) - errors(none, delay) for step in 0.01 * np.eye(len(none))]).T / 0.01
+    )
     zeros = least_squares(errors, none, lambda *_: slopes.copy(), loss="cauchy", args=(delay,), max_nfev=6).x
-    taken = before > NOISE and slips(zeros, delay).std() < min(BETTER * before, LEFT) and abs(zeros).max() < LARGEST
+    taken = (
+        before > NOISE
+        and slips(zeros, delay).std() < min(BETTER * before, LEFT)
+        and abs(zeros).max() < LARGEST
+    )
     return replace(robot, zeros=tuple(zeros.round(4) * turns)) if taken else robot
 
 

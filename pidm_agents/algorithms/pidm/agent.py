@@ -24,6 +24,7 @@ from pidm_agents.algorithms.pidm.parts import Horizons, Prediction, Shared, Trai
 from pidm_agents.algorithms.pidm.predictors import OwnPredictor, Predictor, predictor_class, resolve_predictor
 from pidm_agents.algorithms.pidm.selection import choose_design
 from pidm_agents.algorithms.pidm.settings import PIDMSettings
+from pidm_agents.algorithms.pidm.sighted import SightedPolicy
 from pidm_agents.algorithms.pidm.steering import ControllableSteering, NoSteering, Steering
 from pidm_agents.algorithms.pidm.unfollowed import warn_of_unfollowed
 from pidm_agents.algorithms.pidm.view_shift import ShiftModel, ViewSteering
@@ -33,17 +34,18 @@ from pidm_agents.core.policy import FeaturePolicy, Inputs, State
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.data.spaces import row_width
+from pidm_agents.io.observations import has_images
 from pidm_agents.nn.networks import StateEncoder
 from pidm_agents.nn.settings import size_for
 from pidm_agents.nn.training import Adam, Monitor
 from pidm_agents.preprocess.actions import ActionHead
-from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.encoders import OBJECTS
-from pidm_agents.preprocess.pipeline import Pipeline
+from pidm_agents.preprocess.features import Features
 from pidm_agents.preprocess.filmed_arm import find_objects
-from pidm_agents.io.observations import has_images
-from pidm_agents.algorithms.pidm.sighted import SightedPolicy
+from pidm_agents.preprocess.pipeline import Pipeline
+from pidm_agents.preprocess.sight import Sight
 from pidm_agents.scene.syntax import Point
+from pidm_agents.scene.vision.segmenter import Segmenter
 
 STEERINGS = {"full": Steering, "controllable": ControllableSteering, "none": NoSteering}
 INVERSE_MODELS = {
@@ -158,7 +160,8 @@ class PIDM(Agent[PIDMSettings]):
     """Predicts the demonstrator's future state, then the action that gets there.
 
     Episodes without actions, in `demos` or in `predictor_demos`, teach the predictor alone. `idm_demos`
-    teach the IDM alone: other tasks in the same environment or, with k = 1, any play at all.
+    teach the IDM alone: other tasks in the same environment or, with k = 1, any play at all. For an
+    arm's cameras, a `segmenter` finds the objects in the place of their colours.
     """
 
     settings_class = PIDMSettings
@@ -172,8 +175,12 @@ class PIDM(Agent[PIDMSettings]):
         *,
         predictor_demos: Demonstrations | None = None,
         idm_demos: Demonstrations | None = None,
+        segmenter: Segmenter | None = None,
         **arguments: Any,
     ) -> None:
+        if segmenter is not None and not callable(segmenter):
+            raise TypeError(f"segmenter must be a function of pictures, not {segmenter!r}")
+        self.segmenter = segmenter
         self.own_predictor: Any = None
         if "predictor" in arguments:
             arguments["predictor"], self.own_predictor = resolve_predictor(arguments["predictor"])
@@ -193,11 +200,17 @@ class PIDM(Agent[PIDMSettings]):
 
     def make_pipeline(self, demos: Demonstrations, settings: PIDMSettings) -> Pipeline[PIDMSettings]:
         follows = settings.history == 1 and not (settings.conflicts_with("relative") or self.idm_demos)
-        if settings.encoder == OBJECTS and not follows:
-            raise ValueError(f"the encoder {OBJECTS!r} needs the design 'relative', with no history or idm_demos")
-        if follows and settings.encoder in ("auto", OBJECTS) and has_images(self.observation_space):
+        asked = settings.encoder == OBJECTS or bool(settings.cameras or self.segmenter)
+        possible = follows and settings.encoder in ("auto", OBJECTS) and has_images(self.observation_space)
+        if asked and not possible:
+            raise ValueError(
+                f"to find objects in pictures, PIDM needs pictures, the encoder {OBJECTS!r} and the design "
+                "'relative', with no history and no idm_demos"
+            )
+        if possible:
             pipeline = self.blank_pipeline(demos, replace(settings, encoder=OBJECTS))
-            if find_objects(pipeline, demos, settings.encoder == OBJECTS):
+            cast(Sight, pipeline.images).segmenter = self.segmenter
+            if find_objects(pipeline, demos, asked):
                 pipeline.settings = replace(pipeline.settings, design="relative")
                 return pipeline
         return super().make_pipeline(demos, settings)
@@ -316,10 +329,14 @@ class PIDM(Agent[PIDMSettings]):
         return PIDMPolicy(shared, self.own_predictor)
 
     def own_parts(self) -> dict[str, str]:
-        own = self.own_predictor
-        if self.settings.predictor != "own" and not hasattr(own, "fit"):  # its name is enough to get it back
-            return super().own_parts()
-        return super().own_parts() | {"predictor": getattr(own, "__name__", type(own).__name__)}
+        own: dict[str, Any] = {"segmenter": self.segmenter} if self.segmenter else {}
+        if self.settings.predictor == "own" or hasattr(
+            self.own_predictor, "fit"
+        ):  # else its name gets it back
+            own["predictor"] = self.own_predictor
+        return super().own_parts() | {
+            part: getattr(it, "__name__", type(it).__name__) for part, it in own.items()
+        }
 
     def current_tensors(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         if isinstance(self.policy, FollowerPolicy) and TABLE in tensors:
@@ -328,3 +345,6 @@ class PIDM(Agent[PIDMSettings]):
 
     def attach(self, **parts: Any) -> None:
         self.own_predictor = resolve_predictor(parts.get("predictor", self.settings.predictor))[1]
+        self.segmenter = parts.get("segmenter")
+        if isinstance(self.pipeline.images, Sight):
+            self.pipeline.images.segmenter = self.segmenter

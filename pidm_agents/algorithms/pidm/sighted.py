@@ -22,7 +22,7 @@ from pidm_agents.scene.vision.tracking import PATIENCE
 
 # Shares of an arm's length:
 NEEDED = 0.1  # how near a hand comes to where a thing was shown, before that thing must have been found
-OPENING = 0.05  # how near to the way that it went until then a hand counts as setting out
+OPENING = 0.1  # how near to the way that it went until then a hand counts as setting out
 
 
 class SightedPolicy(FollowerPolicy):
@@ -53,20 +53,37 @@ class SightedPolicy(FollowerPolicy):
     def fit(self, recordings: Recordings) -> None:
         super().fit(recordings)
         tracker, hands = self.images.tracker, self.warp.hands
-        shown = self.warp.read(self.reference(torch.arange(len(self.reference.last)).to(self.warp.speed)[:, None])[0].plan)[0]
+        shown = self.warp.read(
+            self.reference(torch.arange(len(self.reference.last)).to(self.warp.speed)[:, None])[0].plan
+        )[0]
         places, length = shown[..., 3].numpy(force=True), float(tracker.length)
-        fixed = [camera.table.any(dim=1) for camera in tracker.cameras if camera.pose.numel() and not camera.mount]
+        fixed = [
+            camera.table.any(dim=1) for camera in tracker.cameras if camera.pose.numel() and not camera.mount
+        ]
         in_view = sum(fixed, torch.zeros(len(self.things), device=shown.device)).numpy(force=True) > 0
-        due, opening, course = np.zeros((len(places), len(self.things))), [], self.warp.course.numpy(force=True)
+        due, opening, course = (
+            np.zeros((len(places), len(self.things))),
+            [],
+            self.warp.course.numpy(force=True),
+        )
         for rows in (np.flatnonzero(course == number) for number in np.unique(course)):
             gaps = lengths(places[rows, :hands, None] - places[rows[0], hands:]).min(axis=1)
             met = (gaps <= gaps.min(axis=0) + NEEDED * length / 10).argmax(axis=0)
-            steps = [np.flatnonzero(gap[:at] > gap.min() + NEEDED * length).max(initial=0) for gap, at in zip(gaps.T, met, strict=True)]
+            steps = [
+                np.flatnonzero(gap[:at] > gap.min() + NEEDED * length).max(initial=0)
+                for gap, at in zip(gaps.T, met, strict=True)
+            ]
             due[rows] = np.arange(len(rows))[:, None] >= np.where(in_view, min(steps), steps)
             opening.append(places[rows[: min(steps) + 1], :hands])
-        self.keep(due=due, in_view=in_view.astype(float), opening=np.vstack(opening)[spread_out(np.arange(sum(map(len, opening))), 64)])
+        self.keep(
+            due=due,
+            in_view=in_view.astype(float),
+            opening=np.vstack(opening)[spread_out(np.arange(sum(map(len, opening))), 64)],
+        )
         if self.kinematics is not None:
-            self.reach.fit(recordings.dataset.observations[:, : len(recordings.cues)], self.kinematics, self.things)
+            self.reach.fit(
+                recordings.dataset.observations[:, : len(recordings.cues)], self.kinematics, self.things
+            )
 
     def initial_state(self, batch: int) -> State:
         state = super().initial_state(batch)
@@ -74,21 +91,25 @@ class SightedPolicy(FollowerPolicy):
         return state | {name: state["memory"].new_zeros(batch, width) for name, width in widths.items()}
 
     def step(self, observation: Tensor, state: State) -> tuple[Tensor, State]:
-        memory, last = state["sight"].split_with_sizes([sum(self.images.sizes), self.response.bounds.shape[1]], dim=1)
+        memory, last = state["sight"].split_with_sizes(
+            [sum(self.images.sizes), self.response.bounds.shape[1]], dim=1
+        )
         place, fresh = state["progress"][:, :1].clamp_min(0), memory[:, :1] == 0
         seen, hands = self._look(observation, memory, place)
         followed = self.follow(seen.rows, state)
 
         unseen, gone = seen.belief.weight[..., 0] == 0, seen.belief.doubt[..., 0] > PATIENCE
         due = self.due.index_select(0, place[:, 0].long()) > 0
-        beyond = self._beyond(seen.rows)
+        beyond = self.beyond(seen.rows)
         alarms = torch.cat([seen.alarms, 2.0 * ((unseen & due) | gone), beyond], dim=1)
         halted = alarms.amax(dim=1, keepdim=True) > 1
         actions = torch.where(halted, self._still(followed, last, fresh), followed.actions)
         after = {name: torch.where(halted, state[name], part) for name, part in followed.state.items()}
 
         # One observation alone shows that a thing is missing or out of reach only while the arm sets out.
-        early = size(hands[:, None] - self.opening).amax(dim=2).amin(dim=1) < OPENING * self.images.tracker.length
+        early = (
+            size(hands[:, None] - self.opening).amax(dim=2).amin(dim=1) < OPENING * self.images.tracker.length
+        )
         at_once = torch.cat([seen.alarms, 2.0 * (unseen * self.in_view), beyond], dim=1)
         at_once = torch.cat([seen.alarms, at_once[:, seen.alarms.shape[1] :] * early], dim=1)
         after[ALARMS] = torch.where(fresh, at_once, alarms)
@@ -113,7 +134,7 @@ class SightedPolicy(FollowerPolicy):
         in_hand = (torch.cat([places, headings], dim=3) * holding[..., None]).sum(dim=1)
         return self.images.look(observation, memory, holding.sum(dim=1)[..., None], in_hand), hands[..., 3]
 
-    def _beyond(self, rows: Tensor) -> Tensor:
+    def beyond(self, rows: Tensor) -> Tensor:
         """(N, things): `Reach` for each."""
         columns = [point.columns[0] for point in self.things]
         return self.reach(rows)[:, columns] if self.reach.fitted else 0 * rows[:, columns]

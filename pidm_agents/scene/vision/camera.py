@@ -92,7 +92,9 @@ class Camera(BufferModule):
         side, reach = 2 * BUMP + 1, PATCH + 2 * BUMP
         cells = torch.arange(reach, device=grey.device)
         window = (cells[:, None] * int(grey.shape[2]) + cells).flatten()
-        windows = grey.flatten(1).gather(1, (self.corners[:, None] + window).view(1, -1).expand(grey.shape[0], -1))
+        windows = grey.flatten(1).gather(
+            1, (self.corners[:, None] + window).view(1, -1).expand(grey.shape[0], -1)
+        )
         windows = windows.view(-1, len(self.corners), reach, reach)
         products = torch.conv2d(windows, self.patches.view(-1, 1, PATCH, PATCH), groups=len(self.corners))
         means = window_means(reach, PATCH).to(grey)
@@ -127,7 +129,9 @@ class Camera(BufferModule):
         points = arm.bones[links, 0] + rng.random((count, 1)) * np.diff(arm.bones[links], axis=1)[:, 0]
         self.keep(probes=points + rng.normal(0, GIRTH * arm.length / 2, (count, 3)), links=links)
         on_arm, inside = self._probe(view, torch.tensor(arm.frames[steps]).float())
-        kept = ((on_arm.sum(dim=0) > 0.9 * inside.sum(dim=0)) & (inside.mean(dim=0) > 0.5)).nonzero()[:PROBES, 0]
+        kept = ((on_arm.sum(dim=0) > 0.9 * inside.sum(dim=0)) & (inside.mean(dim=0) > 0.5)).nonzero()[
+            :PROBES, 0
+        ]
         kept = kept[: len(kept) * (len(kept) > PROBES / 8)]
         self.keep(probes=self.probes[kept], links=self.links[kept])
         self.keep(least=((on_arm[:, kept].sum(dim=1) + 1) / (inside[:, kept].sum(dim=1) + 1)).min()[None])
@@ -141,7 +145,9 @@ class Camera(BufferModule):
         xx, xy, yy = (it.mean(dim=(2, 3)) for it in (across.square(), across * down, down.square()))
         strength = ((xx + yy) / 2 - (((xx - yy) / 2).square() + xy.square()).sqrt()).numpy()
         usual = _normalised(usual.flatten(2))
-        steady = torch.stack([(_normalised(it.flatten(2)) * usual).sum(dim=2) > 0.9 for it in patches]).float()
+        steady = torch.stack(
+            [(_normalised(it.flatten(2)) * usual).sum(dim=2) > 0.9 for it in patches]
+        ).float()
         zoom = np.array(grey.shape[1:]) / taken.shape
         taken = ndimage.maximum_filter(ndimage.zoom(taken, zoom, order=0), PATCH + 2)
         half = PATCH // 2

@@ -20,6 +20,7 @@ GIRTH = 0.07  # of an arm's length: the usual distance of a link's surface from 
 NOISE, DRIFT = 0.004, 0.015  # a track's usual error, in half widths and as a share of its way
 FOCAL, FOCAL_SPREAD, BARREL_SPREAD = 1.9, 0.4, 0.03  # a webcam's; the second is of the logarithm
 ANCHOR = 0.002  # of an arm's length: an anchor's error. It is small, as the tracks' many errors go together
+APART = 0.65  # of an arm's length: a camera that is nearer to the hands rides on the arm
 DELAYS = range(7)  # steps
 FEW, SOME, MANY = 30, 70, 400  # tracks, for the three stages
 STARTS = 5  # for each mount, that are refined
@@ -64,6 +65,12 @@ class Problem:
 
     def residuals(self, pose: np.ndarray, lens: np.ndarray, links: np.ndarray | None = None) -> np.ndarray:
         """(tracks, links, errors) in units of their usual size; or on the one of `links` for each track."""
+        return self.triangulate(pose, lens, links)[1]
+
+    def triangulate(
+        self, pose: np.ndarray, lens: np.ndarray, links: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each track's (tracks, links, 3) point in a link's frame, and its `residuals`."""
         relative, centres, whiten = self.relative, self.centres, self.whiten
         if links is not None:
             relative = relative[np.arange(len(links)), links][:, None]
@@ -77,12 +84,18 @@ class Problem:
         kept, along = ways * alive, (ways * origins).sum(axis=3, keepdims=True)
         across = np.eye(3) / share[..., None] ** 2 - kept.swapaxes(2, 3) @ kept
         pull = (origins * alive - kept * along).sum(axis=2) * weight
-        points = np.linalg.solve(across * weight[..., None] + whiten.swapaxes(-1, -2) @ whiten, pull[..., None])
-        seen = np.einsum("tlsij,tlsi->tlsj", relative[..., :3, :3], points.swapaxes(2, 3) - origins) @ pose[:3, :3]
+        points = np.linalg.solve(
+            across * weight[..., None] + whiten.swapaxes(-1, -2) @ whiten, pull[..., None]
+        )
+        seen = (
+            np.einsum("tlsij,tlsi->tlsj", relative[..., :3, :3], points.swapaxes(2, 3) - origins)
+            @ pose[:3, :3]
+        )
         spots = lens[0] * seen[..., :2] / np.maximum(seen[..., 2:], 1e-3 * self.length)
         spots /= 1 + lens[1] * np.minimum(np.square(spots).sum(axis=3, keepdims=True), WIDEST)
         misses = (spots - self.spots[:, None]) * alive * (share / noise)[..., None]
-        return np.concatenate([misses.reshape(*misses.shape[:2], -1), (whiten @ points)[..., 0] / 3], axis=2)
+        errors = misses.reshape(*misses.shape[:2], -1), (whiten @ points)[..., 0] / 3
+        return points[..., 0] + centres, np.concatenate(errors, axis=2)
 
     def judge(self, pose: np.ndarray, lens: np.ndarray, tolerance: float) -> tuple[Fit, np.ndarray]:
         """The fit, and each track's best link. Errors far above the `tolerance` count little."""
@@ -124,7 +137,9 @@ class Problem:
         unusual = np.log(lens[0] / FOCAL) / FOCAL_SPREAD / 3, lens[1] / BARREL_SPREAD / 3
         return self.residuals(pose, lens, links)[:, 0], np.r_[misses.ravel(), unusual]
 
-    def _changed(self, pose: np.ndarray, lens: np.ndarray, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _changed(
+        self, pose: np.ndarray, lens: np.ndarray, change: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         step = np.eye(4)
         step[:3, :3], step[:3, 3] = Rotation.from_rotvec(change[:3]).as_matrix(), change[3:6] * self.length
         return pose @ step, np.array([lens[0] * np.exp(change[6]), lens[1] + change[7], *lens[2:]])
@@ -134,39 +149,73 @@ def _loss(tracks: np.ndarray, others: np.ndarray, tolerance: float) -> float:
     return float((1 / (1 / np.square(tracks).sum(axis=1) + tolerance**-2)).sum() + others @ others)
 
 
+def tracked_points(tracks: Tracks, motion: Motion, found: Calibration) -> tuple[np.ndarray, np.ndarray]:
+    """For the tracks that the `found` calibration explains: their links, and their points in those."""
+    problem = Problem(tracks, MANY, motion, found.mount, found.delay)
+    links = problem.judge(found.pose, found.lens, 1)[1]
+    points, errors = (part[:, 0] for part in problem.triangulate(found.pose, found.lens, links))
+    return (links + (not found.mount))[lengths(errors) < 1], points[lengths(errors) < 1]
+
+
 def anchored(tracks: Tracks, motion: Motion, found: Calibration, anchors: np.ndarray) -> Calibration:
     """The `found` calibration, refined with `anchors` as `Problem.refine` takes them."""
-    return Problem(tracks, MANY, motion, found.mount, found.delay).refine(found, [1.5] * 9, anchors).calibration
+    return (
+        Problem(tracks, MANY, motion, found.mount, found.delay).refine(found, [1.5] * 9, anchors).calibration
+    )
 
 
 def fit_camera(tracks: Tracks, motion: Motion) -> Fit:
     """The best of many starts, in the world and on each arm's last two links."""
     count, fits = motion.frames.shape[2], []
     for mount in [0, *range(count - 1, max(count - 2 * motion.arms, 1) - 1, -1)]:
-        coarse, finer = (Problem(tracks, it * (3 if mount else 1), motion, mount, 1) for it in (FEW, SOME))
+        coarse, finer = (Problem(tracks, it * (3 if mount else 1), motion, mount, 2) for it in (FEW, SOME))
         starts = [coarse.judge(pose, np.array([FOCAL, 0, 0, 0]), 10)[0] for pose in _starts(coarse, motion)]
         best = sorted(starts, key=lambda fit: fit.cost)[:STARTS]
         refined = [finer.refine(fit.calibration, [12, 8, 8, 6, 6, 4, 4, 3, 3, 2]) for fit in best]
+        refined = [fit for fit in refined if _is_plausible(fit.calibration, motion)]
+        if not refined:
+            continue
         _, pose, lens, _ = min(refined, key=lambda fit: fit.cost).calibration
-        fits.append(min((Problem(tracks, MANY, motion, mount, it).judge(pose, lens, 1.5)[0] for it in DELAYS), key=lambda fit: fit.cost))
+        fits.append(
+            min(
+                (Problem(tracks, MANY, motion, mount, it).judge(pose, lens, 1.5)[0] for it in DELAYS),
+                key=lambda fit: fit.cost,
+            )
+        )
+    if not fits:
+        return starts[0]._replace(explained=0)
     found = min(fits, key=lambda fit: fit.cost).calibration
-    delayed = [Problem(tracks, 2 * SOME, motion, found.mount, delay).refine(found, [2] * 3) for delay in DELAYS]
+    delayed = [
+        Problem(tracks, 2 * SOME, motion, found.mount, delay).refine(found, [2] * 3) for delay in DELAYS
+    ]
     found = min(delayed, key=lambda fit: fit.cost).calibration
     return Problem(tracks, MANY, motion, found.mount, found.delay).refine(found, [2] * 3 + [1.5] * 7)
+
+
+def _is_plausible(found: Calibration, motion: Motion) -> bool:
+    """Whether it has a webcam's lens, and is near to the link that it rides on, or else far from the hands."""
+    hands = motion.frames[0, :, -motion.arms :, :3, 3] * (not found.mount)
+    is_far = lengths(hands - found.pose[:3, 3]).mean() > APART * motion.length
+    return bool(FOCAL / 3 < found.lens[0] < 3 * FOCAL and is_far != bool(found.mount))
 
 
 def _starts(problem: Problem, motion: Motion) -> Iterator[np.ndarray]:
     """Poses all around what the camera may look at: the middle of the arm's motion, or else the fingers."""
     poses, spots, lens = motion.frames[0], problem.spots[problem.alive], np.array([FOCAL, 0, 0, 0])
     if problem.mount:
-        target = np.linalg.solve(poses[0, problem.mount], poses[0, -1 - (len(poses[0]) - 1 - problem.mount) % motion.arms])[:3, 3]
+        target = np.linalg.solve(
+            poses[0, problem.mount], poses[0, -1 - (len(poses[0]) - 1 - problem.mount) % motion.arms]
+        )[:3, 3]
         ahead, distance, heights = np.array([0.0, 0, 1]), 0.22 * motion.length, (-0.95, -0.6, 0, 0.6, 0.95)
     else:
         middles = np.c_[motion.bones.mean(axis=1), np.ones(len(motion.bones))]
         paths = (poses @ middles[..., None])[:, 1:, :3, 0]
         weights = np.broadcast_to(lengths(paths.std(axis=0)) + 1e-12, paths.shape[:2]).ravel()
         target = np.average(paths.reshape(-1, 3), axis=0, weights=weights)
-        size = np.average(np.square(paths - target).sum(axis=2).ravel(), weights=weights) + (2 * GIRTH * motion.length) ** 2
+        size = (
+            np.average(np.square(paths - target).sum(axis=2).ravel(), weights=weights)
+            + (2 * GIRTH * motion.length) ** 2
+        )
         ahead, heights = rays(spots.mean(axis=0), lens), (0.05, 0.5, 0.8, 0.98)
         distance = FOCAL * (size * 2 / 3 / spots.var(axis=0).sum()) ** 0.5
     aside = Rotation.align_vectors([[0, 0, 1]], [ahead])[0].as_matrix()

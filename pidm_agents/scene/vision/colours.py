@@ -26,12 +26,16 @@ def bins(colours: Tensor) -> Tensor:
     return ((first * SIDE + second) * LEVELS + level).long()
 
 
-def density(colours: Tensor, weights: np.ndarray | None = None, shades: tuple[float, ...] = (1,)) -> np.ndarray:
+def density(
+    colours: Tensor, weights: np.ndarray | None = None, shades: tuple[float, ...] = (1,)
+) -> np.ndarray:
     """(BINS,) the smoothed share of each among (3, P) `colours`, under each of the `shades`."""
     found = bins(torch.tensor(shades)[:, None, None] * colours).numpy()
     counts = np.bincount(found.ravel(), None if weights is None else np.tile(weights, len(shades)), BINS)
     shares = counts.reshape(SIDE, SIDE, LEVELS) / (counts.sum() + 1e-30)
-    return np.ravel(0.9 * gaussian_filter(shares, (0.8, 0.8, 0.5)) + 0.1 * gaussian_filter(shares, (2, 2, 0.8)))
+    return np.ravel(
+        0.9 * gaussian_filter(shares, (0.8, 0.8, 0.5)) + 0.1 * gaussian_filter(shares, (2, 2, 0.8))
+    )
 
 
 def evidence(own: np.ndarray, others: np.ndarray, is_arm: np.ndarray) -> np.ndarray:
@@ -46,11 +50,16 @@ def prevailing(pictures: Tensor, usual: Tensor) -> Tensor:
     Both are logs. Their difference is the change of light, if that colour is the table's or a wall's.
     """
     height, width = map(int, pictures.shape[2:])
-    logs, found = (pictures[:, :3, :: -(-height // 24), :: -(-width // 24)].flatten(2) + DARK).log(), usual[None]
+    logs, found = (
+        (pictures[:, :3, :: -(-height // 24), :: -(-width // 24)].flatten(2) + DARK).log(),
+        usual[None],
+    )
     for _ in range(2):
         gaps = logs - found[..., None]
         brighter = gaps.mean(dim=1, keepdim=True)
-        weights = (-(gaps - brighter).square().sum(dim=1, keepdim=True) / 0.02 - brighter.square() / 0.5).exp()
+        weights = (
+            -(gaps - brighter).square().sum(dim=1, keepdim=True) / 0.02 - brighter.square() / 0.5
+        ).exp()
         found = ((logs * weights).mean(dim=2) + 0.005 * usual) / (weights.mean(dim=2) + 0.005)
     return found
 

@@ -15,9 +15,12 @@ from pidm_agents.scene.vision.pinhole import View, window_means
 from pidm_agents.scene.vision.shapes import CELLS, Shape
 
 GRID, PEAKS = 64, 3  # cells a side of the coarse search, and the places that it passes on
-HEADINGS, SHIFTS = 12, 9  # that are tried: within a period, and along each axis
+HEADINGS, SHIFTS = 16, 9  # that are tried: within a period, and along each axis
 WINDOW = CELLS + SHIFTS - 1
-SOFT_PLACE, SOFT_HEADING = 0.06, 0.02  # of a silhouette's area: how much worse a match may be, and still count
+SOFT_PLACE, SOFT_HEADING = (
+    0.06,
+    0.04,
+)  # of a silhouette's area: how much worse a match may be, and still count
 
 
 class Candidates(NamedTuple):
@@ -25,7 +28,9 @@ class Candidates(NamedTuple):
 
     place: Tensor  # (..., 3)
     heading: Tensor
-    match: Tensor  # the intersection over the union of the silhouette and the thing's colours, where they show
+    match: (
+        Tensor  # the intersection over the union of the silhouette and the thing's colours, where they show
+    )
     visible: Tensor  # the share of the silhouette that is neither hidden nor outside the picture
     absent: Tensor  # the share that shows other things, before any shift
 
@@ -58,11 +63,19 @@ class Detector(BufferModule):
         """
         count = len(self.cell)
         peaks = self._peaks(view, table, level)
-        starts = torch.cat([guess[:, :, None], torch.cat([peaks, level[..., None] + 0 * peaks[..., :1]], dim=3)], dim=2)
-        seen = self._evidence(view, table, starts.permute(0, 3, 1, 2)[..., None] + self._window).view(-1, WINDOW, WINDOW)
-        strips = torch.stack([seen[..., x : x + CELLS] for x in range(SHIFTS)], dim=1).flatten(2).transpose(1, 2)
+        starts = torch.cat(
+            [guess[:, :, None], torch.cat([peaks, level[..., None] + 0 * peaks[..., :1]], dim=3)], dim=2
+        )
+        seen = self._evidence(view, table, starts.permute(0, 3, 1, 2)[..., None] + self._window).view(
+            -1, WINDOW, WINDOW
+        )
+        strips = (
+            torch.stack([seen[..., x : x + CELLS] for x in range(SHIFTS)], dim=1).flatten(2).transpose(1, 2)
+        )
         silhouettes = self._silhouettes(view, starts)
-        scores = torch.cat([silhouettes @ strips[:, CELLS * y : CELLS * (y + CELLS)] for y in range(SHIFTS)], dim=2)
+        scores = torch.cat(
+            [silhouettes @ strips[:, CELLS * y : CELLS * (y + CELLS)] for y in range(SHIFTS)], dim=2
+        )
         area = silhouettes[:, :1].sum(dim=2, keepdim=True) + 1e-3
         by_place, turns = scores.max(dim=1, keepdim=True)
         shift = (by_place / (SOFT_PLACE * area)).softmax(dim=2) @ self._shifts
@@ -75,7 +88,11 @@ class Detector(BufferModule):
         window = seen.flatten(1).gather(1, cells.flatten(1)).view(-1, 2, CELLS**2).transpose(1, 2)
         own, other = window.clamp_min(0)[..., :1], (-window).clamp_min(0)
         hit, (miss, absent) = silhouette @ own, (silhouette @ other).split_with_sizes([1, 1], dim=2)
-        parts = [torch.atan2(sin, cos + 1e-12), hit / (self._disc @ own + miss + 0.05 * area), (hit + miss) / area]
+        parts = [
+            torch.atan2(sin, cos + 1e-12),
+            hit / (self._disc @ own + miss + 0.05 * area),
+            (hit + miss) / area,
+        ]
         found = torch.cat([shift, *parts, absent / area], dim=2).view(-1, count, PEAKS + 1, 7)
         shift, phase, *rest = found.split_with_sizes([3, 1, 1, 1, 1], dim=3)
         heading = phase * (self.period / math.tau)[:, None, None]
@@ -112,7 +129,9 @@ class Detector(BufferModule):
         growth = (self._cuts * height / torch.minimum(offsets[..., 2:], -height - 1e-9))[..., None, None]
         grid = self._square * (1 + growth) + offsets[:, :, :, None, None, :2] / unit * growth
         grid = grid.transpose(0, 1).reshape(count, -1, CELLS**2, 2)
-        cuts = grid_sample(self._turned, grid, align_corners=False).view(count, HEADINGS, -1, PEAKS + 1, 2, CELLS**2)
+        cuts = grid_sample(self._turned, grid, align_corners=False).view(
+            count, HEADINGS, -1, PEAKS + 1, 2, CELLS**2
+        )
         union = torch.maximum(torch.maximum(*cuts.unbind(4)), self._turned.flatten(2)[:, :, None, None])
         return union.permute(2, 0, 3, 1, 4).reshape(-1, HEADINGS, CELLS**2)
 
@@ -127,7 +146,9 @@ class Detector(BufferModule):
         angles = (self.period[:, None] * torch.arange(HEADINGS).to(self.period) / HEADINGS)[..., None]
         (x, y), cos, sin = self._square.T, angles.cos(), angles.sin()
         grid = torch.stack([cos * x + sin * y, cos * y - sin * x], dim=3)
-        return grid_sample(self.footprint[:, None], grid, align_corners=False).view(-1, HEADINGS, CELLS, CELLS)
+        return grid_sample(self.footprint[:, None], grid, align_corners=False).view(
+            -1, HEADINGS, CELLS, CELLS
+        )
 
     @derived
     def _square(self) -> Tensor:
@@ -169,7 +190,9 @@ class Detector(BufferModule):
 
     @derived
     def _plane(self) -> Tensor:
-        return self._lattice(GRID).T[:, None] * self.stride[:, None] + pad(self.home[:, :2], (0, 1)).T[..., None]
+        return (
+            self._lattice(GRID).T[:, None] * self.stride[:, None] + pad(self.home[:, :2], (0, 1)).T[..., None]
+        )
 
     @derived
     def _means(self) -> tuple[Tensor, Tensor]:

@@ -8,17 +8,18 @@ import torch
 
 from pidm_agents.data.dataset import spread_out
 from pidm_agents.scene.contacts import lengths
-from pidm_agents.scene.vision.camera_fit import anchored, fit_camera
+from pidm_agents.scene.vision.camera_fit import anchored, fit_camera, tracked_points
 from pidm_agents.scene.vision.grasps import Grasp, grasps
-from pidm_agents.scene.vision.story import Carrying, Thing, find_things, grasped, paths
+from pidm_agents.scene.vision.story import Carrying, find_things, grasped, paths
 from pidm_agents.scene.vision.tracking import Measurement, Tracker
 from pidm_agents.scene.vision.tracks import track_corners
-from pidm_agents.scene.vision.video import Arm, Video
+from pidm_agents.scene.vision.video import Video
 
 MAX_THINGS = 6
 TRACKS, EXPLAINED = 25, 0.25  # a calibration must explain this many tracks, and this share of them
 CENTRED = 0.035  # of an arm's length: a hand that comes this near to a thing's middle is taken to be at it
 ANCHORED = 0.06  # the same, before the camera is calibrated with that
+HAND, TIPS = 0.25, 0.02  # a usual hand's length, and how far its fingers reach past what they hold
 SQUARE = 0.35  # radians: the same for fingers and a thing's sides
 VIEWS = 16  # frames in which a thing's start is measured
 OR_PIXELS = "To learn from the pictures as they are, pass encoder='pixels'"
@@ -48,6 +49,30 @@ def calibrated(videos: Mapping[str, Video]) -> dict[str, Video]:
     return found
 
 
+def fingertips(videos: Sequence[Video], axes: np.ndarray) -> np.ndarray:
+    """(hands, 3): how far each hand's grip is from its frame, along the (hands, 3) `axes` of its last joint.
+
+    It is about as far out as the furthest corner that went with a hand. A camera on the hand sees none such,
+    but it sees the table, which the fingers all but reach.
+    """
+    arm = videos[0].arm
+    wrists, downs = arm.bones[-arm.count :, 0], arm.frames[:, -arm.count :, 2, :3]
+    seen, guessed = list[float](), list[float]()
+    axes = axes * -np.sign(np.einsum("nhi,hi->h", downs, axes))[:, None]  # fingers point down more than up
+    for video in videos:
+        if video.tracks is None or video.calibration is None:
+            continue
+        links, points = tracked_points(video.tracks, arm.motion(), video.calibration)
+        for hand, (wrist, axis) in enumerate(zip(wrists, axes, strict=True)):
+            own = points[links == len(arm.bones) - arm.count + hand]
+            if video.calibration.mount:
+                heights = arm.hands[:, hand, 2] + downs[:, hand] @ wrist - np.median(points[:, 2])
+                guessed.append((heights / np.maximum(-downs[:, hand] @ axis, 0.3)).min())
+            elif len(own) >= TRACKS / 2:
+                seen.append(np.quantile((own - wrist) @ axis, 0.95))
+    return wrists + axes * (np.median(seen or guessed or [HAND * arm.length]) - TIPS * arm.length)
+
+
 class Lesson:
     """What the first episode's `videos` show. `grippers` is its (steps, arms) actions of the fingers."""
 
@@ -64,9 +89,13 @@ class Lesson:
         self.closing = -1 if self.carries[0].grasp in options[-1] else 1
         self.videos = [self._anchored(video, own) for own, video in enumerate(videos)]
         again = find_things(self.videos, [options[self.closing]])
-        self.videos, (self.things, self.carries) = (self.videos, again) if again[0] else (videos, (self.things, self.carries))
+        self.videos, (self.things, self.carries) = (
+            (self.videos, again) if again[0] else (videos, (self.things, self.carries))
+        )
         if len(self.things) > MAX_THINGS:
-            raise ValueError(f"the task has {len(self.things)} objects and goals, and the limit is {MAX_THINGS}")
+            raise ValueError(
+                f"the task has {len(self.things)} objects and goals, and the limit is {MAX_THINGS}"
+            )
 
     def _anchored(self, video: Video, own: int) -> Video:
         """With a calibration that also knows that each object was where the hand closed on it."""
@@ -82,7 +111,9 @@ class Lesson:
                 anchors.append(np.r_[np.linalg.solve(mount, [*thing.place[:2], seen[2], 1])[:3], spot])
         if video.tracks is None or not anchors:
             return video
-        return replace(video, calibration=anchored(video.tracks, self.arm.motion(), video.calibration, np.array(anchors)))
+        return replace(
+            video, calibration=anchored(video.tracks, self.arm.motion(), video.calibration, np.array(anchors))
+        )
 
     def teach(self, tracker: Tracker, numbers: Sequence[int]) -> None:
         """Fit the `tracker`, whose cameras with these `numbers` took the videos."""
@@ -90,10 +121,16 @@ class Lesson:
         tracker.detector.fit([thing.shape for thing in things], length)
         for own, (number, video) in enumerate(zip(numbers, self.videos, strict=True)):
             tracker.cameras[number].fit(video, things, own)
-        colours = np.hstack([tracker.cameras[number].table.numpy(force=True) > 0 for number in numbers]).astype(float)
+        colours = np.hstack(
+            [tracker.cameras[number].table.numpy(force=True) > 0 for number in numbers]
+        ).astype(float)
         shared = colours @ colours.T
-        alike = (shared > 0.4 * np.maximum.outer(shared.diagonal(), shared.diagonal())) & ~np.eye(len(things), dtype=bool)
-        guesses = np.array([[*thing.shape.places.mean(axis=0), thing.shape.level, thing.shape.heading] for thing in things])
+        alike = (shared > 0.4 * np.maximum.outer(shared.diagonal(), shared.diagonal())) & ~np.eye(
+            len(things), dtype=bool
+        )
+        guesses = np.array(
+            [[*thing.shape.places.mean(axis=0), thing.shape.level, thing.shape.heading] for thing in things]
+        )
         tracker.keep(start=guesses, alike=alike.astype(float), length=np.array([length]))
         tracker.keep(depth_scale=np.zeros((len(tracker.cameras), len(things))))
 
@@ -103,18 +140,24 @@ class Lesson:
         starts = (poses * weights).sum(axis=0) / weights.sum(axis=0)
         for number, (thing, start) in enumerate(zip(things, starts, strict=True)):
             start[:2] = _centred(start[:2], thing.place[:2], length)
-            start[3] = next((self.arm.heading(c.grasp.start, c.grasp.hand) for c in self.carries if c.thing == number), 0)
+            start[3] = next(
+                (self.arm.heading(c.grasp.start, c.grasp.hand) for c in self.carries if c.thing == number), 0
+            )
         for number, own in zip(numbers, poses, strict=True):
             tracker.cameras[number].keep(bias=starts - own)
         tracker.keep(start=starts)
 
-    def paths(self, tracker: Tracker, videos: Mapping[int, Video], grippers: np.ndarray, name: str) -> np.ndarray:
+    def paths(
+        self, tracker: Tracker, videos: Mapping[int, Video], grippers: np.ndarray, name: str
+    ) -> np.ndarray:
         """(steps, things, 4) in the episode of this `name`, whose `videos` are by their cameras' numbers."""
         arm, starts = next(iter(videos.values())).arm, tracker.start.double().numpy(force=True).copy()
         if arm is self.arm:
             return paths(arm, self.carries, starts)
         own = _grasps(self.closing * grippers)
-        steps = spread_out(np.union1d(arm.keyframes[arm.keyframes < min([len(grippers), *(g.start for g in own)])], 0), VIEWS)
+        steps = spread_out(
+            np.union1d(arm.keyframes[arm.keyframes < min([len(grippers), *(g.start for g in own)])], 0), VIEWS
+        )
         seen = [_look(tracker, number, video, steps, None) for number, video in videos.items()]
         poses, weights = (torch.cat(parts).numpy(force=True) for parts in list(zip(*seen, strict=True))[:2])
         if not weights.any(axis=0).all():
@@ -122,13 +165,25 @@ class Lesson:
                 f"{name} does not show object {weights.any(axis=0).argmin() + 1} of the first episode before its "
                 "first grip; leave it out, or record it again with the same objects and cameras"
             )
-        starts, carries = poses[weights[..., 0].argmax(axis=0), range(len(starts))].astype(float), list[Carrying]()
-        radii = np.array([thing.radius * (number in [c.thing for c in self.carries]) or -np.inf for number, thing in enumerate(self.things)])
+        starts, carries = (
+            poses[weights[..., 0].argmax(axis=0), range(len(starts))].astype(float),
+            list[Carrying](),
+        )
+        radii = np.array(
+            [
+                thing.radius * (number in [c.thing for c in self.carries]) or -np.inf
+                for number, thing in enumerate(self.things)
+            ]
+        )
         for grasp in own:
             if (thing := grasped(arm, carries, grasp, starts, radii)) is None:
                 continue
             if thing not in [carry.thing for carry in carries]:
-                start, askew = starts[thing], (starts[thing, 3] - arm.heading(grasp.start, grasp.hand) + np.pi / 4) % (np.pi / 2) - np.pi / 4
+                start, askew = (
+                    starts[thing],
+                    (starts[thing, 3] - arm.heading(grasp.start, grasp.hand) + np.pi / 4) % (np.pi / 2)
+                    - np.pi / 4,
+                )
                 start[:2] = _centred(start[:2], arm.hands[grasp.start, grasp.hand, :2], arm.length)
                 start[3] -= askew * (abs(askew) < SQUARE)
             carries.append(Carrying(grasp, thing))
@@ -140,12 +195,17 @@ class Lesson:
         for pose, thing in zip(poses, self.things, strict=True):
             pose[:2] = dict(zip(thing.cutouts, thing.shape.places, strict=True)).get(own, pose[:2])
         best = [thing.cutouts[own].step for thing in self.things if own in thing.cutouts]
-        steps = np.union1d(spread_out(self.arm.keyframes[self.arm.keyframes < max(it.met for it in self.things)], VIEWS), best).astype(int)
+        steps = np.union1d(
+            spread_out(self.arm.keyframes[self.arm.keyframes < max(it.met for it in self.things)], VIEWS),
+            best,
+        ).astype(int)
         early = (steps[:, None] < [thing.met for thing in self.things])[..., None]
         for _ in range(2):
             found = _look(tracker, number, video, steps, poses)
             weights = (found.weight * (1 - found.moved)).numpy(force=True).astype(float) ** 2 * early
-            poses += ((found.pose.numpy(force=True) - poses) * weights).sum(axis=0) / (weights.sum(axis=0) + 1e-30)
+            poses += ((found.pose.numpy(force=True) - poses) * weights).sum(axis=0) / (
+                weights.sum(axis=0) + 1e-30
+            )
         if (view := video.view(np.array(best or [0]), True)).pictures.shape[1] > 3:
             depths = tracker.depths(view, torch.tensor(poses[:, :3]).expand(len(view.pose), -1, -1))[..., 0]
             seen = [own in thing.cutouts for thing in self.things]
@@ -154,11 +214,16 @@ class Lesson:
 
 
 @torch.no_grad()
-def _look(tracker: Tracker, number: int, video: Video, steps: np.ndarray, poses: np.ndarray | None) -> Measurement:
+def _look(
+    tracker: Tracker, number: int, video: Video, steps: np.ndarray, poses: np.ndarray | None
+) -> Measurement:
     """What a camera sees at each of the `steps`: near the things' (things, 4) `poses`, or anywhere."""
     belief = tracker.read(torch.zeros(len(steps), tracker.width))
     known = {"pose": belief.pose + (tracker.start if poses is None else torch.tensor(poses))}
-    known |= {"weight": belief.weight + (poses is not None), "decoys": belief.decoys.chunk(len(tracker.cameras), 2)[0]}
+    known |= {
+        "weight": belief.weight + (poses is not None),
+        "decoys": belief.decoys.chunk(len(tracker.cameras), 2)[0],
+    }
     return tracker.measure(number, video.view(steps), belief._replace(**known), belief.weight > 0)
 
 

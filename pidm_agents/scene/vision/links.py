@@ -7,21 +7,23 @@ import torch
 from torch import Tensor, nn
 
 from pidm_agents.scene.kinematics import Kinematics
+from pidm_agents.scene.poses import Poses
+from pidm_agents.scene.syntax import Point
 
 FOREARM = 0.3  # of an arm's length: how far above a reported hand its body is looked for
 
 
 class Links(nn.Module):
-    """Those of `kinematics`; or else one, which moves with the position in the `hand` columns.
+    """Those of `kinematics`; or else one, which moves with the reported `hand` in states of this `width`.
 
     An arm's last frame is its hand's, whose origin lies between the fingers.
     """
 
     blank: Tensor
 
-    def __init__(self, kinematics: Kinematics | None, hand: Sequence[int] = ()) -> None:
+    def __init__(self, kinematics: Kinematics | None, hand: Sequence[Point], width: int) -> None:
         super().__init__()
-        self.kinematics, self.columns = kinematics, list(hand)
+        self.kinematics, self.reported = kinematics, Poses(hand, 1, width, None) if hand else None
         self.arms = kinematics.hands if kinematics else 1
         self.register_buffer("blank", torch.eye(4)[None, None], persistent=False)
 
@@ -29,8 +31,8 @@ class Links(nn.Module):
         """(N, frames, 4, 4) for state rows. Links are in order from the base, and the hands come last."""
         world = self.blank + 0 * rows[:, :1, None, None]
         if (robot := self.kinematics) is None:
-            shift = nn.functional.pad(rows[:, None, self.columns, None], (3, 0, 0, 1))
-            return torch.cat([world, world + shift], dim=1)
+            assert self.reported is not None
+            return torch.cat([world, torch.cat([self.reported(rows), world[:, :, 3:]], dim=2)], dim=1)
         *links, wrist = robot.joint_frames(rows.index_select(1, robot.index))
         return torch.cat([world, *links, wrist @ robot.tools], dim=1)
 
@@ -38,7 +40,7 @@ class Links(nn.Module):
         """(frames, 2, 3): the ends of a line through each link, in its own frame. The world's is the base."""
         first, ends = frames[0], np.zeros((frames.shape[1], 2, 3))
         if self.kinematics is None:
-            ends[1, 0, 2] = FOREARM * length
+            ends[1, 0] = FOREARM * length * first[1, 2, :3]
             return ends
         wrists = np.linalg.inv(self.kinematics.tools.numpy(force=True))
         joints = np.concatenate([first[: -self.arms], first[-self.arms :] @ wrists])[..., 3]

@@ -34,7 +34,9 @@ class View(NamedTuple):
     def project(self, points: Tensor) -> Tensor:
         """The (N, 2, P) spots of (N, 3, P) points in the world."""
         turn = self.pose[:, :3, :3].transpose(1, 2)
-        across, depth = torch.baddbmm(-turn @ self.pose[:, :3, 3:], turn, points).split_with_sizes([2, 1], dim=1)
+        across, depth = torch.baddbmm(-turn @ self.pose[:, :3, 3:], turn, points).split_with_sizes(
+            [2, 1], dim=1
+        )
         focal, barrel, centre = self.lens[..., None].split_with_sizes([1, 1, 2], dim=1)
         behind = (-1e6 * depth).clamp(0, OUTSIDE)
         spots = (across * (focal / depth.clamp_min(1e-9))).clamp(-OUTSIDE, OUTSIDE)

@@ -12,7 +12,10 @@ from pidm_agents.scene.vision.pinhole import View
 from pidm_agents.scene.vision.video import Video
 
 # Shares of an arm's length:
-CORE, RING = 0.045, (0.16, 0.35)  # a thing's colours are looked for near its place, and against those in a ring
+CORE, RING = (
+    0.045,
+    (0.16, 0.35),
+)  # a thing's colours are looked for near its place, and against those in a ring
 OFF = 0.045  # the furthest that a thing's outline may be from its place
 LARGEST = 0.3  # radius
 HELD = 0.07  # the radius around a hand that is left out while it holds another thing
@@ -40,12 +43,18 @@ def cut_out(video: Video, place: np.ndarray, steps: np.ndarray, busy: np.ndarray
     arm, (background, is_arm) = video.arm, video.colours
     steps = spread_out(np.union1d(np.intersect1d(arm.keyframes, steps), steps[:1]), FRAMES)
     view = video.view(steps)
-    found, gaps = bins(view.pictures).numpy(), video.distances(view, np.tile(place, (len(steps), 1, 1))) / arm.length
+    found, gaps = (
+        bins(view.pictures).numpy(),
+        video.distances(view, np.tile(place, (len(steps), 1, 1))) / arm.length,
+    )
     hidden = is_arm[found]
     for hand in np.flatnonzero(busy[steps].any(axis=0)):
         near = video.distances(view, arm.hands[steps, hand, None]) < HELD * arm.length
         hidden |= near & busy[steps, hand, None, None]
-    colours, core = view.pictures.transpose(0, 1), np.exp(-np.square(gaps / CORE) / 2) * (gaps < 3 * CORE) * ~hidden
+    colours, core = (
+        view.pictures.transpose(0, 1),
+        np.exp(-np.square(gaps / CORE) / 2) * (gaps < 3 * CORE) * ~hidden,
+    )
     ring = (gaps > RING[0]) & (gaps < RING[1]) & ~hidden
     if (core > 0.3).sum() < LEAST:
         return None
@@ -68,10 +77,14 @@ def cut_out(video: Video, place: np.ndarray, steps: np.ndarray, busy: np.ndarray
     best = int(merit.argmax())
     if masks[best].sum() < LEAST or radii[best] > LARGEST * arm.length:
         return None
-    return Cutout(steps[best], view.take(np.array([best])), masks[best], hidden[best], table, radii[best], whole[best])
+    return Cutout(
+        steps[best], view.take(np.array([best])), masks[best], hidden[best], table, radii[best], whole[best]
+    )
 
 
-def shows(video: Video, cutout: Cutout, places: np.ndarray, steps: np.ndarray, scale: float = 1) -> tuple[np.ndarray, np.ndarray]:
+def shows(
+    video: Video, cutout: Cutout, places: np.ndarray, steps: np.ndarray, scale: float = 1
+) -> tuple[np.ndarray, np.ndarray]:
     """(steps,) each: the shares of a disc around the (steps, 3) `places` that show the thing, and its absence."""
     view = video.view(steps)
     inside = video.distances(view, places[:, None]) < scale * max(cutout.radius, CORE * video.arm.length / 2)

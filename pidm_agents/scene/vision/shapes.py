@@ -40,7 +40,10 @@ class Outline:
         self.cutout, pose = cutout, cutout.view.pose[0].double().numpy()
         filled = ndimage.binary_fill_holes(cutout.mask | cutout.hidden) & ~cutout.hidden
         filled &= ndimage.binary_dilation(cutout.mask, iterations=math.isqrt(cutout.mask.sum()) // 2)
-        near = ndimage.binary_dilation(filled, np.ones((3, 3)), 2 + math.isqrt(filled.sum()) // 4) & ~cutout.hidden
+        near = (
+            ndimage.binary_dilation(filled, np.ones((3, 3)), 2 + math.isqrt(filled.sum()) // 4)
+            & ~cutout.hidden
+        )
         every = math.isqrt(near.sum() // SAMPLES) + 1
         near, ways = near[::every, ::every], rays[::every, ::every] @ pose[:3, :3].T
         holes = ndimage.binary_opening(filled & ~cutout.mask, np.ones((2, 2)))
@@ -54,7 +57,9 @@ class Outline:
         return self.origin[:2] + self.slopes * (np.asarray(level)[..., None, None] - self.origin[2])
 
 
-def fit_shape(outlines: Sequence[Outline], level: float, share: float, height: float | None, facing: float | None) -> Shape:
+def fit_shape(
+    outlines: Sequence[Outline], level: float, share: float, height: float | None, facing: float | None
+) -> Shape:
     """The box or the cylinder that fits best, less what any view sees through.
 
     `level` is the z at this `share` of its height. It is expected to have a `height`, or to be as high as wide.
@@ -77,7 +82,14 @@ def fit_shape(outlines: Sequence[Outline], level: float, share: float, height: f
 
     fits = []
     for is_box, heading in [(True, 0.0), (True, 0.8), (True, 1.6), (False, 0.0)]:
-        start = np.r_[heading + (facing or 0), tall / size + 0.2, 0.8 + is_ring / 4, 0.7 + is_ring / 4, 0.4, np.zeros(2 * len(outlines))]
+        start = np.r_[
+            heading + (facing or 0),
+            tall / size + 0.2,
+            0.8 + is_ring / 4,
+            0.7 + is_ring / 4,
+            0.4,
+            np.zeros(2 * len(outlines)),
+        ]
         fits.append((least_squares(errors, start, args=(is_box,), max_nfev=15, ftol=1e-3), is_box))
     # A box that is taken for a cylinder would be gripped at its corners, and the reverse does no harm.
     fit, is_box = min(fits, key=lambda each: each[0].cost * (0.85 if each[1] else 1))
@@ -89,11 +101,16 @@ def fit_shape(outlines: Sequence[Outline], level: float, share: float, height: f
     grid = np.stack(np.meshgrid(*[(np.arange(CELLS) - (CELLS - 1) / 2) * cell] * 2), axis=2)
     footprint = np.clip(_depth(grid, halves, is_box, fit.x[4] * size * is_ring) / cell + 0.5, 0, 1)
     period = (np.pi / 2 * is_box) if is_even else np.pi
-    gaps = [_gaps(it.cutout, _turned(grid, heading) + at, level, tall) for it, at in zip(outlines, places, strict=True)]
+    gaps = [
+        _gaps(it.cutout, _turned(grid, heading) + at, level, tall)
+        for it, at in zip(outlines, places, strict=True)
+    ]
     if (hollow := footprint * np.max(gaps, axis=0)).sum() > 0.18 * footprint.sum():
         turned = np.rot90(hollow, 2)
         is_even = np.minimum(hollow, turned).sum() > hollow.sum() / 2
-        footprint, period = (footprint - (hollow + turned) / 2, period) if is_even else (footprint - hollow, math.tau)
+        footprint, period = (
+            (footprint - (hollow + turned) / 2, period) if is_even else (footprint - hollow, math.tau)
+        )
     return Shape(footprint, cell, halves.min(), tall, level, period, places, heading)
 
 

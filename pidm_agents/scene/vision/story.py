@@ -42,11 +42,14 @@ class Carrying(NamedTuple):
     thing: int
 
 
-def find_things(videos: Sequence[Video], options: Sequence[list[Grasp]]) -> tuple[list[Thing], list[Carrying]]:
+def find_things(
+    videos: Sequence[Video], options: Sequence[list[Grasp]]
+) -> tuple[list[Thing], list[Carrying]]:
     """The objects, and then their goals. Of the `options`, it takes those grasps that carry things furthest."""
     arm = videos[0].arm
     things, carries = max(
-        (_carried(videos, grasps) for grasps in options), key=lambda it: sum(_way(arm, c.grasp) for c in it[1])
+        (_carried(videos, grasps) for grasps in options),
+        key=lambda it: sum(_way(arm, c.grasp) for c in it[1]),
     )
     for number, thing in enumerate(things):
         grasp = next(carry.grasp for carry in carries if carry.thing == number)
@@ -56,11 +59,18 @@ def find_things(videos: Sequence[Video], options: Sequence[list[Grasp]]) -> tupl
             _fit(videos, thing, thing.place[2], min(share, 0.8), None, facing)
     busy, moved = _busy(arm, carries), len(things)
     for grasp, number in carries:
-        if grasp.stop >= len(busy) - 1 or any(c.thing == number and c.grasp.start < grasp.stop < c.grasp.stop for c in carries):
+        if grasp.stop >= len(busy) - 1 or any(
+            c.thing == number and c.grasp.start < grasp.stop < c.grasp.stop for c in carries
+        ):
             continue
-        own, starts = things[number].shape, np.array([np.r_[it.shape.places[0], it.shape.level] for it in things])
+        own, starts = (
+            things[number].shape,
+            np.array([np.r_[it.shape.places[0], it.shape.level] for it in things]),
+        )
         places = paths(arm, carries, starts)[grasp.stop]
-        gaps = lengths((places - (at := arm.hands[grasp.stop, grasp.hand]))[:, :2]) - [it.radius for it in things]
+        gaps = lengths((places - (at := arm.hands[grasp.stop, grasp.hand]))[:, :2]) - [
+            it.radius for it in things
+        ]
         if (np.delete(gaps, number) < 0).any():  # it is put on a thing that is known
             continue
         table, raised = own.level - own.height / 2, max(at[2] - things[number].place[2], 0)
@@ -89,11 +99,15 @@ def paths(arm: Arm, carries: Sequence[Carrying], starts: np.ndarray) -> np.ndarr
     return found
 
 
-def grasped(arm: Arm, carries: Sequence[Carrying], grasp: Grasp, starts: np.ndarray, radii: np.ndarray) -> int | None:
+def grasped(
+    arm: Arm, carries: Sequence[Carrying], grasp: Grasp, starts: np.ndarray, radii: np.ndarray
+) -> int | None:
     """The thing that a `grasp` takes after the earlier `carries`, if it is one of those with these `starts`."""
     if not len(starts):
         return None
-    gaps = lengths(paths(arm, carries, starts)[grasp.start, :, :3] - arm.hands[grasp.start, grasp.hand]) - radii
+    gaps = (
+        lengths(paths(arm, carries, starts)[grasp.start, :, :3] - arm.hands[grasp.start, grasp.hand]) - radii
+    )
     held = [thing for earlier, thing in carries if earlier.stop >= grasp.start]
     gaps /= arm.length * np.where(np.isin(range(len(gaps)), held), PASSED, SAME)
     return int(gaps.argmin()) if gaps.min() < 1 else None
@@ -108,7 +122,7 @@ def _carried(videos: Sequence[Video], grasps: list[Grasp]) -> tuple[list[Thing],
         elif _way(arm, grasp) > CARRIED * arm.length:
             place = arm.hands[grasp.start, grasp.hand]
             cutouts = _cutouts(videos, place[None], np.arange(grasp.start), _busy(arm, carries))
-            if sum(_goes_along(videos[camera], cutout, grasp) for camera, cutout in cutouts.items()) > 0 - 0.25 * (len(cutouts) > 1):
+            if sum(_goes_along(videos[camera], cutout, grasp) for camera, cutout in cutouts.items()) > 0:
                 carries.append(Carrying(grasp, len(things)))
                 things.append(Thing(cutouts, place, grasp.start))
     return things, carries
@@ -125,17 +139,28 @@ def _goes_along(video: Video, cutout: Cutout, grasp: Grasp) -> float:
         steps = np.linspace(len(path) // 10, len(path) - 1, 8).astype(int)
         in_hand = shows(video, cutout, path[steps], grasp.start + steps, 2.5)[0]
         return float(in_hand.min() > max(0.75 * in_hand.max(), 0.01)) - 0.5
-    return float(np.mean(in_hand > 0.1) + np.mean(gone > 0.7) - 2 * np.mean(there > 0.5) - 0.5)
+    if (there + gone)[-3:].max() < 0.25:  # the arm hides the place
+        return float(np.mean(in_hand > 0.1) - 0.5) / 2
+    return float((gone - 3 * there)[-3:].sum() / (gone + there + 1e-9)[-3:].sum())
 
 
-def _cutouts(videos: Sequence[Video], place: np.ndarray, steps: np.ndarray, busy: np.ndarray) -> dict[int, Cutout]:
+def _cutouts(
+    videos: Sequence[Video], place: np.ndarray, steps: np.ndarray, busy: np.ndarray
+) -> dict[int, Cutout]:
     """Those of all cameras, less any whose colours are not those of the best."""
     found = {i: it for i, video in enumerate(videos) if (it := cut_out(video, place, steps, busy))}
     best = max(found.values(), key=lambda it: it.whole, default=None)
     return {i: it for i, it in found.items() if best and 0.5 < it.radius / best.radius < 2}
 
 
-def _fit(videos: Sequence[Video], thing: Thing, level: float, share: float, height: float | None, facing: float | None = None) -> None:
+def _fit(
+    videos: Sequence[Video],
+    thing: Thing,
+    level: float,
+    share: float,
+    height: float | None,
+    facing: float | None = None,
+) -> None:
     outlines = [Outline(cutout, videos[camera].rays) for camera, cutout in thing.cutouts.items()]
     thing.shape = fit_shape(outlines, level, share, height, facing)
 

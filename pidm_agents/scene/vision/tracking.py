@@ -3,11 +3,9 @@
 A belief stands while its thing is hidden. It is refined by good views, and replaced once it is refuted.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -54,7 +52,9 @@ class Tracker(BufferModule):
     start: Tensor  # (things, 4) their demonstrated poses
     alike: Tensor  # (things, things) 1 for two whose colours do not tell them apart
     length: Tensor  # (1,) of the arm
-    depth_scale: Tensor  # (cameras, things) a depth picture's value at a thing, per unit of its distance; or 0
+    depth_scale: (
+        Tensor  # (cameras, things) a depth picture's value at a thing, per unit of its distance; or 0
+    )
 
     def __init__(self, cameras: int) -> None:
         super().__init__(*Tracker.__annotations__)
@@ -69,7 +69,9 @@ class Tracker(BufferModule):
 
     def read(self, memory: Tensor) -> Belief:
         """From (N, `width`) numbers."""
-        return Belief(*memory.reshape(-1, len(self.start), sum(self.sizes)).split_with_sizes(self.sizes, dim=2))
+        return Belief(
+            *memory.reshape(-1, len(self.start), sum(self.sizes)).split_with_sizes(self.sizes, dim=2)
+        )
 
     def carried(self, belief: Belief, held: Tensor, in_hand: Tensor) -> tuple[Belief, Tensor]:
         """With the poses `in_hand` for the (N, things, 1) that should be `held`; and which of those still are."""
@@ -105,7 +107,9 @@ class Tracker(BufferModule):
         doubt = (belief.doubt + refuted) * (weight == 0) * ~held
         decoys = tuple(found[used.index(i)].decoys if i in used else it for i, it in enumerate(decoys))
         weight = torch.maximum(before, torch.minimum(before + weight, 4 * weight))
-        return Belief(pose, weight, belief.rise + rise, doubt, dropped + (held & moves), torch.cat(decoys, dim=2))
+        return Belief(
+            pose, weight, belief.rise + rise, doubt, dropped + (held & moves), torch.cat(decoys, dim=2)
+        )
 
     def measure(self, number: int, view: View, belief: Belief, held: Tensor) -> Measurement:
         """What the `number`-th camera sees. `belief` has its own decoys."""
@@ -118,19 +122,33 @@ class Tracker(BufferModule):
         # What lies along the ray through a thing's believed place is that thing, if it is held or raised.
         scale = (level - origin[..., 2:]) / (guess[..., 2:3] - origin[..., 2:]).clamp_max(-1e-9)
         behind = origin[..., :2] + (guess[..., :2] - origin[..., :2]) * scale
-        away = torch.where(self._is_guess, size(places - guess[:, :, None, :2]), size(places - behind[:, :, None]))
+        away = torch.where(
+            self._is_guess, size(places - guess[:, :, None, :2]), size(places - behind[:, :, None])
+        )
         is_near = (away < radius * (0.7 + 2.3 * held[..., None])) & known[..., None]
         is_near = is_near & (self._is_guess | ~held[..., None] | (scale[..., None] < 1.5))
-        is_decoy = size(places[:, :, :, None] - belief.decoys.view(-1, len(radius), 1, PEAKS, 2)).amin(dim=3) < 1.5 * radius
+        is_decoy = (
+            size(places[:, :, :, None] - belief.decoys.view(-1, len(radius), 1, PEAKS, 2)).amin(dim=3)
+            < 1.5 * radius
+        )
         refuted = (found.absent[:, :, 0] > GONE) & known
         stays = (found.match * (is_near & (found.visible > PART))).amax(dim=2, keepdim=True)
         needed = torch.where((~known | (refuted & ~held))[..., None], FOUND, (stays + 0.2).clamp_min(SURE))
         value = found.match - 3 * (self._rivals(found) - found.match - 0.05).clamp_min(0)
         allowed = (is_near & ~held[..., None] & (found.match > FOUND * 0.7)) | (
-            ~is_near & ~is_decoy & (value > needed) & ~self._taken(places, behind, known) & (found.visible > PART * (1 + 2 * known[..., None]))
+            ~is_near
+            & ~is_decoy
+            & (value > needed)
+            & ~self._taken(places, behind, known)
+            & (found.visible > PART * (1 + 2 * known[..., None]))
             & ~(self._is_guess & held[..., None])
         )
-        value = value + 0.3 * found.visible.clamp_max(0.8) + is_near * (0.15 + 0.1 * self._is_guess) - 0.1 * away / self.length
+        value = (
+            value
+            + 0.3 * found.visible.clamp_max(0.8)
+            + is_near * (0.15 + 0.1 * self._is_guess)
+            - 0.1 * away / self.length
+        )
         best, chosen = self._assigned(torch.where(allowed & (found.visible > PART), value, 0), places)
 
         def pick(values: Tensor) -> Tensor:
@@ -147,7 +165,9 @@ class Tracker(BufferModule):
         if camera.mount:  # from afar, it multiplies the errors of the arm's joints
             sharpness = sharpness * (NEAR * self.length / size(offset)).clamp_max(1) ** 8
         weight = (best > 0) * sharpness * (pick(found.visible).clamp_max(0.9) / 0.9) ** 8
-        others = torch.where((found.match > FOUND * 0.7) & (size(places - place[:, :, None, :2]) > 2 * radius), places, 0)
+        others = torch.where(
+            (found.match > FOUND * 0.7) & (size(places - place[:, :, None, :2]) > 2 * radius), places, 0
+        )
         confirmed = (best > 0) & (pick(found.visible) > 0.7)
         decoys = torch.where(confirmed, others[:, :, 1:].flatten(2), belief.decoys)
         slope = offset[..., :2] / offset[..., 2:].clamp_max(-1e-9)
@@ -168,17 +188,28 @@ class Tracker(BufferModule):
 
     def _fused(self, every: Measurement, weights: Tensor, pose: Tensor) -> tuple[Tensor, Tensor]:
         """The cameras' poses at the height on which they agree, and how far that is above their plane."""
-        clear = (weights > 1).float() * ((every.pose[..., 2:3] - every.pose[:, :, :1, 2:3]).abs() < 0.01 * self.length)
+        clear = (weights > 1).float() * (
+            (every.pose[..., 2:3] - every.pose[:, :, :1, 2:3]).abs() < 0.01 * self.length
+        )
         count = clear.sum(dim=2, keepdim=True) + 1e-9
-        gaps, slopes = (clear * (it - (it * clear).sum(dim=2, keepdim=True) / count) for it in (every.pose[..., :2], every.slope))
-        rise = -(gaps * slopes).sum(dim=(2, 3), keepdim=True) / (slopes.square().sum(dim=(2, 3), keepdim=True) + 0.01)
+        gaps, slopes = (
+            clear * (it - (it * clear).sum(dim=2, keepdim=True) / count)
+            for it in (every.pose[..., :2], every.slope)
+        )
+        rise = -(gaps * slopes).sum(dim=(2, 3), keepdim=True) / (
+            slopes.square().sum(dim=(2, 3), keepdim=True) + 0.01
+        )
         left = (gaps + rise * slopes).square().sum(dim=(2, 3), keepdim=True).sqrt()
         rise = rise * (left < 0.2 * (rise * slopes).square().sum(dim=(2, 3), keepdim=True).sqrt())
         sensed = clear * (every.rise != 0)
         sensing = sensed.sum(dim=2, keepdim=True)
-        rise = torch.where(sensing > 0, (every.rise * sensed).sum(dim=2, keepdim=True) / (sensing + 1e-9), rise)
+        rise = torch.where(
+            sensing > 0, (every.rise * sensed).sum(dim=2, keepdim=True) / (sensing + 1e-9), rise
+        )
         rise = rise * (rise.abs() > RAISED * self.length) * (rise.abs() < 0.3 * self.length)
-        return every.pose + rise * torch.cat([every.slope, 1 + 0 * every.rise, 0 * every.rise], dim=3), rise[:, :, 0]
+        return every.pose + rise * torch.cat([every.slope, 1 + 0 * every.rise, 0 * every.rise], dim=3), rise[
+            :, :, 0
+        ]
 
     def _rivals(self, found: Candidates) -> Tensor:
         """For each candidate, the best match of a look-alike at the same place."""
@@ -200,14 +231,18 @@ class Tracker(BufferModule):
             own = (index[:, None] == torch.arange(PEAKS + 1, device=index.device)[:, None]).float()
             if self.has_look_alikes:
                 gaps = size(places - (places[:, thing] * own).sum(dim=1)[:, None, None])
-                values = values * (gaps >= radius * self.alike[thing, :, None, None] * (best > 0)[:, None, None])
+                values = values * (
+                    gaps >= radius * self.alike[thing, :, None, None] * (best > 0)[:, None, None]
+                )
             bests.append(best)
             chosen.append(own)
         return torch.stack(bests, dim=1), torch.stack(chosen, dim=1)
 
     @staticmethod
     def _at_level(place: Tensor, origin: Tensor, level: Tensor) -> Tensor:
-        return origin + (place - origin) * (level - origin[..., 2:]) / (place - origin)[..., 2:].clamp_max(-1e-9)
+        return origin + (place - origin) * (level - origin[..., 2:]) / (place - origin)[..., 2:].clamp_max(
+            -1e-9
+        )
 
     @derived
     def has_look_alikes(self) -> bool:

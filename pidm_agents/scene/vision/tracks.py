@@ -26,7 +26,10 @@ def track_corners(greys: np.ndarray) -> Tracks:
     """The tracks in (frames, height, width) bytes, by Lucas and Kanade's method."""
     cv2 = require("cv2", "camera", "Learning from a camera")
     side = 2 * round(greys.shape[2] / 56) + 1
-    flow, found = {"winSize": (side, side), "maxLevel": 2}, [(np.empty((0, LENGTH)), np.empty((0, LENGTH, 2)))]
+    flow, found = (
+        {"winSize": (side, side), "maxLevel": 2},
+        [(np.empty((0, LENGTH)), np.empty((0, LENGTH, 2)))],
+    )
     for start in range(0, len(greys) - SHORTEST + 1, EVERY):
         changed = cv2.absdiff(greys[start], greys[start + 2]) > 7
         mask = cv2.dilate(changed.astype(np.uint8), np.ones((3, 3)))

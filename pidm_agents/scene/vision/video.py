@@ -15,6 +15,7 @@ from pidm_agents.scene.contacts import lengths
 from pidm_agents.scene.vision.camera_fit import DELAYS, GIRTH, Motion
 from pidm_agents.scene.vision.colours import DARK, FLOOR, LIT, SHADED, balanced, bins, density, prevailing
 from pidm_agents.scene.vision.pinhole import Calibration, View, rays, to_spots
+from pidm_agents.scene.vision.segmenter import Segmenter, painted
 from pidm_agents.scene.vision.tracks import Tracks
 
 WIDEST = 400  # pixels: a wider picture is shrunk by a whole factor
@@ -76,6 +77,7 @@ class Video:
 
     recorded: list[tuple[np.ndarray, ImageReader]]
     arm: Arm
+    segmenter: Segmenter | None = None
     calibration: Calibration | None = None
     tracks: Tracks | None = None  # that gave the calibration
 
@@ -86,6 +88,10 @@ class Video:
             channels.append(torch.cat([shrunk(torch.tensor(recorded[[frame]]), reader) for frame in frames]))
             stored_frames.release(recorded)
         return torch.cat(channels, dim=1)
+
+    def _painted(self, frames: np.ndarray) -> Tensor:
+        pictures = self.pictures(frames)
+        return pictures if self.segmenter is None else painted(pictures, self.segmenter)
 
     def like(self, other: "Video") -> "Video":
         """With the calibration and the light of the same camera's `other` video."""
@@ -104,13 +110,13 @@ class Video:
         mount, pose, lens, delay = self.calibration
         frames = np.minimum(np.asarray(steps) + delay, len(self.arm.frames) - 1)
         poses = torch.tensor(self.arm.frames[frames - delay, mount] @ pose).float()
-        pictures = balanced(self.pictures(frames)[:, : 3 + with_depth], self.usual)
+        pictures = balanced(self._painted(frames)[:, : 3 + with_depth], self.usual)
         return View(pictures, poses, torch.tensor(lens).float().expand(len(poses), 4))
 
     @cached_property
     def usual(self) -> Tensor:
         """(3,) the colour by which `balanced` tells a change of light."""
-        pictures = self.pictures(spread_out(self.arm.keyframes, 8))[:, :3]
+        pictures = self._painted(spread_out(self.arm.keyframes, 8))[:, :3]
         found = (pictures.transpose(0, 1).flatten(1)[:, ::7].median(dim=1).values + DARK).log()
         return prevailing(pictures, found).median(dim=0).values
 
@@ -143,12 +149,16 @@ class Video:
         shares = np.linspace(0, 1, 6)[:, None, None]
         points = (arm.bones[:, 0] + shares * (arm.bones[:, 1] - arm.bones[:, 0])).reshape(-1, 3)
         links = np.tile(np.arange(len(arm.bones)), len(shares))
-        kept = (links < len(arm.bones) - arm.count) | (lengths(points) > GIRTH * arm.length)  # not what it holds
+        kept = (links < len(arm.bones) - arm.count) | (
+            lengths(points) > GIRTH * arm.length
+        )  # not what it holds
         kept &= (links > 0) | arm.bones[0].any()
         view, girth = self.view(steps), GIRTH * arm.length
         gaps = self.distances(view, arm.placed(steps, links[kept], points[kept]), 3)
         colours = view.pictures[:, :, ::3, ::3].transpose(0, 1)
-        near = np.quantile([density(colours[:, i, gap < 0.7 * girth]) for i, gap in enumerate(gaps)], 0.2, axis=0)
+        near = np.quantile(
+            [density(colours[:, i, gap < 0.7 * girth]) for i, gap in enumerate(gaps)], 0.2, axis=0
+        )
         far = density(colours[:, gaps >= min(2 * girth, np.quantile(gaps, 0.6))])
         is_arm = (near > 2 * far) & (near > near.max() / 300)
         found = colours[:, torch.from_numpy(is_arm[bins(colours[None])[0]] & (gaps < girth))]

@@ -192,7 +192,9 @@ class Planner:
         """While the hand has an object, it is the object that must follow the course, and stay in it."""
         plan, held, offsets = self.plan, self.demo.held(carry), self.demo.offsets(carry)
         ways = lengths(self.paths[:, carry.point] - self.paths[carry.start, carry.point])
-        loose = held & np.logical_or.accumulate(held & (ways > self.tuning.lost * self.reach))  # not stuck fast
+        loose = held & np.logical_or.accumulate(
+            held & (ways > self.tuning.lost * self.reach)
+        )  # not stuck fast
         plan.weights[loose, SLIP] = self.marks[self.hand] - self.marks[carry.point]
         plan.weights[held, HELD], plan.rates[loose, :, 6:] = self.marks[carry.point], self.tuning.slip
         plan.levers[loose, 1] = (offsets * self.gripped[:, None])[loose]
