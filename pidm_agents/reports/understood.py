@@ -68,7 +68,7 @@ def understood(agent: Any) -> list[Block]:
             axes.set_title(f"{moments[step]} (step {step})", fontsize=11)
         caption = (
             "Each object and goal is outlined and numbered. The line is the hand's path through the fitted camera: "
-            "it should pass between the fingers. In the first frame, what the arm cannot reach is darker."
+            "it should pass between the fingers. In the first frame, what the arm cannot reach is tinted purple."
         )
         content += [Heading(sight.names[number]), Picture(f"camera-{number}", figure, caption)]
     return content
@@ -94,7 +94,7 @@ def _draw_thing(axes: Axes, view: View, shape: Shape, pose: np.ndarray, turn: fl
 
 
 def _draw_reach(axes: Axes, view: View, rays: np.ndarray, agent: Any, level: float) -> None:
-    """Darken the pixels at which the first object could not be reached. Without a robot, that is unknown."""
+    """Tint the pixels at which the first object could not be reached. Without a robot, that is unknown."""
     sight, (height, width) = agent.pipeline.images, view.pictures.shape[2:]
     pose = view.pose[0].numpy()
     ways = rays.reshape(-1, 3) @ pose[:3, :3].T
@@ -102,5 +102,5 @@ def _draw_reach(axes: Axes, view: View, rays: np.ndarray, agent: Any, level: flo
     places = pose[:3, 3] + ways * (level - pose[2, 3]) / np.minimum(ways[:, 2:], -1e-6)
     rows[:, sight.first : sight.first + 3] = torch.from_numpy(places)
     beyond = torch.cat([agent.policy.beyond(part.to(agent.device))[:, 0].cpu() for part in rows.split(4096)])
-    shade = np.dstack([np.zeros((*rays.shape[:2], 3)), 0.4 * (beyond.view(rays.shape[:2]).numpy() > 1)])
+    shade = np.dstack([np.tile([1.0, 0, 1], (*rays.shape[:2], 1)), 0.25 * (beyond.view(rays.shape[:2]).numpy() > 1)])
     axes.imshow(shade, extent=(-0.5, width - 0.5, height - 0.5, -0.5))

@@ -102,7 +102,8 @@ class Tracker(BufferModule):
         weight = weights.sum(dim=2)
         estimate = (estimate * weights).sum(dim=2) / (weight + 1e-30)
         before = belief.weight * ~moves
-        pose = pose + (estimate - pose) * weight / (weight + before + 1e-30)
+        worse = (4 * weight / (before + 1e-30)).clamp_max(1) ** 2  # many poor views must not outweigh a good one
+        pose = pose + (estimate - pose) * worse * weight / (weight + before + 1e-30)
         refuted = ((every.refuted * trust).sum(dim=2) > 0) & (weight == 0) & ~held
         doubt = (belief.doubt + refuted) * (weight == 0) * ~held
         decoys = tuple(found[used.index(i)].decoys if i in used else it for i, it in enumerate(decoys))
@@ -164,7 +165,7 @@ class Tracker(BufferModule):
         sharpness = (view.lens[:, None, :1] * self.length / size(offset)).square()
         if camera.mount:  # from afar, it multiplies the errors of the arm's joints
             sharpness = sharpness * (NEAR * self.length / size(offset)).clamp_max(1) ** 8
-        weight = (best > 0) * sharpness * (pick(found.visible).clamp_max(0.9) / 0.9) ** 8
+        weight = (best > 0) * sharpness * (pick(found.visible).clamp_max(0.96) / 0.96) ** 10
         others = torch.where(
             (found.match > FOUND * 0.7) & (size(places - place[:, :, None, :2]) > 2 * radius), places, 0
         )
