@@ -34,7 +34,9 @@ def placed(distance: float) -> Fault:
     def fault(world: Any, step: int, seen: Any, rng: np.random.Generator) -> None:
         if not step:
             angle = rng.uniform(-0.3, 0.3)
-            world.place("cube", np.r_[distance * np.cos(angle), distance * np.sin(angle), world.poses()["cube"][2:]])
+            world.place(
+                "cube", np.r_[distance * np.cos(angle), distance * np.sin(angle), world.poses()["cube"][2:]]
+            )
 
     return fault
 
@@ -45,7 +47,9 @@ def moved(degrees: float, metres: float) -> Fault:
     def fault(world: Any, step: int, seen: Any, rng: np.random.Generator) -> None:
         if step == 10:
             camera, (axis, way) = world.model.camera(FIXED), Rotation.random(2, rng).apply([1, 0, 0])
-            turn = Rotation.from_quat(np.roll(camera.quat, -1)) * Rotation.from_rotvec(np.radians(degrees) * axis)
+            turn = Rotation.from_quat(np.roll(camera.quat, -1)) * Rotation.from_rotvec(
+                np.radians(degrees) * axis
+            )
             camera.pos, camera.quat = camera.pos + metres * way, np.roll(turn.as_quat(), 1)
 
     return fault
@@ -95,14 +99,22 @@ def faults(episodes: int = 4) -> None:
         "the camera is frozen": frozen(),
         "the cameras are exchanged": exchanged,
     }
-    agents = [taught(5), taught(6), taught(7, cameras="both", rough=True), taught(8, cameras="both", rough=True)]
+    agents = [
+        taught(5),
+        taught(6),
+        taught(7, cameras="both", rough=True),
+        taught(8, cameras="both", rough=True),
+    ]
     print(f"{episodes} episodes on each of two clean and two rough arms, and twice that without a fault.")
     print("The targets are 95% done or held with a fault, and at most 5% stopped without.\n")
     print_header("Fault", "Episodes", "Done", "Held still, with a reason", "Failed", "Ever stopped")
     handled, false_stops = [], 0.0
     for name, fault in kinds.items():
         suited = agents[2:] if fault is exchanged else agents
-        ends, stops = zip(*(outcome(*it, seed, fault) for it in suited for seed in range(episodes * (1 if fault else 2))), strict=True)
+        ends, stops = zip(
+            *(outcome(*it, seed, fault) for it in suited for seed in range(episodes * (1 if fault else 2))),
+            strict=True,
+        )
         print_row(name, len(ends), *map(ends.count, ("done", "held", "failed")), sum(stops))
         handled += [end != "failed" for end in ends] * bool(fault)
         false_stops = false_stops if fault else float(np.mean(stops))
@@ -116,7 +128,9 @@ class Webcams(gym.ObservationWrapper):
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         picture = gym.spaces.Box(0, 255, (480, 640, 3), np.uint8)
-        self.observation_space = gym.spaces.Dict([(k, picture if k != "joints" else it) for k, it in env.observation_space.items()])
+        self.observation_space = gym.spaces.Dict(
+            [(k, picture if k != "joints" else it) for k, it in env.observation_space.items()]
+        )
 
     def observation(self, seen: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {key: part if key == "joints" else part[80:560] for key, part in seen.items()}
@@ -135,7 +149,9 @@ def learning(task: str, episodes: int) -> tuple[int, float, float]:
 
 def speed(episodes: int = 10) -> None:
     """Learning from 640 × 480 video, and a step with two such cameras, on one thread."""
-    print("The targets are 30 s and 2 GB for 20 s of video, at most linear growth, and 33 ms for 99% of steps.\n")
+    print(
+        "The targets are 30 s and 2 GB for 20 s of video, at most linear growth, and 33 ms for 99% of steps.\n"
+    )
     print_header("Task", "Episodes", "Video", "Learning", "Of the video's length", "Peak memory")
     cases = [("sort", 1), ("pick-place", 1), ("pick-place", episodes)]
     found = [in_child(learning, *case) for case in cases]
@@ -153,7 +169,9 @@ def speed(episodes: int = 10) -> None:
     print()
     print_header(f"{len(times)} steps with two cameras", "Median", "99th percentile", "Of a frame")
     worst = np.percentile(times, 99, axis=0)
-    for name, median, slow in zip(("`predict`", "The simulator and its pictures"), np.median(times, axis=0), worst, strict=True):
+    for name, median, slow in zip(
+        ("`predict`", "The simulator and its pictures"), np.median(times, axis=0), worst, strict=True
+    ):
         print_row(name, f"{1e3 * median:.1f} ms", f"{1e3 * slow:.1f} ms", f"{slow / FRAME_SECONDS:.0%}")
     linear = found[2][1] <= episodes * found[1][1]
     require(found[0][1] < 30 and found[0][2] < 2 and linear and worst[0] <= FRAME_SECONDS)
@@ -170,14 +188,18 @@ def features(scenes: int = 12, model: str = "facebook/dinov2-small", side: int =
     network, mean, spread = AutoModel.from_pretrained(model), torch.tensor([0.485, 0.456, 0.406]), 0.226
 
     def patches(picture: torch.Tensor) -> torch.Tensor:
-        large = torch.nn.functional.interpolate((picture - mean[:, None, None]) / spread, side, mode="bilinear")
+        large = torch.nn.functional.interpolate(
+            (picture - mean[:, None, None]) / spread, side, mode="bilinear"
+        )
         found = torch.nn.functional.normalize(network(large).last_hidden_state[0, 1:], dim=1)
         return found.T.reshape(1, -1, side // 14, side // 14)
 
     def enlarged(values: torch.Tensor) -> torch.Tensor:
         return torch.nn.functional.interpolate(values, 224, mode="bicubic")[0]
 
-    print(f"The cube and the goal in {scenes} new scenes each, from one fixed camera. The model sees {side} pixels.\n")
+    print(
+        f"The cube and the goal in {scenes} new scenes each, from one fixed camera. The model sees {side} pixels.\n"
+    )
     print_header("Arm", "Features", "Within 4 pixels", "Median error, in pixels", "Time a picture")
     for rough in (False, True):
         env, agent = taught(10, rough=rough)
@@ -189,14 +211,34 @@ def features(scenes: int = 12, model: str = "facebook/dinov2-small", side: int =
             seen, info = env.reset(seed=seed)
             ours, own_time = timed(agent.predict_future, seen)
             began, picture = time.process_time(), torch.tensor(seen[FIXED]).permute(2, 0, 1)[None] / 255
-            best = enlarged(torch.einsum("tc,nchw->nthw", means, patches(picture))).flatten(1).argmax(dim=1).numpy()
+            best = (
+                enlarged(torch.einsum("tc,nchw->nthw", means, patches(picture)))
+                .flatten(1)
+                .argmax(dim=1)
+                .numpy()
+            )
             seconds.append((own_time, time.process_time() - began))
-            places = np.vstack([ours[sight.first :][:8].reshape(2, 4)[:, :3], [info["privileged"][it][:3] for it in ("cube", "goal")]])
-            found, truth = np.split(to_pixels(view.project(torch.tensor(places).float().T[None])[0].T.numpy(), (224, 224)), 2)
+            places = np.vstack(
+                [
+                    ours[sight.first :][:8].reshape(2, 4)[:, :3],
+                    [info["privileged"][it][:3] for it in ("cube", "goal")],
+                ]
+            )
+            found, truth = np.split(
+                to_pixels(view.project(torch.tensor(places).float().T[None])[0].T.numpy(), (224, 224)), 2
+            )
             errors.append([found - truth, np.c_[best % 224, best // 224] - truth])
         misses = np.linalg.norm(errors - np.median(errors, axis=0), axis=3)  # a steady offset cancels
-        for name, own, spent in zip(("ours", f"`{model}`"), misses.swapaxes(0, 1), np.median(seconds, axis=0), strict=True):
-            print_row("rough" if rough else "clean", name, f"{np.mean(own < 4):.0%}", f"{np.median(own):.1f}", f"{1e3 * spent:.0f} ms")
+        for name, own, spent in zip(
+            ("ours", f"`{model}`"), misses.swapaxes(0, 1), np.median(seconds, axis=0), strict=True
+        ):
+            print_row(
+                "rough" if rough else "clean",
+                name,
+                f"{np.mean(own < 4):.0%}",
+                f"{np.median(own):.1f}",
+                f"{1e3 * spent:.0f} ms",
+            )
 
 
 if __name__ == "__main__":

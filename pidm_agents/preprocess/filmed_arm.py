@@ -11,8 +11,8 @@ from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.preprocess.pipeline import Pipeline
 from pidm_agents.preprocess.sight import SMALLEST, Sight
-from pidm_agents.scene.kinematics import Kinematics
 from pidm_agents.scene.hand import MAX_ACTIONS, hand_of
+from pidm_agents.scene.kinematics import Kinematics
 from pidm_agents.scene.robot import PER_METRE, Robot
 from pidm_agents.scene.syntax import Layout, Point
 from pidm_agents.scene.things import Things, first_episodes

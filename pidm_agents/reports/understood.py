@@ -102,5 +102,7 @@ def _draw_reach(axes: Axes, view: View, rays: np.ndarray, agent: Any, level: flo
     places = pose[:3, 3] + ways * (level - pose[2, 3]) / np.minimum(ways[:, 2:], -1e-6)
     rows[:, sight.first : sight.first + 3] = torch.from_numpy(places)
     beyond = torch.cat([agent.policy.beyond(part.to(agent.device))[:, 0].cpu() for part in rows.split(4096)])
-    shade = np.dstack([np.tile([1.0, 0, 1], (*rays.shape[:2], 1)), 0.25 * (beyond.view(rays.shape[:2]).numpy() > 1)])
+    shade = np.dstack(
+        [np.tile([1.0, 0, 1], (*rays.shape[:2], 1)), 0.25 * (beyond.view(rays.shape[:2]).numpy() > 1)]
+    )
     axes.imshow(shade, extent=(-0.5, width - 0.5, height - 0.5, -0.5))

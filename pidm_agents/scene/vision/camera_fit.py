@@ -133,7 +133,9 @@ class Problem:
         """After a `change`: each track's `residuals`; and those of the anchors and of an unusual lens."""
         pose, lens = self._changed(pose, lens, change)
         seen = (anchors[:, :3] - pose[:3, 3]) @ pose[:3, :3]
-        misses = (seen - rays(anchors[:, 3:], lens) * lengths(seen)[:, None]) / (ANCHOR * self.length)
+        misses = (seen - rays(anchors[:, 3:], lens) * lengths(seen)[:, None]) / (
+            ANCHOR * self.length * len(seen)
+        )
         unusual = np.log(lens[0] / FOCAL) / FOCAL_SPREAD / 3, lens[1] / BARREL_SPREAD / 3
         return self.residuals(pose, lens, links)[:, 0], np.r_[misses.ravel(), unusual]
 

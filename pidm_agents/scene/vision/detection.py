@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import grid_sample, pad
 
 from pidm_agents.base.buffers import BufferModule, derived
+from pidm_agents.scene.rotations import shortest
 from pidm_agents.scene.vision.colours import BINS, bins
 from pidm_agents.scene.vision.pinhole import View, window_means
 from pidm_agents.scene.vision.shapes import CELLS, Shape
@@ -80,7 +81,7 @@ class Detector(BufferModule):
         by_place, turns = scores.max(dim=1, keepdim=True)
         shift = (by_place / (SOFT_PLACE * area)).softmax(dim=2) @ self._shifts
         by_heading = (scores / (SOFT_PLACE * area)).logsumexp(dim=2)[:, None] * (SOFT_PLACE / SOFT_HEADING)
-        cos, sin = (by_heading.softmax(dim=2) @ self._phases).split_with_sizes([1, 1], dim=2)
+        cos, sin = (by_heading.softmax(dim=2) @ self._phases).chunk(2, dim=2)
 
         best = by_place.argmax(dim=2, keepdim=True)
         silhouette = silhouettes.gather(1, turns.gather(2, best).expand(-1, 1, CELLS**2))
@@ -93,8 +94,10 @@ class Detector(BufferModule):
             hit / (self._disc @ own + miss + 0.05 * area),
             (hit + miss) / area,
         ]
-        found = torch.cat([shift, *parts, absent / area], dim=2).view(-1, count, PEAKS + 1, 7)
-        shift, phase, *rest = found.split_with_sizes([3, 1, 1, 1, 1], dim=3)
+        found = torch.cat([shift, *parts, absent / area], dim=2).view(-1, count, PEAKS + 1, 8)
+        shift, phase, twice, *rest = found.split_with_sizes([3, 1, 1, 1, 1, 1], dim=3)
+        # An oblong that is nearly square also fits a quarter turn later, so its second harmonic is the sharper.
+        phase = phase + shortest(twice - 2 * phase) / 2 * (self.period > 2)[:, None, None]
         heading = phase * (self.period / math.tau)[:, None, None]
         return Candidates(starts + shift * self.cell[:, None, None], heading, *rest)
 
@@ -174,7 +177,7 @@ class Detector(BufferModule):
     @derived
     def _phases(self) -> Tensor:
         angles = torch.arange(HEADINGS).to(self.cell) * math.tau / HEADINGS
-        return torch.stack([angles.cos(), angles.sin()], dim=1)
+        return torch.stack([angles.cos(), (2 * angles).cos(), angles.sin(), (2 * angles).sin()], dim=1)
 
     @derived
     def _cuts(self) -> Tensor:

@@ -19,6 +19,7 @@ CORE, RING = (
 OFF = 0.045  # the furthest that a thing's outline may be from its place
 LARGEST = 0.3  # radius
 HELD = 0.07  # the radius around a hand that is left out while it holds another thing
+RARE = 1e-3  # the density around a thing above which a colour in its holes is the table's
 FRAMES = 14
 LEAST = 12  # pixels
 
@@ -59,13 +60,14 @@ def cut_out(video: Video, place: np.ndarray, steps: np.ndarray, busy: np.ndarray
     if (core > 0.3).sum() < LEAST:
         return None
     around = np.maximum(background / 4, _density(colours, ring))
-    table = np.sign(_steady(colours, core) - 3 * around - 20 * FLOOR)
-    for _ in range(2):  # the second time, by the colours of the whole thing
+    table = np.sign(_steady(colours, core) - 2.5 * around - 4 * FLOOR)
+    for _ in range(3):  # after the first time, by the colours of the whole thing
         masks = np.array([_blob(*each) for each in zip((table[found] > 0) & ~hidden, gaps, strict=True)])
         if not masks.any():
             return None
-        inner = ndimage.binary_erosion(masks, np.ones((1, 2, 2)))
-        own = _steady(colours, inner if inner.sum() > masks.sum() / 3 else masks, LIT)
+        filled = np.array([*map(ndimage.binary_fill_holes, masks)]) & ~hidden & (around[found] < RARE)
+        inner = ndimage.binary_erosion(masks | filled, np.ones((1, 3, 3)))  # an edge's colours are mixed
+        own = _steady(colours, inner if inner.sum() > masks.sum() / 5 else masks, LIT)
         table = evidence(own, around, is_arm)
     depths = np.linalg.norm(view.pose.numpy()[:, :3, 3] - place[0], axis=1)
     radii = np.sqrt(masks.sum(axis=(1, 2)) / np.pi) * depths / (float(view.lens[0, 0]) * video.shape[1] / 2)

@@ -102,7 +102,9 @@ class Tracker(BufferModule):
         weight = weights.sum(dim=2)
         estimate = (estimate * weights).sum(dim=2) / (weight + 1e-30)
         before = belief.weight * ~moves
-        worse = (4 * weight / (before + 1e-30)).clamp_max(1) ** 2  # many poor views must not outweigh a good one
+        worse = (4 * weight / (before + 1e-30)).clamp_max(
+            1
+        ) ** 2  # many poor views must not outweigh a good one
         pose = pose + (estimate - pose) * worse * weight / (weight + before + 1e-30)
         refuted = ((every.refuted * trust).sum(dim=2) > 0) & (weight == 0) & ~held
         doubt = (belief.doubt + refuted) * (weight == 0) * ~held
