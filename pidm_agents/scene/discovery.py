@@ -146,17 +146,21 @@ def _derived(episodes: list[np.ndarray], recorded: list[np.ndarray]) -> np.ndarr
     """
     before, after = _steps(episodes)
     left_out = _repeats(episodes) | (_repeats(recorded) & (before != after).any(axis=1)) | _quaternions(after)
-    rate_of = ~np.eye(len(after), dtype=bool) & ~left_out
-    for centred in (0, 1):  # proportional, and not merely of one sign
+    rate_of, as_recorded = (_rates(*steps) & ~left_out for steps in ((before, after), _steps(recorded)))
+    pairs = (rate_of[:-1, :-1] & rate_of[1:, 1:]).any(axis=1)  # one column alone may match by chance
+    is_rate, either = np.pad(pairs, (0, 1)) | np.pad(pairs, (1, 0)), rate_of | as_recorded
+    for start in np.flatnonzero((either[:-2, :-2] & either[1:-1, 1:-1] & either[2:, 2:]).any(axis=0)):
+        is_rate[start : start + 3] = False  # three that have a velocity are a position
+    return left_out | is_rate | _joints(before, after)
+
+
+def _rates(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """(columns, columns): whether the first is proportional to the second's steps, and not merely of their sign."""
+    rate_of = ~np.eye(len(after), dtype=bool)
+    for centred in (0, 1):
         values, moves = (x - centred * x.mean(axis=1, keepdims=True) for x in (after, after - before))
         rate_of &= values @ moves.T > 0.8 * np.outer(lengths(values), lengths(moves)) + TINY
-    pairs = (rate_of[:-1, :-1] & rate_of[1:, 1:]).any(axis=1)  # one column alone may match by chance
-    placed = (rate_of[:-2, :-2] & rate_of[1:-1, 1:-1] & rate_of[2:, 2:]).any(
-        axis=0
-    )  # three that have a velocity
-    is_position = np.any([np.pad(placed, (i, 2 - i)) for i in range(3)], axis=0) if len(after) > 2 else False
-    is_rate = (np.pad(pairs, (0, 1)) | np.pad(pairs, (1, 0))) > is_position
-    return left_out | is_rate | _joints(before, after)
+    return rate_of
 
 
 def _joints(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -29,6 +29,7 @@ from pidm_agents.scene.joints import ARM
 
 SAMPLE = 20_000  # the first transitions decide
 CLOSE_COLUMNS = 3  # with more continuous columns, a few demonstrations leave no state nearby to steer to
+CLEARLY_A_HAND = 0.85  # the share of a point's motion that the actions then explain
 COVERING = 10  # episodes
 TRACKED_COLUMNS = 12  # nor, past this many, do a few hundred leave one to follow
 
@@ -102,6 +103,8 @@ def _in_joint_space(pipeline: Pipeline[Any], recordings: Recordings) -> bool:
     joints, count = set(recordings.joints.columns.tolist()), recordings.joints.is_target.sum()
     if pipeline.declared_points or pipeline.kinematics or not pipeline.points:
         return False
+    if pipeline.hand and not pipeline.hand.absolute and pipeline.hand.evenly > CLEARLY_A_HAND:
+        return False  # the actions are its steps, so they are no targets
     hand, met = pipeline.points[0].columns, [c for point in pipeline.points[1:] for c in point.columns]
     cartesian = len(joints & set(hand)) == 3 and (count <= ARM or recordings.others[met].any())
     return not joints.isdisjoint(met) or (count >= ARM and not cartesian)
