@@ -16,6 +16,7 @@ nav:
       - docs/analysis.md
       - docs/agents.md
       - docs/arms.md
+      - docs/cameras.md
       - docs/images.md
       - docs/safety.md
       - docs/export.md

@@ -70,7 +70,7 @@ def exchanged(world: Any, step: int, seen: Any, rng: np.random.Generator) -> dic
 
 
 def outcome(env: Any, agent: PIDM, seed: int, fault: Fault | None) -> tuple[str, bool]:
-    """How an episode ends: "done", "held" or "failed"; and whether it gave a reason to stop after its first step."""
+    """ "done", "held" or "failed"; and whether it gave a reason to stop, after its first step."""
     world, rng = env.unwrapped._world, np.random.default_rng(seed)
     camera = world.model.camera(FIXED)
     pose, (seen, _), state = (camera.pos.copy(), camera.quat.copy()), env.reset(seed=seed), None
@@ -89,7 +89,7 @@ def outcome(env: Any, agent: PIDM, seed: int, fault: Fault | None) -> tuple[str,
 
 
 def faults(episodes: int = 4) -> None:
-    """Whether it mends a fault or holds still and says why, on a clean arm and on a rough one with two cameras."""
+    """Whether it mends a fault or holds still and says why. The rough arms have two cameras."""
     kinds: dict[str, Fault | None] = {
         "none": None,
         "the object is absent": placed(-2),
@@ -149,9 +149,7 @@ def learning(task: str, episodes: int) -> tuple[int, float, float]:
 
 def speed(episodes: int = 10) -> None:
     """Learning from 640 × 480 video, and a step with two such cameras, on one thread."""
-    print(
-        "The targets are 30 s and 2 GB for 20 s of video, at most linear growth, and 33 ms for 99% of steps.\n"
-    )
+    print("The targets are 30 s and 2 GB for 20 s of video, linear growth, and 33 ms for 99% of steps.\n")
     print_header("Task", "Episodes", "Video", "Learning", "Of the video's length", "Peak memory")
     cases = [("sort", 1), ("pick-place", 1), ("pick-place", episodes)]
     found = [in_child(learning, *case) for case in cases]
@@ -181,7 +179,7 @@ def speed(episodes: int = 10) -> None:
 def features(scenes: int = 12, model: str = "facebook/dinov2-small", side: int = 448) -> None:
     """Our colours and silhouettes against a pretrained model's patches, at finding things in a first picture.
 
-    The model gets our camera and our cut-out of each thing. It looks for the patch most like the cut-out's mean.
+    The model gets our camera and our cut-outs. It looks for the patch most like a cut-out's mean.
     """
     from transformers import AutoModel
 
@@ -198,7 +196,7 @@ def features(scenes: int = 12, model: str = "facebook/dinov2-small", side: int =
         return torch.nn.functional.interpolate(values, 224, mode="bicubic")[0]
 
     print(
-        f"The cube and the goal in {scenes} new scenes each, from one fixed camera. The model sees {side} pixels.\n"
+        f"The cube and the goal in {scenes} new scenes, from a fixed camera. The model sees {side} pixels.\n"
     )
     print_header("Arm", "Features", "Within 4 pixels", "Median error, in pixels", "Time a picture")
     for rough in (False, True):

@@ -82,7 +82,7 @@ def default_agent(
     action_space: spaces.Space | None = None,
     **settings: Any,
 ) -> PIDM:
-    """The untrained agent that `pidm train` would build. Without an `env`, a space that is not given is inferred."""
+    """The agent that `pidm train` would build. Without an `env`, a space that is not given is inferred."""
     if env is None:
         seen = observation_space_of(demos[0].observations) if observation_space is None else observation_space
         acted = _action_space(demos) if action_space is None else action_space

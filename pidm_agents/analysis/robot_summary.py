@@ -59,8 +59,7 @@ def _describe_sight(sight: Sight, unit: str) -> list[str]:
     carried = {carry.thing for carry in sight.lesson.carries}
     for number, shape in enumerate(thing.shape for thing in sight.lesson.things):
         size = f"{2 * shape.radius:.2g} {unit}".strip()
+        role = "carried" if number in carried else "a goal"
         turns = "its heading is followed" if shape.period else "round"
-        lines.append(
-            f"  Object {number + 1} is {'carried' if number in carried else 'a goal'}: {size} wide, and {turns}."
-        )
+        lines.append(f"  Object {number + 1} is {role}: {size} wide, and {turns}.")
     return lines

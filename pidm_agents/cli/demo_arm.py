@@ -41,14 +41,14 @@ def demo_arm(
         _film(f"rollout-{number}", episode, "It succeeds." if success else "It fails.")
         for number, (episode, success) in enumerate(zip(rollouts, done, strict=True))
     ]
-    shown = [
+    shown: list[Any] = [
         Heading("The demonstration"),
         _film("shown", demos[0], "A simulated demonstrator, as the agent sees it."),
     ]
     save_page([*shown, *understood(agent), Heading("With the objects elsewhere"), *films], out)
     text = (
-        f"Learned {task} in {seconds:.0f} s, from {demos.steps} steps of a simulated demonstrator's joints and "
-        f"pictures.\nWith the objects elsewhere, it succeeded in {sum(done)} of {ROLLOUTS} rollouts. Open {out}"
+        f"Learned {task} in {seconds:.0f} s, from {demos.steps} steps of a simulated demonstration.\n"
+        f"With the objects elsewhere, it succeeded in {sum(done)} of {ROLLOUTS} rollouts. Open {out}"
     )
     emit({"env": ENV, "task": task, "seconds": seconds, "successes": done, "page": out}, text, as_json)
 

@@ -113,7 +113,7 @@ class Agent(StoredAgent, ABC, Generic[S]):
         """One that can read the images of `demos`."""
         if settings.encoder == OBJECTS or settings.cameras:
             raise ValueError(
-                f"the encoder {OBJECTS!r} and cameras= need PIDM's follower, which {type(self).__name__} lacks"
+                f"the encoder {OBJECTS!r} and cameras= need PIDM's follower, not {type(self).__name__}"
             )
         pipeline = self.blank_pipeline(demos, settings)
         if isinstance(pipeline.images, ImageFeatures):

@@ -25,7 +25,7 @@ FOLLOWS = 0.7  # the share of a reported hand's motion that the actions must exp
 def find_objects(pipeline: Pipeline[Any], demos: Demonstrations, asked: bool) -> bool:
     """Fit the pipeline's `Sight`, and make its things the points.
 
-    Returns whether the log is of an arm whose objects are in its pictures alone. It must be, if that was `asked`.
+    Returns whether the log is of an arm whose objects are in its pictures alone. If `asked`, it must be.
     """
     sight, given = cast(Sight, pipeline.images), pipeline.settings
     if cause := _locate_arm(pipeline, table := pipeline.tabulate(demos)):

@@ -95,7 +95,7 @@ class Sight(nn.Module):
     def fit(
         self, demos: Demonstrations, table: Dataset, grippers: Sequence[int], taught: Mapping[str, Video]
     ) -> None:
-        """`table` has the `demos`' states without things, and `grippers` is each hand's action of its fingers.
+        """`table` has the `demos`' states without things. `grippers` is each hand's action of its fingers.
 
         `taught` are the first episode's `calibrated` videos.
         """
@@ -141,19 +141,16 @@ class Sight(nn.Module):
 
     def convert(self, demos: Demonstrations) -> Demonstrations:
         """As states. Once it is fitted, these must be the `demos` that it was fitted to."""
-        episodes = []
-        for number, episode in enumerate(demos):
-            steps = trees.length(episode.observations)
-            poses = self._converted.get(number, np.zeros((steps, 0, 4))).reshape(steps, -1)
-            columns = [np.pad(poses, [(0, 0), (0, 4 * MAX_THINGS - poses.shape[1])]), np.zeros((steps, 1))]
-            states = map_images(
-                lambda i, *_, own=columns: own[i > 0].astype(np.float32),
-                self.observation_space,
-                episode.observations,
-                f"{WHAT} of {episode.name}",
-            )  # type: ignore[misc]
-            episodes.append(replace(episode, observations=states))
-        return replace(demos, episodes=episodes)
+        return replace(demos, episodes=[self._states(*each) for each in enumerate(demos)])
+
+    def _states(self, number: int, episode: Episode) -> Episode:
+        steps, what = trees.length(episode.observations), f"{WHAT} of {episode.name}"
+        poses = self._converted.get(number, np.zeros((steps, 0, 4))).reshape(steps, -1).astype(np.float32)
+        first = np.pad(poses, [(0, 0), (0, 4 * MAX_THINGS - poses.shape[1])])
+        states = map_images(
+            lambda i, *_: 0 * first[:, :1] if i else first, self.observation_space, episode.observations, what
+        )
+        return replace(episode, observations=states)
 
     def check_encoder(self) -> None:
         """It has none that could differ."""
@@ -166,7 +163,7 @@ class Sight(nn.Module):
 
     @property
     def sizes(self) -> list[int]:
-        """Of the parts of its memory: the step, the arm's last states, each camera's own, and the tracker's."""
+        """Of its memory's parts: the step, the arm's last states, each camera's own, and the tracker's."""
         return [1, DELAYS[-1] * len(self.is_seen), OWN * len(self.colour), self.tracker.width]
 
     def look(self, observation: Tensor, memory: Tensor, held: Tensor, in_hand: Tensor) -> Seen:

@@ -41,7 +41,7 @@ def check_sees(agent: Any) -> None:
 
 
 def understood(agent: Any) -> list[Block]:
-    """For an agent that has just learned: its findings in words, and each camera's frames of the task's steps."""
+    """An agent's findings in words, and each camera's frames of the task's steps. It must not be loaded."""
     sight = agent.pipeline.images
     lesson, content = sight.lesson, list[Block](Text(line.strip()) for line in describe_robot(agent.pipeline))
     poses = paths(lesson.arm, lesson.carries, sight.tracker.start.double().numpy(force=True))
@@ -67,8 +67,8 @@ def understood(agent: Any) -> list[Block]:
             axes.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5), xticks=[], yticks=[])
             axes.set_title(f"{moments[step]} (step {step})", fontsize=11)
         caption = (
-            "Each object and goal is outlined and numbered. The line is the hand's path through the fitted camera: "
-            "it should pass between the fingers. In the first frame, what the arm cannot reach is tinted purple."
+            "Each object and goal is outlined and numbered. The line is the hand's path through the fitted "
+            "camera. In the first frame, what the arm cannot reach is tinted purple."
         )
         content += [Heading(sight.names[number]), Picture(f"camera-{number}", figure, caption)]
     return content
@@ -89,7 +89,7 @@ def _draw_thing(axes: Axes, view: View, shape: Shape, pose: np.ndarray, turn: fl
         if np.isfinite(pixels).all():
             axes.contour(*pixels, shape.footprint, [0.5], colors="white", linewidths=1)
     if np.isfinite(at := _pixels(view, pose[None, :3])[:, 0]).all():
-        style = {"color": "white", "path_effects": OUTLINE, "annotation_clip": True}
+        style: dict[str, Any] = {"color": "white", "path_effects": OUTLINE, "annotation_clip": True}
         axes.annotate(name, (at[0], at[1]), (12, 12), textcoords="offset points", **style)
 
 

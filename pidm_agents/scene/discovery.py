@@ -155,7 +155,7 @@ def _derived(episodes: list[np.ndarray], recorded: list[np.ndarray]) -> np.ndarr
 
 
 def _rates(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """(columns, columns): whether the first is proportional to the second's steps, and not merely of their sign."""
+    """(columns, columns): whether the first is proportional to the second's steps, not just of their sign."""
     rate_of = ~np.eye(len(after), dtype=bool)
     for centred in (0, 1):
         values, moves = (x - centred * x.mean(axis=1, keepdims=True) for x in (after, after - before))
@@ -246,7 +246,7 @@ def _departure_step(path: np.ndarray) -> int:
 
 
 def _starts_at_rest(hand: np.ndarray, path: np.ndarray, reach: float) -> bool:
-    """Whether `path` starts away from zero, and rests while the hand sets out, or drops straight to a rest."""
+    """Whether `path` starts away from zero, and rests while the hand sets out, or drops to a rest."""
     early = _departure_step(hand)
     half = early // 2  # until then, an object may settle
     rests = lengths(path[early] - path[half]) < 0.5 * lengths(hand[early] - hand[half])

@@ -324,7 +324,13 @@ class PIDM(Agent[PIDMSettings]):
             return FollowerPolicy(self.pipeline, settings.design == "relative", settings.tuning, gain)
         horizons, encoder = Horizons(cast(tuple[int, ...], settings.k)), StateEncoder(features, settings)
         shared = Shared(
-            settings, features, actions, self.pipeline.images, horizons, encoder, self.pipeline.geometry
+            settings,
+            features,
+            actions,
+            cast(Any, self.pipeline.images),
+            horizons,
+            encoder,
+            self.pipeline.geometry,
         )
         return PIDMPolicy(shared, self.own_predictor)
 

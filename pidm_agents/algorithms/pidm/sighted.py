@@ -121,7 +121,7 @@ class SightedPolicy(FollowerPolicy):
         return Inputs(rows, rows, observation), {}
 
     def _look(self, observation: Tensor, memory: Tensor, place: Tensor) -> tuple[Seen, Tensor]:
-        """What is seen, and the (N, hands, 3) hands. A thing that is held at this `place` lies as it did then."""
+        """What is seen, and the (N, hands, 3) hands. What is held at this `place` lies as it did."""
         warp, count = self.warp, self.warp.hands
         shown, plan = warp.read(self.reference(place)[0].plan)
         hands = warp.reader(self.images.forward(observation))[:, :count]

@@ -195,7 +195,7 @@ def fit_camera(tracks: Tracks, motion: Motion) -> Fit:
 
 
 def _is_plausible(found: Calibration, motion: Motion) -> bool:
-    """Whether it has a webcam's lens, and is near to the link that it rides on, or else far from the hands."""
+    """Whether it has a webcam's lens, and is near to a link that it rides on, or else far from the hands."""
     hands = motion.frames[0, :, -motion.arms :, :3, 3] * (not found.mount)
     is_far = lengths(hands - found.pose[:3, 3]).mean() > APART * motion.length
     return bool(FOCAL / 3 < found.lens[0] < 3 * FOCAL and is_far != bool(found.mount))
@@ -208,7 +208,7 @@ def _starts(problem: Problem, motion: Motion) -> Iterator[np.ndarray]:
         target = np.linalg.solve(
             poses[0, problem.mount], poses[0, -1 - (len(poses[0]) - 1 - problem.mount) % motion.arms]
         )[:3, 3]
-        ahead, distance, heights = np.array([0.0, 0, 1]), 0.22 * motion.length, (-0.95, -0.6, 0, 0.6, 0.95)
+        ahead, distance, heights = np.array([0.0, 0, 1]), 0.22 * motion.length, [-0.95, -0.6, 0, 0.6, 0.95]
     else:
         middles = np.c_[motion.bones.mean(axis=1), np.ones(len(motion.bones))]
         paths = (poses @ middles[..., None])[:, 1:, :3, 0]
@@ -218,7 +218,7 @@ def _starts(problem: Problem, motion: Motion) -> Iterator[np.ndarray]:
             np.average(np.square(paths - target).sum(axis=2).ravel(), weights=weights)
             + (2 * GIRTH * motion.length) ** 2
         )
-        ahead, heights = rays(spots.mean(axis=0), lens), (0.05, 0.5, 0.8, 0.98)
+        ahead, heights = rays(spots.mean(axis=0), lens), [0.05, 0.5, 0.8, 0.98]
         distance = FOCAL * (size * 2 / 3 / spots.var(axis=0).sum()) ** 0.5
     aside = Rotation.align_vectors([[0, 0, 1]], [ahead])[0].as_matrix()
     for height, around, roll in product(heights, np.arange(8) * np.pi / 4, np.arange(8) * np.pi / 4):

@@ -96,7 +96,7 @@ class Detector(BufferModule):
         ]
         found = torch.cat([shift, *parts, absent / area], dim=2).view(-1, count, PEAKS + 1, 8)
         shift, phase, twice, *rest = found.split_with_sizes([3, 1, 1, 1, 1, 1], dim=3)
-        # An oblong that is nearly square also fits a quarter turn later, so its second harmonic is the sharper.
+        # An oblong that is nearly square also fits a quarter turn later, so its second harmonic is sharper.
         phase = phase + shortest(twice - 2 * phase) / 2 * (self.period > 2)[:, None, None]
         heading = phase * (self.period / math.tau)[:, None, None]
         return Candidates(starts + shift * self.cell[:, None, None], heading, *rest)

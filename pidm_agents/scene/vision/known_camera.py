@@ -14,7 +14,7 @@ from pidm_agents.scene.vision.pinhole import Calibration, to_spots
 
 @dataclass(frozen=True)
 class CameraCalibration(Checked):
-    """What ``cameras=`` takes for a camera that need not be found. Its z axis looks ahead, and y points down."""
+    """What ``cameras=`` takes for a known camera. Its z axis looks ahead, and its y axis points down."""
 
     matrix: tuple[Vector, Vector, Vector] = signed()
     """OpenCV's camera matrix, in the pixels of the observation's picture."""

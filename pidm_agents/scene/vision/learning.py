@@ -42,9 +42,10 @@ def calibrated(videos: Mapping[str, Video]) -> dict[str, Video]:
         found[name] = video
     if not found:
         raise ValueError(
-            f"no camera's place can be found: {'; '.join(causes)}. Record again with a camera that stands still "
-            "and sees the arm, or that rides on its hand. Move the arm by a third of its length or more, keep "
-            f"people out of view, and check that pictures and joints are of the same moments. {OR_PIXELS}"
+            f"no camera's place can be found: {'; '.join(causes)}. Record again with a camera that stands "
+            "still and sees the arm, or that rides on its hand. Move the arm by a third of its length or "
+            "more, keep people out of view, and check that pictures and joints are of the same moments. "
+            + OR_PIXELS
         )
     return found
 
@@ -82,9 +83,9 @@ class Lesson:
         self.things, self.carries = find_things(videos, list(options.values()))
         if not self.things:
             raise ValueError(
-                "no object can be found in the pictures. Record again so that a camera looks down on each one "
-                "before the hand gets there. It should be 8 pixels wide or more, and of another colour than "
-                f"the table and the arm. {OR_PIXELS}"
+                "no object can be found in the pictures. Record again so that a camera looks down on each "
+                "before the gripper closes on it and carries it. It should be 8 pixels wide or more, and of "
+                f"another colour than the table and the arm. {OR_PIXELS}"
             )
         self.closing = -1 if self.carries[0].grasp in options[-1] else 1
         self.videos = [self._anchored(video, own) for own, video in enumerate(videos)]
@@ -162,8 +163,8 @@ class Lesson:
         poses, weights = (torch.cat(parts).numpy(force=True) for parts in list(zip(*seen, strict=True))[:2])
         if not weights.any(axis=0).all():
             raise ValueError(
-                f"{name} does not show object {weights.any(axis=0).argmin() + 1} of the first episode before its "
-                "first grip; leave it out, or record it again with the same objects and cameras"
+                f"{name} does not show object {weights.any(axis=0).argmin() + 1} of the first episode "
+                "before its first grip; leave it out, or record it again with the same objects and cameras"
             )
         starts, carries = (
             poses[weights[..., 0].argmax(axis=0), range(len(starts))].astype(float),
@@ -190,7 +191,7 @@ class Lesson:
         return paths(arm, carries, starts)
 
     def _measure(self, tracker: Tracker, number: int, own: int) -> tuple[np.ndarray, np.ndarray]:
-        """The (things, 4) poses as one camera sees them before a hand arrives, and their (things, 1) weights."""
+        """The (things, 4) poses that one camera sees before a hand arrives, and their weights."""
         video, poses = self.videos[own], tracker.start.numpy(force=True).copy()
         for pose, thing in zip(poses, self.things, strict=True):
             pose[:2] = dict(zip(thing.cutouts, thing.shape.places, strict=True)).get(own, pose[:2])

@@ -87,7 +87,7 @@ def cut_out(video: Video, place: np.ndarray, steps: np.ndarray, busy: np.ndarray
 def shows(
     video: Video, cutout: Cutout, places: np.ndarray, steps: np.ndarray, scale: float = 1
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(steps,) each: the shares of a disc around the (steps, 3) `places` that show the thing, and its absence."""
+    """(steps,) each: the shares of a disc around the (steps, 3) `places` that show the thing, and not."""
     view = video.view(steps)
     inside = video.distances(view, places[:, None]) < scale * max(cutout.radius, CORE * video.arm.length / 2)
     found, count = cutout.table[bins(view.pictures).numpy()] * inside, inside.sum(axis=(1, 2)) + 1e-9

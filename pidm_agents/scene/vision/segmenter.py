@@ -19,8 +19,8 @@ def painted(pictures: Tensor, segmenter: Segmenter) -> Tensor:
     masks = torch.as_tensor(segmenter(colours.clone())).to(colours)
     if masks.ndim != 4 or len(masks) != len(colours) or not 0 < masks.shape[1] <= len(PAINTS):
         raise ValueError(
-            f"for pictures of shape {tuple(colours.shape)}, the segmenter must give (pictures, kinds, height, "
-            f"width) masks with at most {len(PAINTS)} kinds, not {tuple(masks.shape)}"
+            f"for pictures of shape {tuple(colours.shape)}, the segmenter must give (pictures, kinds, "
+            f"height, width) masks with at most {len(PAINTS)} kinds, not {tuple(masks.shape)}"
         )
     surest, kinds = interpolate(masks, colours.shape[2:], mode="bilinear").max(dim=1)
     paint = PAINTS.to(colours)[kinds].permute(0, 3, 1, 2)

@@ -61,7 +61,7 @@ def fit_shape(
 ) -> Shape:
     """The box or the cylinder that fits best. It is a ring if the table shows through it.
 
-    `level` is the z at this `share` of its height. It is expected to have a `height`, or to be as high as wide.
+    `level` is the z at this `share` of its height. It should have about a `height`, or be as high as wide.
     Fingers that hold it with a heading `facing` are expected to be square to its sides.
     """
     size, is_ring = float(np.mean([it.cutout.radius for it in outlines])), any(it.is_ring for it in outlines)
@@ -69,7 +69,7 @@ def fit_shape(
     middles = np.array([it.at(level + (0.5 - share) * guess)[it.inside > 0].mean(axis=0) for it in outlines])
 
     def unpacked(numbers: np.ndarray, is_box: bool) -> tuple[float, float, np.ndarray, float, np.ndarray]:
-        """The heading, the height, the half sides, the wall, and each view's middle and how it bloats things."""
+        """The heading, the height, the half sides, the wall, and each view's middle and bloat."""
         tall, first, second, wall = abs(numbers[1:5]) * size + 1e-9
         views = numbers[5:].reshape(-1, 3) * size + np.pad(middles, [(0, 0), (0, 1)])
         return numbers[0], tall, np.array([first, second if is_box else first]), wall * is_ring, views
@@ -118,8 +118,5 @@ def _turned(points: np.ndarray, heading: float) -> np.ndarray:
 def _depth(points: np.ndarray, halves: np.ndarray, is_box: bool, wall: float) -> np.ndarray:
     """How far (..., 2) `points` lie inside a rectangle or a circle; or inside its `wall`, if it has one."""
     x, y = points[..., 0], points[..., 1]
-    if is_box:
-        depth = np.minimum(halves[0] - abs(x), halves[1] - abs(y))
-    else:
-        depth = halves[0] - np.hypot(x, y)
+    depth = np.minimum(halves[0] - abs(x), halves[1] - abs(y)) if is_box else halves[0] - np.hypot(x, y)
     return np.asarray(np.minimum(depth, wall - depth) if wall else depth)

@@ -45,7 +45,7 @@ class Carrying(NamedTuple):
 def find_things(
     videos: Sequence[Video], options: Sequence[list[Grasp]]
 ) -> tuple[list[Thing], list[Carrying]]:
-    """The objects, and then their goals. Of the `options`, it takes those grasps that carry things furthest."""
+    """The objects, and then their goals. Of the `options`, it takes the grasps that carry furthest."""
     arm = videos[0].arm
     things, carries = max(
         (_carried(videos, grasps) for grasps in options),
@@ -102,7 +102,7 @@ def paths(arm: Arm, carries: Sequence[Carrying], starts: np.ndarray) -> np.ndarr
 def grasped(
     arm: Arm, carries: Sequence[Carrying], grasp: Grasp, starts: np.ndarray, radii: np.ndarray
 ) -> int | None:
-    """The thing that a `grasp` takes after the earlier `carries`, if it is one of those with these `starts`."""
+    """The thing that a `grasp` takes after the earlier `carries`, if it is among those with `starts`."""
     if not len(starts):
         return None
     gaps = (

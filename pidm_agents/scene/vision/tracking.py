@@ -74,7 +74,7 @@ class Tracker(BufferModule):
         )
 
     def carried(self, belief: Belief, held: Tensor, in_hand: Tensor) -> tuple[Belief, Tensor]:
-        """With the poses `in_hand` for the (N, things, 1) that should be `held`; and which of those still are."""
+        """With the poses `in_hand` for the (N, things, 1) that should be `held`; and which still are."""
         holding = (held > 0) & (belief.dropped == 0)
         pose = torch.where(holding, in_hand, torch.where(belief.weight > 0, belief.pose, self.start))
         weight = torch.where(holding, 1e-9, belief.weight)

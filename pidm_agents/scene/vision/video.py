@@ -159,7 +159,7 @@ class Video:
         near = np.quantile(
             [density(colours[:, i, gap < 0.7 * girth]) for i, gap in enumerate(gaps)], 0.2, axis=0
         )
-        far = density(colours[:, gaps >= min(2 * girth, np.quantile(gaps, 0.6))])
+        far = density(colours[:, torch.from_numpy(gaps >= min(2 * girth, np.quantile(gaps, 0.6)))])
         is_arm = (near > 2 * far) & (near > near.max() / 300)
         found = colours[:, torch.from_numpy(is_arm[bins(colours[None])[0]] & (gaps < girth))]
         is_arm |= density(found, shades=LIT) > 4 * far + 2 * FLOOR

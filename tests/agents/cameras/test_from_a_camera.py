@@ -1,5 +1,6 @@
 """An arm learns from one video, with no position given."""
 
+from pathlib import Path
 from xml.etree import ElementTree
 
 import filmed
@@ -12,6 +13,7 @@ from guarded import exported
 from scipy.spatial.transform import Rotation
 
 from pidm_agents import BC, PIDM, CameraCalibration, Demonstrations, collect, export_onnx, load_agent
+from pidm_agents.analysis.policy_summary import summarise_policy
 from pidm_agents.cli.main import main
 from pidm_agents.io.checkpoint import read_checkpoint
 from pidm_envs.arms.so101.arm import GRIP_POINT, load_arm
@@ -298,3 +300,12 @@ def test_the_commands_say_and_show_what_was_understood(shown, tmp_path, capsys):
     assert page.read_text("utf-8").count("data:image/png") == 1
     with filmed.make() as env:
         assert roll(load_agent(tmp_path / "a.pidm"), env, 500).success
+
+
+def test_a_stored_agent_does_its_task(env):
+    assert roll(load_agent(Path(__file__).parents[1] / "fixtures/version3/cameras/pick-place.pidm"), env, 500).success
+
+
+def test_the_check_says_what_it_reacts_to(env, shown):
+    summary, landmarks = summarise_policy(shown, env, cameras={"fixed_camera": true_calibration(env)})
+    assert "the camera fixed_camera" in summary.reacts_to and "Object 1 is carried" in str(landmarks)

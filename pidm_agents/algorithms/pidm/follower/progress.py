@@ -57,10 +57,8 @@ class Progress(BufferModule):
         costs = distances().log() + torch.where(fresh, self.prior[0], self.prior[1])
         costs = costs + self.tuning.away * (self.stages[rows] - self.stages).abs() * ~fresh
         for i, column in enumerate(self.cue_columns.tolist()):
-            costs = (
-                costs
-                + self.tuning.flag * (observation[:, [column]] != self.cues[0, :, i]) * self.cues[1, :, i]
-            )
+            differs = observation[:, [column]] != self.cues[0, :, i]
+            costs = costs + self.tuning.flag * differs * self.cues[1, :, i]
         best = costs.argmin(dim=1, keepdim=True)
         moves = lost | (self._wrong_flags(observation, best) < wrong)
         place, eased = torch.where(moves, best.double(), clock.place), torch.where(moves, -1.0, clock.eased)

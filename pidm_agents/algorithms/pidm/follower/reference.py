@@ -89,6 +89,5 @@ class Reference(BufferModule):
         fraction = (place - place.floor()).float()
         between = torch.addcmul(here, fraction * self.smooth, change)
         pose, velocity, command, action, plan = between.split_with_sizes(self.widths, dim=1)
-        return Row(pose, velocity, change[:, : self.widths[0]], command, action, plan, fraction), last[
-            :, None
-        ].double()
+        row = Row(pose, velocity, change[:, : self.widths[0]], command, action, plan, fraction)
+        return row, last[:, None].double()

@@ -105,9 +105,8 @@ class RigidWarp(BufferModule):
     def distances(self, scene: Scene, reference: Reference) -> Tensor:
         """(N, rows): at an episode's start, the cost of warping each row's course to the scene."""
         positions = scene.poses[:, None, :, :, 3]
-        costs = (
-            (self.warp_cost @ ((positions - self.first) * (size(positions) > 1e-9))).square().sum(dim=(2, 3))
-        )
+        offsets = (positions - self.first) * (size(positions) > 1e-9)
+        costs = (self.warp_cost @ offsets).square().sum(dim=(2, 3))
         return ((costs + self.cost) / self.reach**2 * scene.fresh[:, 0] + 1e-3)[:, self.course]
 
     def forward(self, scene: Scene, row: Row, shifted: Tensor, pace: Tensor, retry: Tensor) -> Warped:
@@ -205,14 +204,7 @@ class RigidWarp(BufferModule):
         return ahead * step / tuning.behind, arrived & pushes, (useful < tuning.astray * distance) & pushes
 
     def _solve(
-        self,
-        scene: Scene,
-        row: Row,
-        shifted: Tensor,
-        shown: Tensor,
-        move: Tensor,
-        made: Tensor,
-        rotation: Tensor,
+        self, scene: Scene, row: Row, shifted: Tensor, shown: Tensor, move: Tensor, made: Tensor, turn: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The coordinates' deviation and shift, and what is left of the hands' `move` that they can make."""
         if (robot := self.reader.kinematics) is None or not self.joints.numel():
@@ -220,12 +212,12 @@ class RigidWarp(BufferModule):
                 torch.cat([(move - made)[..., :5], shortest(move - made)[..., 5:]], dim=2)[:, 0] @ self.picks
             )
             return move[:, 0] @ self.picks - left, move[:, 0] @ self.picks, (left @ self.picks.T)[:, None]
-        wanted = torch.cat([rotation @ shown[..., :3], shown[..., 3:] + move[..., :3, None]], dim=3)
+        wanted = torch.cat([turn @ shown[..., :3], shown[..., 3:] + move[..., :3, None]], dim=3)
         angles, shift = row.pose @ self.picks.T, shifted @ self.picks.T
         shift, jacobian = solver_step(
             robot, self.joints, self.weights, angles, shift, self.reader.basis.T @ wanted
         )
         whole = row.deviation(scene.observation, self.columns, self.period)
         deviation = whole @ self.picks.T
-        turn = (jacobian[:, :, 3:] * (shift - deviation)[:, None, None]).sum(dim=3)
-        return whole, shift @ self.picks, torch.cat([(move - made)[..., :3], turn], dim=2)
+        askew = (jacobian[:, :, 3:] * (shift - deviation)[:, None, None]).sum(dim=3)
+        return whole, shift @ self.picks, torch.cat([(move - made)[..., :3], askew], dim=2)

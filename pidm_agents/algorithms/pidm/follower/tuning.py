@@ -59,9 +59,7 @@ class FollowerSettings(Checked):
     away: float = 0.03  # for each stage between it and the present one
     flag: float = 10.0  # for each flag that differs
     soon: int = 8  # steps by which a flag that changed in motion, as on a contact, may come sooner or later
-    close: float = positive(
-        0.02
-    )  # the gap from which a hand slows down before a grip; at twice that it creeps
+    close: float = positive(0.02)  # the gap from which a hand slows before a grip; at twice that it creeps
     widening: float = 0.25  # what that grows by, as a share of the way left to the grip
     loose: float = positive(0.05)  # the same elsewhere
     careful: float = positive(0.012)  # and where the demonstrator all but stood still
@@ -79,9 +77,7 @@ class FollowerSettings(Checked):
     gain_per_inertia: float = 0.45  # what it is lower by, times the hand's inertia
     joint_gain: float = 0.15  # the same for a joint's velocity, low enough for a delayed robot
     braking: float = 0.33  # the share of a hand's inertia that is cancelled
-    trust: float = (
-        0.05  # the share of a surprising motion that is taken for a disturbance; twice for a target
-    )
+    trust: float = 0.05  # the share of a surprise that is taken for a disturbance; twice for a target
     trust_per_inertia: float = 0.3  # what it is higher by, times the inertia
     disturbance: float = 0.6  # at most, as a share of the largest command
 
