@@ -63,7 +63,7 @@ def understood(agent: Any) -> list[Block]:
             for path in lesson.arm.hands.swapaxes(0, 1):
                 axes.plot(*_pixels(view, path), color="cyan", linewidth=1, path_effects=OUTLINE)
             for index, (thing, pose) in enumerate(zip(lesson.things, poses[step], strict=True)):
-                _draw_thing(axes, view, thing.shape, pose, pose[3] - poses[0, index, 3], str(index + 1))
+                _draw_thing(axes, view, thing.shape, pose, pose[3] - poses[0, index, 3], index + 1)
             axes.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5), xticks=[], yticks=[])
             axes.set_title(f"{moments[step]} (step {step})", fontsize=11)
         caption = (
@@ -81,7 +81,7 @@ def _pixels(view: View, points: np.ndarray) -> np.ndarray:
     return to_pixels(spots, view.pictures.shape[2:]).T.reshape(2, *points.shape[:-1])
 
 
-def _draw_thing(axes: Axes, view: View, shape: Shape, pose: np.ndarray, turn: float, name: str) -> None:
+def _draw_thing(axes: Axes, view: View, shape: Shape, pose: np.ndarray, turn: float, number: int) -> None:
     line = (np.arange(CELLS) - (CELLS - 1) / 2) * shape.cell
     plane = (line + 1j * line[:, None]) * np.exp(1j * (shape.heading + turn)) + complex(*pose[:2])
     for level in pose[2] + np.array([-0.5, 0.5]) * shape.height:
@@ -90,7 +90,10 @@ def _draw_thing(axes: Axes, view: View, shape: Shape, pose: np.ndarray, turn: fl
             axes.contour(*pixels, shape.footprint, [0.5], colors="white", linewidths=1)
     if np.isfinite(at := _pixels(view, pose[None, :3])[:, 0]).all():
         style: dict[str, Any] = {"color": "white", "path_effects": OUTLINE, "annotation_clip": True}
-        axes.annotate(name, (at[0], at[1]), (12, 12), textcoords="offset points", **style)
+        aside = 16 * np.exp(2.4j * number)  # so that the numbers of things on one another lie apart
+        axes.annotate(
+            str(number), (at[0], at[1]), (aside.real - 3, aside.imag - 3), textcoords="offset points", **style
+        )
 
 
 def _draw_reach(axes: Axes, view: View, rays: np.ndarray, agent: Any, level: float) -> None:

@@ -303,7 +303,9 @@ def test_the_commands_say_and_show_what_was_understood(shown, tmp_path, capsys):
 
 
 def test_a_stored_agent_does_its_task(env):
-    assert roll(load_agent(Path(__file__).parents[1] / "fixtures/version3/cameras/pick-place.pidm"), env, 500).success
+    assert roll(
+        load_agent(Path(__file__).parents[1] / "fixtures/version3/cameras/pick-place.pidm"), env, 500
+    ).success
 
 
 def test_the_check_says_what_it_reacts_to(env, shown):

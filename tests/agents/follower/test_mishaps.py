@@ -196,3 +196,10 @@ def test_a_cube_out_of_reach_is_novel_and_the_arm_stays_calm(agents, control):
     (trial,) = attempt(agents[control], env, [far])
     assert abs(np.diff(trial.joints[:, :6], axis=0)).max() < 0.15
     assert (abs(trial.joints[:, :6]) < arm.LIMITS).all()
+
+
+def test_zeros_are_fitted_only_where_carried_objects_slip(teach):
+    zeros = np.radians([0, -3, -3, 0, 3, 0])
+    found = teach(SixJointArm(cubes=3, zeros=zeros)).settings.robot.zeros
+    assert np.linalg.norm(found + zeros) < np.linalg.norm(zeros) / 2
+    assert teach(SixJointArm(cubes=3)).settings.robot.zeros == "auto"

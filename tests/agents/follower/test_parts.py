@@ -175,3 +175,12 @@ def test_several_demonstrations_tell_a_fixed_place_from_a_point_near_it(count, g
     starts, decoys = rng.uniform(-0.2, 0.2, (2, count, 3)) * [1, 1, 0] + [[[1, 0.3, 0.1]], [[0.4, 1, 0.1]]]
     demos = [Contacts(carried(a, (0.4, 1, 0.1), b), 1) for a, b in zip(starts, decoys, strict=True)]
     assert [[*goals.values()] for goals in find_goals(demos)] == [[goal]] * count
+
+
+def test_an_object_that_the_fingers_dropped_and_took_again_leaves_a_fumble_out():
+    steps = np.r_[np.arange(31), np.arange(29, 24, -1), 25, 25, np.arange(25, 81)]
+    paths, fingers = PATHS[steps], np.where((steps >= 22) & (steps < 62), 1.0, -1.0)[:, None]
+    poses = np.concatenate([np.tile(np.eye(3), (*paths.shape[:2], 1, 1)), paths[..., None]], axis=3)
+    assert Handling(poses, fingers, 1, 1).last_attempt() == 0
+    fingers[31:37] = -1
+    assert 31 <= Handling(poses, fingers, 1, 1).last_attempt() < 37

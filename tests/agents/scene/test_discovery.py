@@ -110,3 +110,16 @@ def test_a_landmark_in_a_plane_is_no_goal():
     assert found(walk([[0.1, 0.2], place, [0.9, 0.7]], place)) == []  # it is passed
     assert found(walk([[0.1, 0.2], [0.1, 0.9], [0.9, 0.9], place], place)) == []  # a route ends there
     assert found(*(walk([start, place], place) for start in ([0.1, 0.2], [0.9, 0.1]))) == []  # it is fixed
+
+
+def test_an_object_may_drop_to_the_table_while_the_hand_sets_out():
+    seen, actions = carry(END)
+    seen[:12, 5] += 0.08 * (1 - np.linspace(0, 1, 12) ** 2)
+    assert found((seen, actions)) == [0, 3, 6]
+
+
+def test_an_object_that_ends_by_jumping_to_the_hand_is_found():
+    seen, actions = carry(END + np.array([0, 0.1, 0]))
+    seen[:, 4] += 0.1
+    seen[-10:, 4] -= 0.1
+    assert found((seen, actions))[:2] == [0, 3]
