@@ -10,7 +10,7 @@ from pidm_agents.base.messages import unknown
 from pidm_agents.data.dataset import Dataset
 from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.preprocess.pipeline import Pipeline
-from pidm_agents.preprocess.sight import SMALLEST, Sight
+from pidm_agents.preprocess.sight import SMALLEST, Sight, fingers
 from pidm_agents.scene.hand import MAX_ACTIONS, hand_of
 from pidm_agents.scene.kinematics import Kinematics
 from pidm_agents.scene.robot import PER_METRE, Robot
@@ -86,7 +86,7 @@ def _calibrated(pipeline: Pipeline[Any], demos: Demonstrations, table: Dataset) 
             raise ValueError(unknown("camera", name, videos))
         video = videos[name]
         video.calibration = known.calibration(video.recorded[0][1].planes[1:], len(video.arm.bones), grips)
-    return calibrated(videos)
+    return calibrated(videos, fingers(table, 0, _grippers(pipeline, table)))
 
 
 def _lacks_grip(pipeline: Pipeline[Any], given: Any) -> bool:

@@ -101,19 +101,16 @@ class Sight(nn.Module):
         """
         self.tracker.cpu()
         for number, (episode, first) in enumerate(zip(demos, np.unique(table.first), strict=True)):
-            rows = np.arange(first, table.last[first] + 1)
-            fingers = table.actions[np.minimum(rows, first + max(table.acted[rows].sum() - 1, 0))][
-                :, list(grippers)
-            ]
+            rows, actions = slice(first, table.last[first] + 1), fingers(table, first, grippers)
             if not number:
-                self.lesson = Lesson(list(taught.values()), fingers)
+                self.lesson = Lesson(list(taught.values()), actions)
                 self.lesson.teach(self.tracker, [self.names.index(name) for name in taught])
             videos = self.videos(episode, table.observations[rows]) if number else taught
             own = {
                 self.names.index(name): videos[name].like(it)
                 for name, it in zip(taught, self.lesson.videos, strict=True)
             }
-            self._converted[number] = self.lesson.paths(self.tracker, own, fingers, episode.name)
+            self._converted[number] = self.lesson.paths(self.tracker, own, actions, episode.name)
         self.tracker.to(self.links.blank.device)
 
     def videos(self, episode: Episode, states: np.ndarray) -> dict[str, Video]:
@@ -212,6 +209,12 @@ class Sight(nn.Module):
                 [bump, now, wrong, (stale + step).clamp_max(2) * (now == signature)], dim=1
             )
         return views, torch.stack(states, dim=1)
+
+
+def fingers(table: Dataset, first: int, grippers: Sequence[int]) -> np.ndarray:
+    """(steps, hands) the actions of the `grippers`, in the episode that starts at row `first`."""
+    rows = np.arange(first, table.last[first] + 1)
+    return table.actions[np.minimum(rows, first + max(table.acted[rows].sum() - 1, 0))][:, list(grippers)]
 
 
 def _signature(pixels: Tensor) -> Tensor:

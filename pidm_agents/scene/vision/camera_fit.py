@@ -191,7 +191,8 @@ def fit_camera(tracks: Tracks, motion: Motion) -> Fit:
         Problem(tracks, 2 * SOME, motion, found.mount, delay).refine(found, [2] * 3) for delay in DELAYS
     ]
     found = min(delayed, key=lambda fit: fit.cost).calibration
-    return Problem(tracks, MANY, motion, found.mount, found.delay).refine(found, [2] * 3 + [1.5] * 7)
+    fit = Problem(tracks, MANY, motion, found.mount, found.delay).refine(found, [2] * 3 + [1.5] * 7)
+    return fit if _is_plausible(fit.calibration, motion) else fit._replace(explained=0)
 
 
 def _is_plausible(found: Calibration, motion: Motion) -> bool:

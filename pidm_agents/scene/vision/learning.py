@@ -21,16 +21,24 @@ CENTRED = 0.035  # of an arm's length: a hand that comes this near to a thing's 
 ANCHORED = 0.06  # the same, before the camera is calibrated with that
 HAND, TIPS = 0.25, 0.02  # a usual hand's length, and how far its fingers reach past what they hold
 SQUARE = 0.35  # radians: the same for fingers and a thing's sides
+WORKING, LAG = 0.02, 5  # of its range: a step of a gripper's action; and steps until that shows
 VIEWS = 16  # frames in which a thing's start is measured
 OR_PIXELS = "To learn from the pictures as they are, pass encoder='pixels'"
 
 
-def calibrated(videos: Mapping[str, Video]) -> dict[str, Video]:
-    """Those that have a calibration, or whose motion gives one. If none does, it says what to change."""
+def calibrated(videos: Mapping[str, Video], grippers: np.ndarray) -> dict[str, Video]:
+    """Those that have a calibration, or whose motion gives one. If none does, it says what to change.
+
+    `grippers` is the (steps, arms) actions of the fingers, which are no links, and move what they grip.
+    """
     found, causes = {}, []
+    levels = grippers / (np.ptp(grippers, axis=0) + 1e-30)
+    worked = np.r_[0, (abs(np.diff(levels, axis=0)) > WORKING).any(axis=1).cumsum()]
     for name, video in videos.items():
         if video.calibration is None:
-            tracks = track_corners(video.greys())
+            steps = video.arm.keyframes
+            busy = worked[steps] > worked[np.maximum(np.r_[0, steps[:-1]] - LAG, 0)]
+            tracks = track_corners(video.greys(), busy & (busy.mean() < 0.7))
             if len(tracks.frames) < TRACKS:
                 causes.append(f"next to nothing moves in {name}")
                 continue

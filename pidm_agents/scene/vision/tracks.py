@@ -7,7 +7,7 @@ import numpy as np
 from pidm_agents.scene.vision.pinhole import to_spots
 from pidm_envs.extras import require
 
-LENGTH, EVERY = 14, 4  # frames that a track may last, and between two searches for corners
+LENGTH, EVERY = 14, 3  # frames that a track may last, and between two searches for corners
 CORNERS = 40  # from each search
 SHORTEST = 5  # frames
 MOVED = 0.03  # half widths that a track must go
@@ -22,8 +22,11 @@ class Tracks(NamedTuple):
     alive: np.ndarray
 
 
-def track_corners(greys: np.ndarray) -> Tracks:
-    """The tracks in (frames, height, width) bytes, by Lucas and Kanade's method."""
+def track_corners(greys: np.ndarray, busy: np.ndarray) -> Tracks:
+    """The tracks in (frames, height, width) bytes, by Lucas and Kanade's method.
+
+    None leads into a frame that is `busy` with other motion than the links'.
+    """
     cv2 = require("cv2", "camera", "Learning from a camera")
     side = 2 * round(greys.shape[2] / 56) + 1
     flow, found = (
@@ -42,7 +45,7 @@ def track_corners(greys: np.ndarray) -> Tracks:
             after, ahead, _ = cv2.calcOpticalFlowPyrLK(greys[frame - 1], greys[frame], before, None, **flow)
             again, back, _ = cv2.calcOpticalFlowPyrLK(greys[frame], greys[frame - 1], after, None, **flow)
             kept = (ahead & back)[:, 0].astype(bool) & (np.linalg.norm(again - before, axis=1) < RETURN)
-            kept &= (frames[:, age - 1] == frame - 1) & (after > 1).all(axis=1)
+            kept &= (frames[:, age - 1] == frame - 1) & ~busy[frame] & (after > 1).all(axis=1)
             kept &= (after < np.array(greys.shape[:0:-1]) - 2).all(axis=1)
             pixels[kept, age:], frames[kept, age:] = after[kept, None], frame
         found.append((frames, to_spots(pixels, greys.shape[1:])))
