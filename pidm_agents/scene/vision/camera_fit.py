@@ -23,7 +23,8 @@ ANCHOR = 0.002  # of an arm's length: an anchor's error. It is small, as the tra
 APART = 0.65  # of an arm's length: a camera that is nearer to the hands rides on the arm
 DELAYS = range(7)  # steps
 FEW, SOME, MANY = 30, 70, 400  # tracks, for the three stages
-STARTS = 5  # for each mount, that are refined
+STARTS, ROUNDS = 5, 4  # starts that are refined for each mount, in each of so many rounds at most
+TOLERANCES = [12.0, 8, 8, 6, 6, 4, 4, 3, 3, 2]  # of those steps
 
 
 class Motion(NamedTuple):
@@ -112,7 +113,9 @@ class Problem:
         pose, lens, damping = start.pose, start.lens, 0.01
         anchors = np.empty((0, 5)) if anchors is None else anchors
         for tolerance in tolerances:
-            errors = partial(self._errors, pose, lens, self.judge(pose, lens, tolerance)[1], anchors)
+            errors = partial(
+                self._errors, pose, lens, self.judge(pose, lens, tolerance)[1], anchors, tolerance
+            )
             now = errors(np.zeros(8))
             weights = 1 / (1 + np.square(now[0]).sum(axis=1, keepdims=True) / tolerance**2)
             tried = now, *map(errors, 1e-5 * np.eye(8))
@@ -128,16 +131,27 @@ class Problem:
         return self.judge(pose, lens, tolerances[-1])[0]
 
     def _errors(
-        self, pose: np.ndarray, lens: np.ndarray, links: np.ndarray, anchors: np.ndarray, change: np.ndarray
+        self,
+        pose: np.ndarray,
+        lens: np.ndarray,
+        links: np.ndarray,
+        anchors: np.ndarray,
+        tolerance: float,
+        change: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """After a `change`: each track's `residuals`; and those of the anchors and of an unusual lens."""
+        """After a `change`: each track's `residuals`; and those of the anchors and of an unusual lens.
+
+        While the `tolerance` is wide, the lens is held, or it would make up for a wrong pose.
+        """
         pose, lens = self._changed(pose, lens, change)
         seen = (anchors[:, :3] - pose[:3, 3]) @ pose[:3, :3]
         misses = (seen - rays(anchors[:, 3:], lens) * lengths(seen)[:, None]) / (
             ANCHOR * self.length * len(seen)
         )
         unusual = np.log(lens[0] / FOCAL) / FOCAL_SPREAD / 3, lens[1] / BARREL_SPREAD / 3
-        return self.residuals(pose, lens, links)[:, 0], np.r_[misses.ravel(), unusual]
+        return self.residuals(pose, lens, links)[:, 0], np.r_[
+            misses.ravel(), tolerance**2 * np.array(unusual)
+        ]
 
     def _changed(
         self, pose: np.ndarray, lens: np.ndarray, change: np.ndarray
@@ -167,32 +181,38 @@ def anchored(tracks: Tracks, motion: Motion, found: Calibration, anchors: np.nda
 
 
 def fit_camera(tracks: Tracks, motion: Motion) -> Fit:
-    """The best of many starts, in the world and on each arm's last two links."""
-    count, fits = motion.frames.shape[2], []
+    """The best of many starts, in the world and on each arm's last two links. While none is good, it goes on."""
+    count, searches, found = motion.frames.shape[2], [], list[Fit]()
     for mount in [0, *range(count - 1, max(count - 2 * motion.arms, 1) - 1, -1)]:
         coarse, finer = (Problem(tracks, it * (3 if mount else 1), motion, mount, 2) for it in (FEW, SOME))
         starts = [coarse.judge(pose, np.array([FOCAL, 0, 0, 0]), 10)[0] for pose in _starts(coarse, motion)]
-        best = sorted(starts, key=lambda fit: fit.cost)[:STARTS]
-        refined = [finer.refine(fit.calibration, [12, 8, 8, 6, 6, 4, 4, 3, 3, 2]) for fit in best]
-        refined = [fit for fit in refined if _is_plausible(fit.calibration, motion)]
-        if not refined:
-            continue
-        _, pose, lens, _ = min(refined, key=lambda fit: fit.cost).calibration
-        fits.append(
-            min(
-                (Problem(tracks, MANY, motion, mount, it).judge(pose, lens, 1.5)[0] for it in DELAYS),
-                key=lambda fit: fit.cost,
-            )
-        )
-    if not fits:
-        return starts[0]._replace(explained=0)
-    found = min(fits, key=lambda fit: fit.cost).calibration
-    delayed = [
-        Problem(tracks, 2 * SOME, motion, found.mount, delay).refine(found, [2] * 3) for delay in DELAYS
-    ]
-    found = min(delayed, key=lambda fit: fit.cost).calibration
-    fit = Problem(tracks, MANY, motion, found.mount, found.delay).refine(found, [2] * 3 + [1.5] * 7)
-    return fit if _is_plausible(fit.calibration, motion) else fit._replace(explained=0)
+        searches.append((finer, sorted(starts, key=_cost)))
+    for first in range(0, ROUNDS * STARTS, STARTS):
+        fits = []
+        for finer, starts in searches:
+            refined = [finer.refine(it.calibration, TOLERANCES) for it in starts[first : first + STARTS]]
+            for fit in sorted((it for it in refined if _is_plausible(it.calibration, motion)), key=_cost)[:1]:
+                problems = (Problem(tracks, MANY, motion, finer.mount, delay) for delay in DELAYS)
+                fits.append(min((it.judge(*fit.calibration[1:3], 1.5)[0] for it in problems), key=_cost))
+        if fits and _is_plausible(
+            (fit := _polished(tracks, motion, min(fits, key=_cost))).calibration, motion
+        ):
+            found.append(fit)
+        if any(it.explained > (0.45 if it.calibration.mount else 0.7) for it in found):
+            break
+    return min(found, key=_cost, default=starts[0]._replace(explained=0))
+
+
+def _polished(tracks: Tracks, motion: Motion, fit: Fit) -> Fit:
+    """With the delay that then suits best."""
+    delays = [it for it in DELAYS if abs(it - fit.calibration.delay) <= 2]
+    problems = (Problem(tracks, 2 * SOME, motion, fit.calibration.mount, delay) for delay in delays)
+    found = min((it.refine(fit.calibration, [2] * 3) for it in problems), key=_cost).calibration
+    return Problem(tracks, MANY, motion, found.mount, found.delay).refine(found, [2] * 3 + [1.5] * 7)
+
+
+def _cost(fit: Fit) -> float:
+    return fit.cost
 
 
 def _is_plausible(found: Calibration, motion: Motion) -> bool:
