@@ -181,7 +181,7 @@ def anchored(tracks: Tracks, motion: Motion, found: Calibration, anchors: np.nda
 
 
 def fit_camera(tracks: Tracks, motion: Motion) -> Fit:
-    """The best of many starts, in the world and on each arm's last two links. While none is good, it goes on."""
+    """The best of many starts, in the world and on each arm's last two links, until one is good."""
     count, searches, found = motion.frames.shape[2], [], list[Fit]()
     for mount in [0, *range(count - 1, max(count - 2 * motion.arms, 1) - 1, -1)]:
         coarse, finer = (Problem(tracks, it * (3 if mount else 1), motion, mount, 2) for it in (FEW, SOME))
