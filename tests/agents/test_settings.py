@@ -87,13 +87,15 @@ CHANGES = {
 ON_IMAGES = ("encoder", "encoder_size", "components", "image_jitter")
 TESTED_ELSEWHERE = {
     "robot",
+    "cameras",
+    "follower",
     "max_change",
     "action_range",
     "tensorboard_log",
     "detours",
     "match_on",
     "encoder_processor",
-}  # they need a log folder, phases, or a Hugging Face model
+}  # they need a log folder, phases, an arm, or a Hugging Face model
 
 
 @pytest.mark.parametrize("name", CHANGES)

@@ -138,7 +138,8 @@ def _goes_along(video: Video, cutout: Cutout, grasp: Grasp) -> float:
     if video.calibration and video.calibration.mount:  # what is held keeps still in a wrist camera's picture
         steps = np.linspace(len(path) // 10, len(path) - 1, 8).astype(int)
         in_hand = shows(video, cutout, path[steps], grasp.start + steps, 2.5)[0]
-        return float(in_hand.min() > max(0.75 * in_hand.max(), 0.01)) - 0.5
+        least, most = np.quantile(in_hand, [0.2, 0.8])
+        return float(least > max(0.7 * most, 0.01)) - 0.5
     if (there + gone)[-3:].max() < 0.25:  # the arm hides the place
         return float(np.mean(in_hand > 0.1) - 0.5) / 2
     return float((gone - 3 * there)[-3:].sum() / (gone + there + 1e-9)[-3:].sum())

@@ -20,6 +20,7 @@ from pidm_agents.scene.vision.tracks import Tracks
 
 WIDEST = 400  # pixels: a wider picture is shrunk by a whole factor
 STRIDE = 0.012  # of an arm's length: how far its hand goes between two frames that are tracked
+STEADY = 0.3  # the most that a colour channel of a part that rides with the camera changes with the light
 MAX_TRACKED = 400  # frames
 
 
@@ -145,7 +146,7 @@ class Video:
 
         Those lie along its bones in nearly every frame, and far less often elsewhere.
         """
-        arm, steps = self.arm, spread_out(self.arm.keyframes, 12)
+        arm, steps = self.arm, np.union1d(spread_out(self.arm.keyframes, 12), 0)
         shares = np.linspace(0, 1, 6)[:, None, None]
         points = (arm.bones[:, 0] + shares * (arm.bones[:, 1] - arm.bones[:, 0])).reshape(-1, 3)
         links = np.tile(np.arange(len(arm.bones)), len(shares))
@@ -156,9 +157,10 @@ class Video:
         view, girth = self.view(steps), GIRTH * arm.length
         gaps = self.distances(view, arm.placed(steps, links[kept], points[kept]), 3)
         colours = view.pictures[:, :, ::3, ::3].transpose(0, 1)
-        near = np.quantile(
-            [density(colours[:, i, gap < 0.7 * girth]) for i, gap in enumerate(gaps)], 0.2, axis=0
-        )
+        along = torch.from_numpy(gaps < 0.7 * girth)
+        if self.calibration and self.calibration.mount:  # objects come behind the fingers, but do not stay
+            along &= (colours.amax(dim=1) - colours.amin(dim=1)).amax(dim=0) < STEADY
+        near = np.quantile([density(colours[:, i, own]) for i, own in enumerate(along)], 0.2, axis=0)
         far = density(colours[:, torch.from_numpy(gaps >= min(2 * girth, np.quantile(gaps, 0.6)))])
         is_arm = (near > 2 * far) & (near > near.max() / 300)
         found = colours[:, torch.from_numpy(is_arm[bins(colours[None])[0]] & (gaps < girth))]

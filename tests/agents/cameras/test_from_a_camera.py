@@ -81,7 +81,7 @@ def test_a_wrist_camera_is_enough_and_its_delay_is_found(both):
 
 
 @pytest.mark.parametrize(
-    ("place", "reason"), [((-0.9, 0), "object 1 is missing"), ((0.5, 0.05), "object 1 is out of reach")]
+    ("place", "reason"), [((-0.9, 0), "object 1 is missing"), ((0.2, -0.48), "object 1 is out of reach")]
 )
 def test_it_holds_still_for_an_object_that_it_cannot_get(agent, env, place, reason):
     def remove(step, seen):
