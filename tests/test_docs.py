@@ -125,7 +125,7 @@ def test_the_commands_and_suites_in_the_text_exist(page):
             if settings := dict(re.findall(r"--set (\w+)=(\S+)", line)):
                 agent.configure(**settings)
     assert set(re.findall(r"suite `([\w-]+)`", read(page))) <= set(list_suites())
-    for target in re.findall(r"(?:`|^)make ([a-z]+)(?:`| +#)", read(page), re.MULTILINE):
+    for target in re.findall(r"(?:`|^)make (demo-arm|[a-z]+)(?:`| +#)", read(page), re.MULTILINE):
         assert f"\n{target}:" in read("Makefile")
 
 
@@ -182,12 +182,13 @@ def test_the_readmes_figures_are_the_committed_results():
         rows = pd.read_csv(ROOT / "benchmarks/results" / suite / "results.csv")
         return rows.score[(rows.agent == agent) & (rows.demos == demos) & rows.env.str.contains(env)].mean()
 
-    measured = [mean("metaworld", agent, 1) for agent in ("pidm-points", "bc-points", "pidm")]
+    measured = [mean("so101-camera", "pidm", 1, "clean"), mean("so101", "pidm", 1), mean("so101-baselines", "bc", 1)]
+    measured += [mean("metaworld", "pidm", 1), mean("metaworld-baselines", "bc-points", 1)]
     measured += [mean("navigation", agent, 1) for agent in ("pidm", "bc")]
     measured += [mean("navigation-ablation", "state and future", 1)]
     measured += [mean("tour", agent, 1) for agent in ("pidm", "bc")]
     for suite in ("mujoco", "held-out"):
-        scaled = pd.read_csv(ROOT / "benchmarks/results" / suite / "leaderboard.csv")
+        scaled = pd.concat(map(pd.read_csv, ROOT.glob(f"benchmarks/results/{suite}*/leaderboard.csv")))
         scaled = scaled[scaled.env != "Reacher-v4"]  # the sixth task, which led to a fix
         measured += [scaled.groupby(["agent", "demos"]).score.mean()[agent, 1] for agent in ("pidm", "bc")]
     measured += [mean("public", agent, demos, "PushT") for agent in ("pidm", "bc") for demos in (20, 206)]
