@@ -182,7 +182,11 @@ def test_the_readmes_figures_are_the_committed_results():
         rows = pd.read_csv(ROOT / "benchmarks/results" / suite / "results.csv")
         return rows.score[(rows.agent == agent) & (rows.demos == demos) & rows.env.str.contains(env)].mean()
 
-    measured = [mean("so101-camera", "pidm", 1, "clean"), mean("so101", "pidm", 1), mean("so101-baselines", "bc", 1)]
+    measured = [
+        mean("so101-camera", "pidm", 1, "clean"),
+        mean("so101", "pidm", 1),
+        mean("so101-baselines", "bc", 1),
+    ]
     measured += [mean("metaworld", "pidm", 1), mean("metaworld-baselines", "bc-points", 1)]
     measured += [mean("navigation", agent, 1) for agent in ("pidm", "bc")]
     measured += [mean("navigation-ablation", "state and future", 1)]
