@@ -23,9 +23,11 @@ STEPS, CARRIES = 24, 12  # that are compared
 
 def with_zeros(robot: Robot, rows: np.ndarray, things: Sequence[Track]) -> Robot:
     """`robot` with the zeros that the carried `things` call for in the (N, width) `rows`, if they do."""
+    if robot.zeros != "auto":
+        return robot
     reading, turns = Reading(robot, rows), ~cast(Model, robot.model).slides
     carries = [carry for track in things for carry in _carries(reading, track)][:CARRIES]
-    if robot.zeros != "auto" or not carries:
+    if not carries:
         return robot
     hands, steps, places = (np.array(parts) for parts in zip(*carries, strict=True))
 

@@ -110,8 +110,7 @@ class SightedPolicy(FollowerPolicy):
         early = (
             size(hands[:, None] - self.opening).amax(dim=2).amin(dim=1) < OPENING * self.images.tracker.length
         )
-        at_once = torch.cat([seen.alarms, 2.0 * (unseen * self.in_view), beyond], dim=1)
-        at_once = torch.cat([seen.alarms, at_once[:, seen.alarms.shape[1] :] * early], dim=1)
+        at_once = torch.cat([seen.alarms, 2.0 * (unseen * self.in_view) * early, beyond * early], dim=1)
         after[ALARMS] = torch.where(fresh, at_once, alarms)
         return actions, after | {"sight": torch.cat([seen.memory, actions], dim=1)}
 

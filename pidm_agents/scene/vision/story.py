@@ -131,15 +131,15 @@ def _carried(videos: Sequence[Video], grasps: list[Grasp]) -> tuple[list[Thing],
 def _goes_along(video: Video, cutout: Cutout, grasp: Grasp) -> float:
     """Above 0 if the thing stays at the hand, or is gone from its place once the hand has left."""
     path = video.arm.hands[grasp.start : grasp.stop + 1, grasp.hand]
-    ways = lengths(path - path[0])
-    steps = spread_out(np.flatnonzero(ways > ways.max() / 2), 8)
-    in_hand = shows(video, cutout, path[steps], grasp.start + steps)[0]
-    there, gone = shows(video, cutout, path[0 * steps], grasp.start + steps)
     if video.calibration and video.calibration.mount:  # what is held keeps still in a wrist camera's picture
         steps = np.linspace(len(path) // 10, len(path) - 1, 8).astype(int)
         in_hand = shows(video, cutout, path[steps], grasp.start + steps, 2.5)[0]
         least, most = np.quantile(in_hand, [0.2, 0.8])
         return float(least > max(0.7 * most, 0.01)) - 0.5
+    ways = lengths(path - path[0])
+    steps = spread_out(np.flatnonzero(ways > ways.max() / 2), 8)
+    in_hand = shows(video, cutout, path[steps], grasp.start + steps)[0]
+    there, gone = shows(video, cutout, path[0 * steps], grasp.start + steps)
     if (there + gone)[-3:].max() < 0.25:  # the arm hides the place
         return float(np.mean(in_hand > 0.1) - 0.5) / 2
     return float((gone - 3 * there)[-3:].sum() / (gone + there + 1e-9)[-3:].sum())
@@ -148,7 +148,7 @@ def _goes_along(video: Video, cutout: Cutout, grasp: Grasp) -> float:
 def _cutouts(
     videos: Sequence[Video], place: np.ndarray, steps: np.ndarray, busy: np.ndarray
 ) -> dict[int, Cutout]:
-    """Those of all cameras, less any whose colours are not those of the best."""
+    """Those of all cameras, less any of another size than the most complete one."""
     found = {i: it for i, video in enumerate(videos) if (it := cut_out(video, place, steps, busy))}
     best = max(found.values(), key=lambda it: it.whole, default=None)
     return {i: it for i, it in found.items() if best and 0.5 < it.radius / best.radius < 2}
