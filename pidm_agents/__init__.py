@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pidm_agents.baselines.gail import GAIL
     from pidm_agents.baselines.moments import MomentMatching
     from pidm_agents.core.agent import Agent, load_agent
+    from pidm_agents.core.controller import Controller
     from pidm_agents.core.evaluation import Evaluation, evaluate
     from pidm_agents.core.policy import FeaturePolicy, Policy
     from pidm_agents.core.registry import list_agents, make_agent, register_agent
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
 _MODULE_OF = {
     "Agent": ".core.agent",
     "BC": ".baselines.bc",
+    "Controller": ".core.controller",
     "DARP": ".algorithms.darp",
     "DAgger": ".baselines.dagger",
     "Demonstrations": ".data.demonstrations",
@@ -96,6 +98,7 @@ __all__ = [
     "PIDM",
     "Agent",
     "CameraCalibration",
+    "Controller",
     "DAgger",
     "Demonstrations",
     "DiffusionPolicy",

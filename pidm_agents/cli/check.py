@@ -7,7 +7,7 @@ import typer
 
 from pidm_agents.base.messages import unknown
 from pidm_agents.cli.options import EnvArgs, JsonFlag, PageOption, emit, parse_pairs
-from pidm_agents.cli.reading import ReadOptions
+from pidm_agents.cli.reading import ReadOptions, read_for_pidm
 from pidm_agents.cli.repairing import repair_command
 from pidm_agents.cli.studying import DemosArgument, MatchOn, OptionalEnv, read_study
 from pidm_agents.cli.train import check_page
@@ -59,6 +59,9 @@ def check(
         from pidm_agents.analysis.policy_summary import default_agent
         from pidm_agents.reports.understood import check_sees, save_page, understood
 
+        if study.make_env is None:
+            demos, found, *_ = read_for_pidm(source, read, given)
+            given |= found
         check_sees(agent := default_agent(demos, study.make_env, **given))
         save_page(understood(agent.learn()), page)
         lines.append(f"What PIDM understands of it is in {page}.")

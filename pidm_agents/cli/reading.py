@@ -2,13 +2,14 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from pidm_agents.cli.options import parse_pairs
 
 if TYPE_CHECKING:
+    from pidm_agents.algorithms.pidm.arm_log import ArmLog
     from pidm_agents.data.demonstrations import Demonstrations
 
 ReadOptions = Annotated[
@@ -47,6 +48,26 @@ def source_paths(spec: str, read: list[str] | None = None, task: str | None = No
     return [path, *files, *(filter(Path.is_symlink, path.iterdir()) if path.is_dir() else ())]
 
 
+def read_for_pidm(spec: str, read: list[str] | None, given: dict[str, Any]) -> "ArmLog":
+    """`read_demos` for a PIDM with the `given` settings, which finds an arm's cameras in a LeRobot set."""
+    from pidm_agents.algorithms.pidm import PIDM
+    from pidm_agents.algorithms.pidm.arm_log import ArmLog, read_arm_log
+    from pidm_agents.data.formats.registry import format_of
+
+    path = Path(spec).expanduser()
+    if published_for(spec) or not path.is_dir() or format_of(path) != "lerobot":
+        return ArmLog(read_demos(spec, read), {}, [])
+    settings = {key: value for key, value in given.items() if key not in ("device", "trust_remote_code")}
+    return read_arm_log(path, PIDM.configure(**settings), **_options(read))
+
+
+def _options(read: list[str] | None) -> dict[str, Any]:
+    options = parse_pairs(read)
+    if reserved := {"path", "name", "settings", "largest"} & options.keys():
+        raise ValueError(f"the readers have no option {reserved.pop()!r}")
+    return options
+
+
 def read_demos(spec: str, read: list[str] | None = None, task: str | None = None) -> "Demonstrations":
     """Read a path, a Minari id, a published set, or the ``human`` or ``astar`` set of `task`.
 
@@ -57,9 +78,7 @@ def read_demos(spec: str, read: list[str] | None = None, task: str | None = None
     from pidm_agents.data.load import load_demos, locate
     from pidm_agents.data.published import PUBLISHED, load_published
 
-    options = parse_pairs(read)
-    if reserved := {"path", "name"} & options.keys():
-        raise ValueError(f"the readers have no option {reserved.pop()!r}")
+    options = _options(read)
     if name := published_for(spec, task):
         return load_published(name, **options)
     try:

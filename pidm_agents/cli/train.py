@@ -1,7 +1,7 @@
 """``pidm train``: from demonstrations to a checkpoint."""
 
 import time
-from dataclasses import asdict, is_dataclass, replace
+from dataclasses import asdict, is_dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -19,7 +19,7 @@ from pidm_agents.cli.options import (
     parse_pairs,
     show_progress,
 )
-from pidm_agents.cli.reading import ReadOptions, read_demos
+from pidm_agents.cli.reading import ReadOptions, read_demos, read_for_pidm
 
 if TYPE_CHECKING:
     from pidm_agents.data.demonstrations import Demonstrations
@@ -83,6 +83,7 @@ def train(
 ) -> None:
     """Train an agent and save it."""
     from pidm_agents.core import registry
+    from pidm_agents.core.agent import for_log, load_agent
     from pidm_agents.data.inferred import infer_spaces
     from pidm_agents.data.tasks import task_of
     from pidm_agents.io.checkpoint import read_header
@@ -95,8 +96,6 @@ def train(
     check_page(page, source, old_source, out)
     finish = partial(_learn_and_save, out=out, steps=steps, keep_demos=keep_demos, page=page, as_json=as_json)
     if checkpoint is not None:
-        from pidm_agents.core.agent import load_agent
-
         if name not in (None, stored := read_header(checkpoint).get("agent")):
             raise ValueError(f"{checkpoint} holds a {stored!r} agent, not {name}; leave the agent's name out")
         if source is None:
@@ -109,10 +108,15 @@ def train(
         if not hasattr(agent, "add_demos"):
             raise ValueError(f"the agent {stored!r} cannot learn from more demonstrations")
         agent.seed, task = agent.seed if seed is None else seed, agent.task.name or agent.task.env_id
-        more = read_subset(source, read, task, episodes, agent.seed)
-        agent.add_demos(
-            more, old=read_demos(old_source, read, task) if old_source else None, env=factory, **given
-        )
+
+        def read_more(spec: str) -> "Demonstrations":
+            if getattr(agent.settings, "encoder", None) == "objects":  # it needs the cameras again
+                return read_for_pidm(spec, read, {"robot": agent.settings.robot or "auto"}).demos
+            return read_demos(spec, read, task)
+
+        more, old = read_more(source), read_more(old_source) if old_source else None
+        more = more if episodes is None else more.sample(episodes, agent.seed)
+        agent.add_demos(more, old=old, env=factory, **given)
         return finish(agent, stored, agent.get_demos(), [f"Added {more} to those of {checkpoint}."])
     if old_source:
         raise ValueError("--old-demos needs --from")
@@ -125,21 +129,19 @@ def train(
         raise ValueError("give --demos: a file, a folder, a set from `pidm data list`, or human")
     if not hasattr(kind, "save"):
         raise ValueError(f"the agent {name!r} has no save(), so it can only run in `pidm bench`")
-    notes = []
+    notes: list[str] = []
     demos: Demonstrations | None
     if not factory:
         if source is None:
             raise ValueError(f"{name} needs --env")
-        demos = read_subset(source, read, None, episodes, seed)
-        observation_space, action_space = infer_spaces(demos, actions)
-        spaces = {"observation_space": observation_space, "action_space": action_space}
-        agent = kind(None, demos, seed=seed, **spaces, **given)
-        if is_dataclass(getattr(agent, "task", None)):
-            agent.task = replace(agent.task, env_id=demos.env_id, name=demos.task)
-        if hasattr(agent, "infer_actions"):
-            agent.infer_actions()
-        taken = str(getattr(agent, "action_space", action_space))
-        if len(taken) >= 80:
+        if name == "pidm":
+            demos, found, notes, _ = read_for_pidm(source, read, given)
+            demos, given = demos if episodes is None else demos.sample(episodes, seed), given | found
+        else:
+            demos = read_subset(source, read, None, episodes, seed)
+        agent = for_log(kind, demos, actions, seed=seed, **given)
+        action_space = getattr(agent, "action_space", None) or infer_spaces(demos, actions)[1]
+        if len(taken := str(action_space)) >= 80:
             taken = f"{type(action_space).__name__}{action_space.shape}, in the log's range"
         notes.append(f"With no environment, the actions were taken to be {taken}.")
     else:

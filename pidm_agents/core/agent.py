@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from copy import copy
+from dataclasses import asdict, is_dataclass, replace
 from os import PathLike
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
@@ -96,8 +97,13 @@ class Agent(StoredAgent, ABC, Generic[S]):
         self.demos = demos = given[self.episodes]
         self.action_names = demos.action_names
         check_action_precision(demos)
-        self.pipeline = pipeline = self.make_pipeline(demos, settings)
-        self.settings = pipeline.settings
+        self._unfitted = self.make_pipeline(demos, settings)
+        self._fit_pipeline()
+
+    def _fit_pipeline(self) -> None:
+        """The part of `_start_from` that follows the reading of images, and depends on the action space."""
+        self.pipeline = pipeline = copy(self._unfitted)
+        demos, self.settings, pipeline.action_space = self.demos, pipeline.settings, self.action_space
         table = self.tabulate(demos)
         check_units(table, pipeline.state_space, self.action_space, pipeline.origin)
         guard = Guard(self.task, pipeline.state_space, self._asked, pipeline.origin)
@@ -164,13 +170,21 @@ class Agent(StoredAgent, ABC, Generic[S]):
                 self.infer_actions()
         return self
 
+    @classmethod
+    def from_log(cls: type[A], demos: Demonstrations, actions: str | None = None, **arguments: Any) -> A:
+        """An agent without an environment, in the spaces that `demos` show. Call `learn` next.
+
+        `actions` is ``"discrete"`` or ``"continuous"``, where a few whole numbers could be either.
+        """
+        return cast(A, for_log(cls, demos, actions, **arguments))
+
     def infer_actions(self) -> None:
         """Note that the action space is only the log's range. An arm that follows objects widens it."""
         self.inferred_actions, space = True, self.action_space
         if isinstance(space, gym.spaces.Box) and self.relative_to():
             task, learned = replace(self.task, action_space=widened(space, self.pipeline)), self.learned
             Actor.__init__(self, task, self.seed, self.device)
-            self._relearn(self._unpacked(), self._asked)
+            self._fit_pipeline()
             if learned:
                 self.learn()
 
@@ -351,6 +365,18 @@ class Agent(StoredAgent, ABC, Generic[S]):
         else:
             self.policy.features, self.policy.actions = pipeline.features, pipeline.actions  # to be saved
         self.policy.to(self.device).eval()
+
+
+def for_log(kind: Any, demos: Demonstrations, actions: str | None = None, **arguments: Any) -> Any:
+    """`Agent.from_log`, also for a plug-in that is no `Agent`."""
+    check_demonstrations(demos)
+    observation_space, action_space = infer_spaces(demos, actions)
+    agent = kind(None, demos, observation_space=observation_space, action_space=action_space, **arguments)
+    if is_dataclass(getattr(agent, "task", None)):
+        agent.task = replace(agent.task, env_id=demos.env_id, name=demos.task)
+    if hasattr(agent, "infer_actions"):
+        agent.infer_actions()
+    return agent
 
 
 def load_agent(path: StrPath, *, device: str | torch.device = "cpu", **parts: Any) -> Agent[Any]:

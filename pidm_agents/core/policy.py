@@ -20,6 +20,15 @@ State = dict[str, Tensor]
 """What a policy carries through an episode, by name. The first axis of each tensor is the batch."""
 
 
+class Standing(NamedTuple):
+    """Where one episode stands on the course that a policy follows."""
+
+    place: float  # grows along the course
+    approaching: bool  # whether it is still on its way there, from a pose that may be novel
+    restarts: bool  # whether it takes up that place anew
+    ended: bool
+
+
 class Policy(BufferModule):
     """The contract of every agent. A policy that keeps to torch's operations is also exported by it."""
 
@@ -40,6 +49,10 @@ class Policy(BufferModule):
     def sample(self, observation: Tensor, state: State, rng: np.random.Generator) -> tuple[Tensor, State]:
         """`step` for ``deterministic=False``."""
         return self.step(observation, state)
+
+    def standing(self, state: State) -> Standing | None:
+        """For the `state` of one episode after a step, if the policy follows a course."""
+        return None
 
 
 class Inputs(NamedTuple):

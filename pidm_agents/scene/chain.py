@@ -58,6 +58,7 @@ class Model(Checked):
 
     name: str
     arms: tuple[Arm, ...]
+    encoder_steps: int = 0  # in a turn of each joint, where that is known
 
     def __post_init__(self) -> None:
         arms = tuple(it if isinstance(it, Arm) else Arm(**it) for it in self.arms)

@@ -12,6 +12,8 @@ from pidm_agents.scene.robot import Robot
 OVERSHOOT, SLIDE_OVERSHOOT = 0.35, 0.02  # radians and metres past a limit, as of an arm that is zeroed badly
 SMALL, LARGE = 1.05 * math.tau, 20.0  # a usual joint stays within the first in radians, and not the second
 NORMALIZED = 100.0  # the end of LeRobot's older range
+RECALIBRATED = 0.3  # the most that an arm's calibrated range differs from its model's, as a share
+DISTINCT = 12  # readings of a joint that show its encoder's step
 CHOOSE = "say which with Robot(units=...)"
 
 
@@ -27,6 +29,8 @@ def possible_units(robot: Robot, values: np.ndarray) -> list[Robot]:
     if robot.units != "auto":
         _check_limits(robot, ends)
         return [robot]
+    if (counted := _by_encoder(robot, values)) is not None:
+        return [counted]
     radians, degrees = (_with_slides(replace(robot, units=name), ends) for name in ("radians", "degrees"))
     usual = np.median(sizes) if len(sizes) else 0
     if sizes.max(initial=0) <= SMALL or (usual <= SMALL and _excess(radians[0], ends).max() <= 0):
@@ -57,6 +61,37 @@ def check_plain(robots: list[Robot], values: np.ndarray) -> None:
                 "the joints may be in degrees, but they stop at 100, as LeRobot's 'normalized' units of "
                 f"-100 to 100 do; {CHOOSE}"
             )
+
+
+def _by_encoder(robot: Robot, values: np.ndarray) -> Robot | None:
+    """`robot` in the units that the steps of its encoders show, if those are degrees or normalized ones.
+
+    Each real arm spreads -100 to 100 over its own calibrated ranges, which this recovers.
+    """
+    model = cast(Model, robot.model)
+    if not model.encoder_steps or (known := (steps := _spacings(values)) > 0).sum() < 2:
+        return None
+    units = math.tau / model.encoder_steps / steps[known]
+    if np.allclose(units, math.radians(1), rtol=1e-3):
+        return replace(robot, units="degrees")
+    usual = replace(robot, units="normalized").conversion()[0]
+    is_rounded = np.allclose(units, units[0], rtol=1e-3)
+    if is_rounded or abs(values).max() > NORMALIZED or not np.allclose(units, usual[known], rtol=RECALIBRATED):
+        return None
+    usual[known] = units
+    return replace(robot, units=tuple(usual.round(7)))
+
+
+def _spacings(values: np.ndarray) -> np.ndarray:
+    """(joints,) the step of the grid on which each one's `values` lie, or 0 if they show none."""
+    found = np.zeros(values.shape[1])
+    for joint, own in enumerate(map(np.unique, values.T.astype(float))):
+        if len(own) >= DISTINCT:
+            gaps = np.diff(own)
+            counts = np.r_[0, (gaps / gaps.min()).round().cumsum()]
+            step = np.ptp(own) / counts[-1]
+            found[joint] = step * (abs(own - own[0] - step * counts).max() < step / 50)
+    return found
 
 
 def _with_slides(robot: Robot, ends: np.ndarray) -> list[Robot]:

@@ -113,7 +113,7 @@ def built_in(name: str, hands: tuple[str, ...] = ()) -> Model:
         raise ValueError(
             f"the robot {name!r} is not one of {', '.join(_entries())}; give its URDF or MJCF file"
         )
-    model = Model(entry, _entries()[entry]["arms"])
+    model = Model(entry, _entries()[entry]["arms"], _entries()[entry].get("encoder_steps", 0))
     arms = {arm.hand: arm for arm in model.arms}
     for hand in (hand for hand in hands if hand not in arms):
         raise ValueError(unknown(f"hand of {entry}", hand, arms))

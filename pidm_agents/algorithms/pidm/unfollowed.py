@@ -5,14 +5,13 @@ from typing import Any
 
 from pidm_agents.algorithms.pidm.follower.policy import FollowerPolicy
 from pidm_agents.algorithms.pidm.follower.recordings import Recordings
-from pidm_agents.algorithms.pidm.follower.rigid import RigidWarp
 from pidm_agents.preprocess.pipeline import Pipeline
 from pidm_agents.scene.syntax import Layout
 
 
 def warn_of_unfollowed(pipeline: Pipeline[Any], policy: FollowerPolicy, recordings: Recordings) -> None:
     """Name the objects whose place the fitted `policy` does not go by, or whose turn its hand cannot take."""
-    name_of, rigid = Layout(pipeline.state_space, pipeline.names).name_of, isinstance(policy.warp, RigidWarp)
+    name_of, rigid = Layout(pipeline.state_space, pipeline.names).name_of, policy.rigid
     # A regression on the scene has been seen to predict the paths of episodes that were left out.
     names = pipeline.unfollowed if rigid else () if policy.warp.width else [*map(name_of, pipeline.placed)]
     if names:

@@ -74,7 +74,7 @@ def read_lerobot(
     # With cameras, the row's index stands in for the observation. It is zero on padding, as filler is.
     sheet = Sheet(path, {**values, _ROW: np.arange(len(padded)) * ~padded}, row_numbers, "row")
     demos = to_demonstrations(sheet, replace(columns, observations=[_ROW]) if cameras else columns, budget)
-    robot = robot if isinstance(robot := meta.info.get("robot_type"), str) else None
+    robot = None if meta.has_first_calibration else meta.robot
     demos = replace(demos, action_names=column_names(meta, columns.actions, values), robot=robot)
     if not cameras:
         return replace(demos, observation_names=column_names(meta, columns.observations, values))

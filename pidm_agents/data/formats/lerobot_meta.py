@@ -84,6 +84,16 @@ class Metadata:
                 tasks |= {int(r["task_index"]): str(r.get("task", r.get("__index_level_0__"))) for r in rows}
         return tasks
 
+    @property
+    def robot(self) -> str | None:
+        """Its ``robot_type``."""
+        return robot if isinstance(robot := self.info.get("robot_type"), str) else None
+
+    @property
+    def has_first_calibration(self) -> bool:
+        """Whether it is from before June 2025, when an arm's joints got new zeros, directions and names."""
+        return any(name.startswith("main_") for name in self.names("action"))
+
     def names(self, key: str) -> list[str]:
         """The names of a feature's columns, from a list, nested lists, or a dict of lists or positions."""
 

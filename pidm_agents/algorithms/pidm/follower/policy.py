@@ -14,7 +14,7 @@ from pidm_agents.algorithms.pidm.follower.response import Response
 from pidm_agents.algorithms.pidm.follower.rigid import RigidWarp
 from pidm_agents.algorithms.pidm.follower.tuning import FollowerSettings
 from pidm_agents.base.buffers import derived
-from pidm_agents.core.policy import FeaturePolicy, Inputs, State
+from pidm_agents.core.policy import FeaturePolicy, Inputs, Standing, State
 from pidm_agents.data.dataset import bounds
 from pidm_agents.data.spaces import row_width
 from pidm_agents.preprocess.pipeline import Pipeline
@@ -39,6 +39,7 @@ class FollowerPolicy(FeaturePolicy):
     def __init__(self, pipeline: Pipeline[Any], rigid: bool, tuning: FollowerSettings, gain: float) -> None:
         super().__init__(pipeline.features, pipeline.actions)
         self.tuning, self.gain, self.width = tuning, gain, row_width(pipeline.state_space)
+        self.rigid = rigid
         self.warp: Any = RigidWarp(pipeline, tuning) if rigid else RegressionWarp(tuning)
         self.reference, self.progress = Reference(), Progress(tuning)
         self.response = Response(np.stack(bounds(cast(Any, pipeline.action_space))))
@@ -91,6 +92,12 @@ class FollowerPolicy(FeaturePolicy):
         memory = torch.cat([offset, warped.shift, pose, observer, warped.memory], dim=1)
         actions = actions.round() if self.actions.whole else actions
         return Step(actions, {"progress": progress, "memory": memory}, expected - pose, row, warped.deviation)
+
+    def standing(self, state: State) -> Standing:
+        place, _, eased, _ = state["progress"][0].tolist()
+        row, last = self.reference(state["progress"][:, :1].clamp_min(0).to(self.columns.device))
+        goes_on = self.warp.read(row.plan)[1].speed.any() if self.rigid else self.progress.ends[int(place)]
+        return Standing(place, eased < 1 and not self.rigid, eased < 0, bool(place >= last and not goes_on))
 
     def future(self, inputs: Inputs, state: State, width: int) -> Tensor:
         """Observation rows with the coordinates where they should be after an episode's first step."""
