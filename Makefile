@@ -42,7 +42,7 @@ mv runs/$*.md benchmarks/results/$*.md
 endef
 
 # These suites need demonstrators that other_tasks.py defines.
-SCRIPTED_SUITES := held-out other-tasks lunar-lander
+SCRIPTED_SUITES := held-out set-aside other-tasks lunar-lander
 # `results-NAME-baselines ARGS="--agents bc"` keeps slow agents in a folder of their own, so they are run once.
 name = $(patsubst %-baselines,%,$*)
 suite = $(firstword $(wildcard benchmarks/$(name).toml) $(name))

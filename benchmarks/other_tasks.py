@@ -2,8 +2,8 @@
 
     python benchmarks/other_tasks.py SUITE [--out DIR] [options of pidm bench]
 
-It records the demonstrations that DIR lacks, and runs benchmarks/SUITE.toml on them. `held-out` needs the
-extras `mujoco` and `door`, and `lunar-lander` needs Box2D.
+It records the demonstrations that DIR lacks, and runs benchmarks/SUITE.toml on them. They need the
+extras `mujoco` and `door`, and Box2D.
 """
 
 import argparse
@@ -130,6 +130,51 @@ def lander(env: gym.Env) -> Controller:
     return partial(heuristic, env)
 
 
+def walker(env: gym.Env) -> Controller:
+    """BipedalWalker: Gymnasium's own controller, which goes through the three stages of a stride."""
+    from gymnasium.envs.box2d.bipedal_walker import BipedalWalkerHeuristics
+
+    stride, hull = None, None
+
+    def act(observation: np.ndarray) -> np.ndarray:
+        nonlocal stride, hull
+        if env.unwrapped.hull is not hull:  # a new episode
+            stride, hull = BipedalWalkerHeuristics(), env.unwrapped.hull
+        return stride.step_heuristic(observation).astype(np.float32)
+
+    return act
+
+
+def thruster(env: gym.Env) -> Controller:
+    """PointMaze: full thrust along each axis, one way or the other, around the U to the goal."""
+
+    def act(observation: dict[str, np.ndarray]) -> np.ndarray:
+        (place, speed), goal = observation["observation"].reshape(2, 2), observation["desired_goal"]
+        in_sight = min(place[0], goal[0]) > 0.6 or (place[1] * goal[1] > 0 and abs(place[1]) > 0.6)
+        if not (in_sight and (abs(goal[1]) > 0.6 or place[0] > 0.6)):
+            goal = np.array([1, np.sign(goal[1] if place[0] > 0.6 else place[1])])
+        return np.where(goal - place > 0.3 * speed, 1, -1).astype(np.float32)
+
+    return act
+
+
+def planner(env: gym.Env) -> Controller:
+    """CliffWalking: the best policy, by value iteration on the task's own table."""
+    table, values = env.unwrapped.P, np.zeros((env.observation_space.n, env.action_space.n))
+    for _ in range(300):
+        best = values.max(axis=1)
+        for state, action in np.ndindex(values.shape):
+            ends = table[state][action]
+            values[state, action] = sum(p * (gain + best[after] * (not over)) for p, after, gain, over in ends)
+    return lambda state: int(values[state].argmax())
+
+
+def play_cards(observation: tuple[int, int, int]) -> int:
+    """Blackjack: the basic strategy for drawing."""
+    total, dealer, soft = observation
+    return int(total < (18 + (dealer in (1, 9, 10)) if soft else 12 + (dealer < 4) if 1 < dealer < 7 else 17))
+
+
 # For each suite, the episodes to record of a task, and for each task a function that makes its controller.
 SUITES: dict[str, tuple[int, dict[str, Callable[[gym.Env], Controller]]]] = {
     "held-out": (
@@ -141,6 +186,16 @@ SUITES: dict[str, tuple[int, dict[str, Callable[[gym.Env], Controller]]]] = {
             "InvertedPendulum-v4": balancer,
             "InvertedDoublePendulum-v4": balancer,
             "Swimmer-v4": swimmer,
+        },
+    ),
+    "set-aside": (
+        30,
+        {
+            "LunarLander-v3": lander,
+            "BipedalWalker-v3": walker,
+            "gymnasium_robotics:PointMaze_UMaze-v3": thruster,
+            "CliffWalkingSlippery-v1": planner,
+            "Blackjack-v1": lambda _: play_cards,
         },
     ),
     "other-tasks": (
