@@ -176,6 +176,8 @@ def _learn_and_save(
         notes += describe_robot(agent.pipeline)
         if (points := agent.pipeline.points) and not (agent.pipeline.computes_hands or agent.policy.alarms):
             notes.append(f"The points are {'; '.join(map(str, points))}, the hand first.")
+    if design := getattr(agent, "design_note", None):
+        notes.append(f"The design is {design}.")
     began = time.perf_counter()
     learning: dict[str, Any] = {"total_timesteps": steps, "progress_bar": show_progress(as_json)}
     agent.learn(**{key: value for key, value in learning.items() if value})

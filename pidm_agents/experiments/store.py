@@ -19,7 +19,7 @@ REPORT_FILES = ("run.json", "results.csv", "leaderboard.csv", "report.html", "su
 PENDING = {"status": "not run"}
 COLUMNS = ["env", "agent", "demos", "seed", "score", "status", "error", "return", "checkpoints"]
 COLUMNS += ["train_seconds", "seconds", "scores", "probes", "data_hash", "versions", "key", "step_seconds"]
-COLUMNS += ["stopped"]
+COLUMNS += ["stopped", "design"]
 
 
 @dataclass(frozen=True)

@@ -124,6 +124,7 @@ def _train_and_score(job: Job) -> dict[str, Any]:
         "scores": final.scores.tolist(),
         "stopped": len(final.stopped),
         "probes": probes,
+        "design": getattr(policy, "design_note", None),
         "train_seconds": trained - began - scoring,
         "step_seconds": step_seconds,
         "seconds": time.process_time() - began,

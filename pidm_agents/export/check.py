@@ -82,7 +82,7 @@ def _probes(agent: Actor) -> list[Any]:
     features, half = policy.features, BATCH * STEPS // 2
     noise = torch.tensor(rng.standard_normal((half, features.width))).to(features.scale)
     states = torch.cat([noise, 0.3 * noise])
-    for search in (module for module in policy.modules() if isinstance(module, Neighbours)):
+    for search in (it for it in policy.modules() if isinstance(it, Neighbours) and len(it.states)):
         known = search.states[rng.integers(len(search.states), size=half)]
         states = torch.cat([known, known + 0.3 * noise * features.continuous])
     blank = torch.tensor(categories(space)[0]).to(states).expand(len(states), row_width(space))

@@ -36,6 +36,9 @@ class Metric:
 
     def __init__(self, states: Tensor, targets: Tensor, updates: int) -> None:
         self.states, self.targets, self.updates, self.taken = states, targets, updates, 0
+        # A target that never changes, such as an action that is never chosen, is likeliest with no noise at all.
+        varies = (targets != targets[0]).any(dim=0)
+        self.varying = targets[:, varies | ~varies.any()]
         self.eye = torch.eye(states.shape[1]).to(states)
         self.mixing, self.log_scale, self.log_noise, self.log_trend = (
             nn.Parameter(torch.zeros_like(part))
@@ -63,7 +66,7 @@ class Metric:
     def update(self) -> Tensor:
         """Take a step, and return the negative log likelihood, with each target's variance at its best."""
         rows = torch.randperm(len(self.states))[:SUBSET].to(self.states.device)
-        mapped, targets = self.states[rows] @ self.matrix, self.targets[rows]
+        mapped, targets = self.states[rows] @ self.matrix, self.varying[rows]
         gram = similarity(mapped, mapped, self.trend) + self.noise * torch.eye(len(rows)).to(mapped)
         with torch.no_grad():  # by hand, as the gradient through a factorisation costs several of them
             factor = torch.linalg.cholesky(gram)
@@ -93,9 +96,10 @@ class KernelRegression(BufferModule):
     def fit(self, metric: Metric, states: Tensor, groups: Sequence[tuple[Tensor, Tensor, Tensor]]) -> None:
         """Each group is some outputs: (N, width) targets, an (N,) mask of the known rows, and the sides.
 
-        A side of 1 or -1 makes a target only a lower or an upper bound, as an action at its limit is.
+        A side of 1 or -1 makes a target only a lower or an upper bound, as an action at its limit is. The
+        `metric` took those for flat, so as far as the first group has them, the linear kernel is put back.
         """
-        self.keep(metric=metric.matrix, trend=metric.trend)
+        self.keep(metric=metric.matrix, trend=metric.trend + groups[0][2].abs().double().mean() ** 2)
         mapped = states @ self.metric.double()
         chosen = furthest_apart(mapped.float(), CENTRES)
         self.keep(centres=states[chosen])

@@ -9,7 +9,7 @@ from pidm_agents.experiments.store import Results
 from pidm_agents.reports import blocks
 from pidm_agents.reports.blocks import Block, Heading, Picture, Table, Text
 
-MAX_PANELS = 24
+MAX_PANELS, LISTED = 24, 6
 
 
 def warnings(results: Results) -> list[str]:
@@ -98,6 +98,9 @@ def method(results: Results) -> Iterator[Block]:
         entry = run["agents"][name]
         overrides = [f"on {short_name(env)}: {_pairs(values)}" for env, values in entry["by_env"].items()]
         settings = "; ".join([_pairs(entry["settings"]) or "defaults", *overrides])
+        for design, tasks in own.groupby("design").env.unique().items():
+            on = ", ".join(map(short_name, tasks)) if len(tasks) <= LISTED else counted(len(tasks), "task")
+            settings += f"; design {design} on {on}"
         rows.append(
             [name, entry["agent"], settings, str(own.seed.nunique()), f"{own.train_seconds.mean():.1f}"]
         )

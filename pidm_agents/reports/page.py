@@ -24,6 +24,7 @@ SECTIONS: dict[str, Callable[[Results, Section], Iterator[Block]]] = {
     "tasks": tasks.tasks,
 }
 CSV_COLUMNS = ["env", "agent", "demos", "seed", "score", "best_checkpoint_score", "return", "status", "error"]
+CSV_COLUMNS += ["design"]
 
 
 def write_report(results: Results, folder: Path) -> None:
@@ -55,7 +56,7 @@ def _repeatable(results: Results) -> pd.DataFrame:
 
 
 def _csv(table: pd.DataFrame) -> bytes:
-    for column in {"env", "agent", "error", "suite"} & {*table}:
+    for column in {"env", "agent", "error", "suite", "design"} & {*table}:
         table[column] = table[column].map(_text_cell, na_action="ignore")
     return table.to_csv(index=False, float_format="%.8g", lineterminator="\n").encode()
 

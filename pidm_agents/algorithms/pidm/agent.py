@@ -215,6 +215,16 @@ class PIDM(Agent[PIDMSettings]):
                 return pipeline
         return super().make_pipeline(demos, settings)
 
+    @property
+    def uses_future(self) -> bool:
+        """Whether the predicted future bears on the action. If not, PIDM is a regression of the action."""
+        return (self.settings.design, self.settings.steering) != ("kernel", "none")
+
+    @property
+    def design_note(self) -> str:
+        """The design, as results and commands name it."""
+        return self.settings.design + " (its predicted future is not used)" * (not self.uses_future)
+
     def relative_to(self) -> tuple[Point, ...]:
         return self.pipeline.points if self.settings.design == "relative" else ()
 
@@ -316,7 +326,7 @@ class PIDM(Agent[PIDMSettings]):
     def build_policy(self, features: Features, actions: ActionHead) -> AnyPolicy:
         settings = self.settings
         if settings.design == "kernel":
-            return KernelPolicy(features, actions)
+            return KernelPolicy(features, actions, cast(float, settings.steering_gain) * self.uses_future)
         if settings.design in FOLLOWERS:
             gain = cast(float, settings.steering_gain)
             if settings.encoder == OBJECTS:
@@ -347,6 +357,8 @@ class PIDM(Agent[PIDMSettings]):
     def current_tensors(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         if isinstance(self.policy, FollowerPolicy) and TABLE in tensors:
             return migrated(self.policy, self.pipeline, tensors)
+        if isinstance(self.policy, KernelPolicy):  # in version 2 it recalled nothing
+            return self.policy.recall.state_dict(prefix="recall.") | tensors
         return tensors
 
     def attach(self, **parts: Any) -> None:

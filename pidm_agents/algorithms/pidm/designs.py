@@ -13,8 +13,9 @@ DESIGNS: Mapping[str, Mapping[str, Any]] = {
     "relative": {"predictor": "relative", "steering": "full", "idm_input": "linear"},
     # A robot's joints, each with an action of its own. It has no network either.
     "servo": {"predictor": "course", "steering": "full", "idm_input": "servo"},
-    # Actions that cannot close the gap to the demonstration. A regression in place of networks.
-    "kernel": {"predictor": "regression", "steering": "none", "idm_input": "regression", "updates": 50},
+    # A body that no action puts back in a step. It steers only where a linear IDM proves exact.
+    "kernel": {"predictor": "regression", "steering": "none", "idm_input": "regression"}
+    | {"steering_gain": 0.25, "updates": 50},
     # A camera that the actions move.
     "view-shift": {"predictor": "sequence", "steering": "full", "idm_input": "shift"}
     | {"residual": True, "hidden": (64, 64), "updates": 500},
@@ -24,12 +25,11 @@ DESIGNS: Mapping[str, Mapping[str, Any]] = {
     # A person's plans, which a network would average.
     "tracking": {"predictor": "tracking", "steering": "controllable", "idm_input": "state+displacement"}
     | {"steering_gain": 0.4, "residual": True, "hidden": (64, 64), "updates": 500},
-    # Discrete actions in few columns. A network blurs the edge between two actions, which nearby states keep.
+    # A predictor that recalls, with discrete actions.
     "nearest": {"predictor": "nearest", "steering": "none", "idm_input": "state+displacement"}
     | {"steering_gain": 0.4, "hidden": (64, 64), "updates": 500},
-    # Networks for continuous actions in few columns, which a few demonstrations cover.
+    # These two are networks in the place of "kernel", with steering and without.
     "learned": {"predictor": "learned", "steering": "controllable", "idm_input": "state+displacement"},
-    # Networks in the place of "kernel". The action's loss trains both, much as in BC.
     "joint": {"predictor": "learned", "steering": "none", "idm_input": "state+displacement"},
     # Schäfer et al.'s parts. Their network and training are `preset="paper"`.
     "paper": {"predictor": "nearest", "steering": "full", "idm_input": "state+future", "limit_future": False},

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 
 from pidm_agents.algorithms.pidm.control import fully_actuated
-from pidm_agents.algorithms.pidm.demonstrator import describe_demonstrator
 from pidm_agents.algorithms.pidm.designs import DESIGNS, FOLLOWERS, USUAL
+from pidm_agents.algorithms.pidm.evidence import Transitions
 from pidm_agents.algorithms.pidm.follower.recordings import Recordings
 from pidm_agents.algorithms.pidm.kernel import MAX_CHOICES, MAX_FEATURES, MAX_ROWS
 from pidm_agents.algorithms.pidm.predictors import OwnPredictor, predictor_class
@@ -28,10 +28,10 @@ from pidm_agents.preprocess.pipeline import Pipeline
 from pidm_agents.scene.joints import ARM
 
 SAMPLE = 20_000  # the first transitions decide
-CLOSE_COLUMNS = 3  # with more continuous columns, a few demonstrations leave no state nearby to steer to
 CLEARLY_A_HAND = 0.85  # the share of a point's motion that the actions then explain
 COVERING = 10  # episodes
-TRACKED_COLUMNS = 12  # nor, past this many, do a few hundred leave one to follow
+PLANNED = 1 / 3  # with more of the action in a plan, a regression would average the plans away
+EXACT = 0.05  # a share of held-out error that counts as none
 
 
 def choose_design(
@@ -46,7 +46,7 @@ def choose_design(
     """
     features, actions = pipeline.features, pipeline.actions
     if design := _standalone_design(settings, dataset, pipeline):
-        return _standalone(settings, design)
+        return _standalone(settings, design, dataset, pipeline)
     if settings.joint is True:
         settings = fill_auto(settings, predictor="learned")
     if settings.design != "auto":
@@ -59,16 +59,45 @@ def choose_design(
             settings = fill_auto(settings, design="view-shift", k=k or 1)
     if settings.design == "auto":
         design = _network_design(settings, dataset, features, actions)
-        if design == "joint" and _is_kernel(settings, dataset, pipeline):
-            return _standalone(settings, "kernel")
+        if design in ("learned", "joint") and _is_kernel(settings, dataset, pipeline):
+            return _standalone(settings, "kernel", dataset, pipeline)
         settings = fill_auto(settings, design=design)
     return _with_design_defaults(settings, actions)
 
 
-def _standalone(settings: PIDMSettings, design: str) -> PIDMSettings:
+def _standalone(
+    settings: PIDMSettings, design: str, dataset: Dataset, pipeline: Pipeline[Any]
+) -> PIDMSettings:
     if design in FOLLOWERS:  # so that a checkpoint keeps them, whatever later releases default to
         settings = replace(settings, follower=asdict(settings.tuning))
-    return fill_auto(settings, design=design, train_on="true", joint=False, **USUAL, **DESIGNS[design])
+    elif _can_steer(
+        _transitions(dataset, pipeline.features, pipeline.actions), pipeline.features, pipeline.actions
+    ):
+        settings = fill_auto(settings, steering="controllable")
+    return fill_auto(settings, design=design, train_on="true", joint=False, **USUAL | dict(DESIGNS[design]))
+
+
+def _transitions(dataset: Dataset, features: Features, actions: ActionHead) -> Transitions:
+    """Their steps are those of the continuous features that move."""
+    rows = np.flatnonzero(dataset.acted & dataset.has_future)[:SAMPLE]
+    states, after = (
+        features(torch.from_numpy(dataset.observations[r])).double().numpy() for r in (rows, rows + 1)
+    )
+    targets = actions.encode(torch.from_numpy(dataset.actions[rows])).double().numpy()
+    return Transitions(
+        rows, states, targets, (after - states)[:, (features.moving & features.continuous).numpy()]
+    )
+
+
+def _is_one_task(features: Features) -> bool:
+    """A column that is fixed within an episode, such as a goal, makes each demonstration a different task."""
+    return bool((features.moving | features.matched).all())
+
+
+def _can_steer(shown: Transitions, features: Features, actions: ActionHead) -> bool:
+    """Whether the demonstrator's noise shows what actions do, and a linear IDM then has that exactly."""
+    possible = _is_one_task(features) and not actions.discrete
+    return possible and shown.inverse_error() < EXACT < shown.unexplained()[0]
 
 
 def _is_kernel(settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[Any]) -> bool:
@@ -136,29 +165,15 @@ def _is_relative(settings: PIDMSettings, dataset: Dataset, pipeline: Pipeline[An
 
 def _network_design(settings: PIDMSettings, dataset: Dataset, features: Features, actions: ActionHead) -> str:
     """The design that suits the states that the IDM learns from, and any predictor that the user chose."""
-    rows = np.flatnonzero(dataset.acted & dataset.has_future)[:SAMPLE]
-    states, after = (
-        features(torch.from_numpy(dataset.observations[r])).double().numpy() for r in (rows, rows + 1)
-    )
-    targets = actions.encode(torch.from_numpy(dataset.actions[rows])).double().numpy()
-    columns = int(features.continuous.sum())
-    # A column that is fixed within an episode, such as a goal, makes each demonstration a different task.
-    one_task = bool((features.moving | features.matched).all())
-    if one_task and fully_actuated(
-        targets, (after - states)[:, (features.moving & features.continuous).numpy()]
-    ):
+    shown, one_task = _transitions(dataset, features, actions), _is_one_task(features)
+    if one_task and fully_actuated(shown.actions, shown.steps):
         return "displacement"
-
     if settings.predictor != "auto":
-        recall = not predictor_class(settings.predictor).learned
-    elif actions.discrete:
-        recall = one_task and 0 < columns <= CLOSE_COLUMNS
-    elif recall := one_task and columns <= TRACKED_COLUMNS:
-        played = describe_demonstrator(rows, states, targets)
-        recall = played.unexplained > 0.5 and played.persistence > 0.8
-    if recall:
-        return "nearest" if actions.discrete else "tracking"
-    return "learned" if not actions.discrete and columns <= CLOSE_COLUMNS else "joint"
+        if not predictor_class(settings.predictor).learned:
+            return "nearest" if actions.discrete else "tracking"
+    elif one_task and not actions.discrete and shown.unexplained()[1] > PLANNED:
+        return "tracking"
+    return "learned" if _can_steer(shown, features, actions) else "joint"
 
 
 def _with_design_defaults(settings: PIDMSettings, actions: ActionHead) -> PIDMSettings:

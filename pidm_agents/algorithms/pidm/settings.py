@@ -103,6 +103,8 @@ class PIDMSettings(NetworkSettings):
         """The settings that rule out a design of `STANDALONE_DESIGNS`."""
         parts = {name: DESIGNS[design][name] for name in ("predictor", "steering", "idm_input")}
         needed = {"design": design, **parts, **NEEDED_BY_STANDALONE}
+        if design == "kernel" and self.steering == "controllable":
+            del needed["steering"]
         return [name for name, it in needed.items() if getattr(self, name) not in ("auto", it)]
 
     @property

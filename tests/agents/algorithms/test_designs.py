@@ -27,13 +27,7 @@ def test_every_design_learns_loads_and_exports(design, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("task", "design"),
-    [
-        ("maze", "displacement"),
-        ("car", "nearest"),
-        ("pendulum", "learned"),
-        ("force", "kernel"),
-    ],
+    ("task", "design"), [("maze", "displacement"), ("car", "kernel"), ("force", "kernel")]
 )
 def test_the_chosen_design_is_shown_and_naming_it_changes_nothing(task, design):
     chosen = untrained(task).settings

@@ -164,9 +164,9 @@ def test_a_users_own_predictor_is_used_and_must_be_given_back(cursor_demos, tmp_
     ("name", "design"),
     [
         ("maze_human", ("nearest", "full")),
-        ("imitation_pendulum", ("learned", "controllable")),
+        ("imitation_pendulum", ("regression", "controllable")),
         ("imitation_cartpole", ("regression", "none")),
-        ("mountaincar_human", ("nearest", "none")),
+        ("mountaincar_human", ("regression", "none")),
         ("pusht", ("tracking", "controllable")),
     ],
 )

@@ -296,4 +296,4 @@ def test_the_torques_of_a_gait_are_no_targets(data_dir, task):
 def test_a_force_that_goes_with_the_motion_is_no_velocity():
     env = "MountainCarContinuous-v0"
     demos = collect(env, lambda seen: np.where(seen[1:] > 0, 1, -1).astype(np.float32), 2)
-    assert PIDM(env, demos, points=[]).settings.design == "learned"
+    assert PIDM(env, demos, points=[]).settings.design == "kernel"
