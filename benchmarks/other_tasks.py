@@ -165,7 +165,9 @@ def planner(env: gym.Env) -> Controller:
         best = values.max(axis=1)
         for state, action in np.ndindex(values.shape):
             ends = table[state][action]
-            values[state, action] = sum(p * (gain + best[after] * (not over)) for p, after, gain, over in ends)
+            values[state, action] = sum(
+                p * (gain + best[after] * (not over)) for p, after, gain, over in ends
+            )
     return lambda state: int(values[state].argmax())
 
 

@@ -62,4 +62,7 @@ def _describe_sight(sight: Sight, unit: str) -> list[str]:
         role = "carried" if number in carried else "a goal"
         turns = "its heading is followed" if shape.period else "round"
         lines.append(f"  Object {number + 1} is {role}: {size} wide, and {turns}.")
+    for number in range(len(sight.lesson.things), len(sight.things)):
+        role = "moved" if number in carried else "a goal" if carried else "touched"
+        lines.append(f"  Object {number + 1} is {role}, and is known by its look. It must not be turned.")
     return lines

@@ -12,14 +12,16 @@ from pidm_agents.data.demonstrations import Demonstrations
 from pidm_agents.preprocess.pipeline import Pipeline
 from pidm_agents.preprocess.sight import SMALLEST, Sight, fingers
 from pidm_agents.scene.hand import MAX_ACTIONS, hand_of
+from pidm_agents.scene.joint_units import CHOOSE, possible_units
 from pidm_agents.scene.kinematics import Kinematics
 from pidm_agents.scene.robot import PER_METRE, Robot
 from pidm_agents.scene.syntax import Layout, Point
 from pidm_agents.scene.things import Things, first_episodes
-from pidm_agents.scene.vision.learning import calibrated, fingertips
+from pidm_agents.scene.vision.learning import calibrated, fingertips, with_likely_length
 from pidm_agents.scene.vision.video import Video
 
-FOLLOWS = 0.7  # the share of a reported hand's motion that the actions must explain
+TIED = (0.99, 1.005)  # the cameras' misfit in normalized units over that in degrees, where they cannot tell
+FOLLOWS = 0.5  # the share of a reported hand's motion that the actions must explain
 
 
 def find_objects(pipeline: Pipeline[Any], demos: Demonstrations, asked: bool) -> bool:
@@ -35,7 +37,10 @@ def find_objects(pipeline: Pipeline[Any], demos: Demonstrations, asked: bool) ->
     if _lacks_grip(pipeline, given.robot):  # a guess is enough for a first calibration, which then shows it
         _fit_grip(pipeline, table, sight.videos(demos[0], table.observations[: table.last[0] + 1]))
         _fit_grip(pipeline, table, _calibrated(pipeline, demos, table))
-    sight.fit(demos, table, _grippers(pipeline, table), _calibrated(pipeline, demos, table))
+    videos = _calibrated(pipeline, demos, table)
+    if _may_be_normalized(pipeline, table, given.robot):
+        videos = _in_better_units(pipeline, demos, table, videos)
+    sight.fit(demos, table, _grippers(pipeline, table), videos)
     points = *pipeline.points[: not pipeline.computes_hands], *sight.things
     pipeline.settings = replace(given, robot=pipeline.settings.robot, points=tuple(map(str, points)))
     return True
@@ -86,7 +91,43 @@ def _calibrated(pipeline: Pipeline[Any], demos: Demonstrations, table: Dataset) 
             raise ValueError(unknown("camera", name, videos))
         video = videos[name]
         video.calibration = known.calibration(video.recorded[0][1].planes[1:], len(video.arm.bones), grips)
-    return calibrated(videos, fingers(table, 0, _grippers(pipeline, table)))
+    found = calibrated(videos, fingers(table, 0, _grippers(pipeline, table)))
+    return found if pipeline.kinematics else with_likely_length(found)
+
+
+def _may_be_normalized(pipeline: Pipeline[Any], table: Dataset, given: Any) -> bool:
+    """Whether a LeRobot set's joints were taken for degrees only because the two ranges are much alike."""
+    robot = pipeline.settings.robot
+    if pipeline.named_robot or not (pipeline.logged_robot and pipeline.computes_hands):
+        return False
+    options = possible_units(replace(robot, units="auto"), table.observations[:, robot.joints])
+    return getattr(given, "units", "auto") == "auto" and "normalized" in [it.units for it in options[1:]]
+
+
+def _in_better_units(
+    pipeline: Pipeline[Any], demos: Demonstrations, table: Dataset, videos: dict[str, Video]
+) -> dict[str, Video]:
+    """Take normalized units if the arm then moves more as the fixed cameras saw it. Returns their `videos`."""
+    seen = {
+        name: it for name, it in videos.items() if it.tracks and it.calibration and not it.calibration.mount
+    }
+    before, episode = pipeline.settings, table.observations[: table.last[0] + 1]
+    pipeline.settings = replace(before, robot=replace(before.robot, units="normalized"))
+    pipeline.locate(table, ())
+    other = next(iter(cast(Sight, pipeline.images).videos(demos[0], episode).values())).arm
+    costs = (
+        np.array([[it.misfit(arm) for arm in (it.arm, other)] for it in seen.values()]).reshape(-1, 2).sum(0)
+    )
+    if costs[1] < TIED[0] * costs[0]:
+        return _calibrated(pipeline, demos, table)
+    if costs[1] < TIED[1] * costs[0]:
+        raise ValueError(
+            "the joints may be in degrees, or from -100 to 100 as LeRobot had them up to 0.4, and the video "
+            f"fits both; {CHOOSE}"
+        )
+    pipeline.settings = before
+    pipeline.locate(table, ())
+    return videos
 
 
 def _lacks_grip(pipeline: Pipeline[Any], given: Any) -> bool:

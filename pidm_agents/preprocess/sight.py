@@ -77,12 +77,12 @@ class Sight(nn.Module):
 
     @property
     def things(self) -> tuple[Point, ...]:
-        """In a state. One that is round has no heading."""
+        """In a state. One that is round, or has a pattern, has no heading."""
         return tuple(
             Point((at, at + 1, at + 2), Angle((at + 3,)) if period else None)
             for at, period in zip(
                 range(self.first, self.first + 4 * MAX_THINGS, 4),
-                self.tracker.detector.period.tolist(),
+                [*self.tracker.detector.period.tolist(), *[0] * len(self.tracker.patterns.home)],
                 strict=False,
             )
         )

@@ -14,6 +14,7 @@ from pidm_agents.data.files import FileKind, StrPath, atomic_write
 from pidm_agents.preprocess.sight import Sight
 from pidm_agents.reports.blocks import Block, Heading, Picture, Text
 from pidm_agents.reports.markup import html_page, render_images
+from pidm_agents.scene.vision.patterns import CELL, FOCUS
 from pidm_agents.scene.vision.pinhole import View, to_pixels
 from pidm_agents.scene.vision.shapes import CELLS, Shape
 from pidm_agents.scene.vision.story import paths
@@ -45,9 +46,14 @@ def understood(agent: Any) -> list[Block]:
     sight = agent.pipeline.images
     lesson, content = sight.lesson, list[Block](Text(line.strip()) for line in describe_robot(agent.pipeline))
     poses = paths(lesson.arm, lesson.carries, sight.tracker.start.double().numpy(force=True))
-    moments = {0: "At the start"}
+    window = np.pad(np.ones((CELLS - 2, CELLS - 2)), 1), 2 * FOCUS * CELL * lesson.arm.length / (CELLS - 2)
+    shapes = [it.shape for it in lesson.things]
+    shapes += [Shape(*window, 0, 0, 0, 0, np.zeros((0, 2)), 0)] * len(lesson.fixtures)
+    moments = {0: "At the start"} | {
+        it.met: "It comes to object 1" for it in lesson.fixtures if not lesson.carries
+    }
     for (start, stop, _), thing in lesson.carries:
-        moments[start] = f"It grips object {thing + 1}"
+        moments[start] = f"It {'grips' if lesson.things else 'moves'} object {thing + 1}"
         moments[min(stop, len(poses) - 1)] = (
             f"It {'lets go of' if stop < len(poses) - 1 else 'ends with'} object {thing + 1}"
         )
@@ -62,8 +68,8 @@ def understood(agent: Any) -> list[Block]:
                 _draw_reach(axes, view, video.rays[::2, ::2], agent, poses[0, 0, 2])
             for path in lesson.arm.hands.swapaxes(0, 1):
                 axes.plot(*_pixels(view, path), color="cyan", linewidth=1, path_effects=OUTLINE)
-            for index, (thing, pose) in enumerate(zip(lesson.things, poses[step], strict=True)):
-                _draw_thing(axes, view, thing.shape, pose, pose[3] - poses[0, index, 3], index + 1)
+            for index, (shape, pose) in enumerate(zip(shapes, poses[step], strict=True)):
+                _draw_thing(axes, view, shape, pose, pose[3] - poses[0, index, 3], index + 1)
             axes.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5), xticks=[], yticks=[])
             axes.set_title(f"{moments[step]} (step {step})", fontsize=11)
         caption = (

@@ -14,7 +14,7 @@ SMALL, LARGE = 1.05 * math.tau, 20.0  # a usual joint stays within the first in 
 NORMALIZED = 100.0  # the end of LeRobot's older range
 RECALIBRATED = 0.3  # the most that an arm's calibrated range differs from its model's, as a share
 DISTINCT = 12  # readings of a joint that show its encoder's step
-CHOOSE = "say which with Robot(units=...)"
+CHOOSE = "say which with Robot(units=...), or in LeRobot with --policy.units"
 
 
 def possible_units(robot: Robot, values: np.ndarray) -> list[Robot]:
@@ -76,7 +76,11 @@ def _by_encoder(robot: Robot, values: np.ndarray) -> Robot | None:
         return replace(robot, units="degrees")
     usual = replace(robot, units="normalized").conversion()[0]
     is_rounded = np.allclose(units, units[0], rtol=1e-3)
-    if is_rounded or abs(values).max() > NORMALIZED or not np.allclose(units, usual[known], rtol=RECALIBRATED):
+    if (
+        is_rounded
+        or abs(values).max() > NORMALIZED
+        or not np.allclose(units, usual[known], rtol=RECALIBRATED)
+    ):
         return None
     usual[known] = units
     return replace(robot, units=tuple(usual.round(7)))

@@ -57,10 +57,10 @@ class SightedPolicy(FollowerPolicy):
             self.reference(torch.arange(len(self.reference.last)).to(self.warp.speed)[:, None])[0].plan
         )[0]
         places, length = shown[..., 3].numpy(force=True), float(tracker.length)
-        fixed = [
-            camera.table.any(dim=1) for camera in tracker.cameras if camera.pose.numel() and not camera.mount
-        ]
-        in_view = sum(fixed, torch.zeros(len(self.things), device=shown.device)).numpy(force=True) > 0
+        fixed = [camera for camera in tracker.cameras if camera.pose.numel() and not camera.mount]
+        in_view = np.array(
+            [i >= tracker.coloured or any(it.table[i].any() for it in fixed) for i in range(len(self.things))]
+        )
         due, opening, course = (
             np.zeros((len(places), len(self.things))),
             [],

@@ -22,6 +22,7 @@ COARSE = 112  # pixels: about the width at which landmarks are compared
 PATCH, BUMP = 7, 8  # pixels there: a landmark's side, and the furthest that it is looked for
 LANDMARKS, PROBES = 24, 128
 ALIKE = 0.7  # the correlation from which a landmark counts as found
+BULK = 0.3  # of an arm's length: what lies this near to where a fixture is touched may be part of it
 SEEN = 0.6  # of the least that was demonstrated: with fewer probes on the arm's colours, the camera is wrong
 
 
@@ -109,8 +110,11 @@ class Camera(BufferModule):
         now = votes.gather(1, (shifts - before[:, None]).square().sum(dim=2).argmin(dim=1, keepdim=True))
         return torch.where((most > max(1.5, len(self.corners) / 6)) & (most > 1.3 * now), found, before)
 
-    def fit(self, video: Video, things: Sequence[Thing], number: int) -> None:
-        """Learn from a calibrated `video`, which is the `number`-th of those that show the `things`."""
+    def fit(self, video: Video, things: Sequence[Thing], number: int, places: Sequence[np.ndarray]) -> None:
+        """Learn from a calibrated `video`, which is the `number`-th of those that show the `things`.
+
+        Others, of no known colours, lie around the `places`.
+        """
         assert video.calibration is not None
         mount, pose, lens, delay = video.calibration
         tables = [it.cutouts[number].table if number in it.cutouts else np.zeros(BINS) for it in things]
@@ -120,7 +124,12 @@ class Camera(BufferModule):
         steps = spread_out(video.arm.keyframes, 24)
         view = video.view(steps)
         self._fit_probes(video, view, steps)
-        self._fit_landmarks(view, np.max(tables, axis=0)[bins(view.pictures[:1]).numpy()[0]] > 0)
+        taken = np.max([np.zeros(BINS), *tables], axis=0)[bins(view.pictures[:1]).numpy()[0]] > 0
+        if len(places):
+            taken |= (
+                video.distances(view.take(np.array([0])), np.array([places]))[0] < BULK * video.arm.length
+            )
+        self._fit_landmarks(view, taken)
 
     def _fit_probes(self, video: Video, view: View, steps: np.ndarray) -> None:
         """Of points around the bones, keep those that always fell on the arm."""

@@ -19,6 +19,7 @@ from pidm_agents.scene.vision.tracks import Tracks
 GIRTH = 0.07  # of an arm's length: the usual distance of a link's surface from its bone
 NOISE, DRIFT = 0.004, 0.015  # a track's usual error, in half widths and as a share of its way
 FOCAL, FOCAL_SPREAD, BARREL_SPREAD = 1.9, 0.4, 0.03  # a webcam's; the second is of the logarithm
+ROLL_SPREAD = 0.1  # radians by which a fixed camera usually leans to one side
 ANCHOR = 0.002  # of an arm's length: an anchor's error. It is small, as the tracks' many errors go together
 APART = 0.65  # of an arm's length: a camera that is nearer to the hands rides on the arm
 DELAYS = range(7)  # steps
@@ -148,7 +149,12 @@ class Problem:
         misses = (seen - rays(anchors[:, 3:], lens) * lengths(seen)[:, None]) / (
             ANCHOR * self.length * len(seen)
         )
-        unusual = np.log(lens[0] / FOCAL) / FOCAL_SPREAD / 3, lens[1] / BARREL_SPREAD / 3
+        roll = pose[2, 0] * pose[2, 1] * (not self.mount)  # a hand that goes straight leaves this open
+        unusual = (
+            np.log(lens[0] / FOCAL) / FOCAL_SPREAD / 3,
+            lens[1] / BARREL_SPREAD / 3,
+            roll / ROLL_SPREAD / 3,
+        )
         return self.residuals(pose, lens, links)[:, 0], np.r_[
             misses.ravel(), tolerance**2 * np.array(unusual)
         ]
@@ -173,17 +179,15 @@ def tracked_points(tracks: Tracks, motion: Motion, found: Calibration) -> tuple[
     return (links + (not found.mount))[lengths(errors) < 1], points[lengths(errors) < 1]
 
 
-def anchored(tracks: Tracks, motion: Motion, found: Calibration, anchors: np.ndarray) -> Calibration:
-    """The `found` calibration, refined with `anchors` as `Problem.refine` takes them."""
-    return (
-        Problem(tracks, MANY, motion, found.mount, found.delay).refine(found, [1.5] * 9, anchors).calibration
-    )
+def refitted(tracks: Tracks, motion: Motion, found: Calibration, anchors: np.ndarray | None = None) -> Fit:
+    """The `found` calibration refined again, with any `anchors` as `Problem.refine` takes them."""
+    return Problem(tracks, MANY, motion, found.mount, found.delay).refine(found, [1.5] * 9, anchors)
 
 
-def fit_camera(tracks: Tracks, motion: Motion) -> Fit:
-    """The best of many starts, in the world and on each arm's last two links, until one is good."""
+def fit_camera(tracks: Tracks, motion: Motion, is_fixed: bool) -> Fit:
+    """The best of many starts, until one is good. Unless it `is_fixed`, each arm's last two links are tried."""
     count, searches, found = motion.frames.shape[2], [], list[Fit]()
-    for mount in [0, *range(count - 1, max(count - 2 * motion.arms, 1) - 1, -1)]:
+    for mount in [0, *range(count - 1, max(count - 2 * motion.arms, 1) - 1, -1)][: 1 if is_fixed else None]:
         coarse, finer = (Problem(tracks, it * (3 if mount else 1), motion, mount, 2) for it in (FEW, SOME))
         starts = [coarse.judge(pose, np.array([FOCAL, 0, 0, 0]), 10)[0] for pose in _starts(coarse, motion)]
         searches.append((finer, sorted(starts, key=_cost)))

@@ -8,11 +8,12 @@ import torch
 
 from pidm_agents.data.dataset import spread_out
 from pidm_agents.scene.contacts import lengths
-from pidm_agents.scene.vision.camera_fit import anchored, fit_camera, tracked_points
+from pidm_agents.scene.vision.camera_fit import fit_camera, refitted, tracked_points
 from pidm_agents.scene.vision.grasps import Grasp, grasps
 from pidm_agents.scene.vision.story import Carrying, find_things, grasped, paths
+from pidm_agents.scene.vision.touches import Fixture, Touches
 from pidm_agents.scene.vision.tracking import Measurement, Tracker
-from pidm_agents.scene.vision.tracks import track_corners
+from pidm_agents.scene.vision.tracks import stands_still, track_corners
 from pidm_agents.scene.vision.video import Video
 
 MAX_THINGS = 6
@@ -22,6 +23,7 @@ ANCHORED = 0.06  # the same, before the camera is calibrated with that
 HAND, TIPS = 0.25, 0.02  # a usual hand's length, and how far its fingers reach past what they hold
 SQUARE = 0.35  # radians: the same for fingers and a thing's sides
 WORKING, LAG = 0.02, 5  # of its range: a step of a gripper's action; and steps until that shows
+IN_VIEW = 0.75  # of a fixed camera's distance: the usual length of the arm that it films
 VIEWS = 16  # frames in which a thing's start is measured
 OR_PIXELS = "To learn from the pictures as they are, pass encoder='pixels'"
 
@@ -38,11 +40,11 @@ def calibrated(videos: Mapping[str, Video], grippers: np.ndarray) -> dict[str, V
         if video.calibration is None:
             steps = video.arm.keyframes
             busy = worked[steps] > worked[np.maximum(np.r_[0, steps[:-1]] - LAG, 0)]
-            tracks = track_corners(video.greys(), busy & (busy.mean() < 0.7))
+            tracks = track_corners(greys := video.greys(), busy & (busy.mean() < 0.7))
             if len(tracks.frames) < TRACKS:
                 causes.append(f"next to nothing moves in {name}")
                 continue
-            fit = fit_camera(tracks, video.arm.motion())
+            fit = fit_camera(tracks, video.arm.motion(), stands_still(greys))
             if fit.explained < max(EXPLAINED, TRACKS / len(tracks.frames)):
                 causes.append(f"only {fit.explained:.0%} of what moves in {name} goes with the arm")
                 continue
@@ -56,6 +58,16 @@ def calibrated(videos: Mapping[str, Video], grippers: np.ndarray) -> dict[str, V
             + OR_PIXELS
         )
     return found
+
+
+def with_likely_length(videos: Mapping[str, Video]) -> dict[str, Video]:
+    """For an arm without a model: a hand that hardly moves is of a longer arm, going by the cameras' distance."""
+    arm, calibrations = next(iter(videos.values())).arm, [video.calibration for video in videos.values()]
+    gaps = [lengths(it.pose[:3, 3] - arm.hands).mean() for it in calibrations if it and not it.mount]
+    length = float(np.clip(IN_VIEW * np.mean(gaps or [0]), arm.length, 2.5 * arm.length))
+    longer = replace(arm, length=length, bones=arm.bones * length / arm.length)
+    vars(longer)["keyframes"] = arm.keyframes  # those of the tracks
+    return {name: replace(video, arm=longer) for name, video in videos.items()}
 
 
 def fingertips(videos: Sequence[Video], axes: np.ndarray) -> np.ndarray:
@@ -83,28 +95,40 @@ def fingertips(videos: Sequence[Video], axes: np.ndarray) -> np.ndarray:
 
 
 class Lesson:
-    """What the first episode's `videos` show. `grippers` is its (steps, arms) actions of the fingers."""
+    """What the first episode's `videos` show. `grippers` is its (steps, arms) actions of the fingers.
+
+    The `things` that are gripped, and their goals, go by their colours. After them come the `fixtures`.
+    """
 
     def __init__(self, videos: Sequence[Video], grippers: np.ndarray) -> None:
         self.videos, self.arm = videos, videos[0].arm
         options = {sign: _grasps(sign * grippers) for sign in (1, -1)}
         self.things, self.carries = find_things(videos, list(options.values()))
-        if not self.things:
+        if self.things:
+            self.closing = -1 if self.carries[0].grasp in options[-1] else 1
+            anchored = [self._anchored(video, own) for own, video in enumerate(videos)]
+            if (again := find_things(anchored, [options[self.closing]]))[0]:
+                self.videos, (self.things, self.carries) = anchored, again
+        self.fixtures = self._fixtures([*options[1], *options[-1]])
+        if not (count := len(self.things) + len(self.fixtures)):
             raise ValueError(
                 "no object can be found in the pictures. Record again so that a camera looks down on each "
-                "before the gripper closes on it and carries it. It should be 8 pixels wide or more, and of "
-                f"another colour than the table and the arm. {OR_PIXELS}"
+                "before the hand comes to it. It should be 8 pixels wide or more, and of another colour than "
+                f"the table. One that is not gripped needs a camera that stands still. {OR_PIXELS}"
             )
-        self.closing = -1 if self.carries[0].grasp in options[-1] else 1
-        self.videos = [self._anchored(video, own) for own, video in enumerate(videos)]
-        again = find_things(self.videos, [options[self.closing]])
-        self.videos, (self.things, self.carries) = (
-            (self.videos, again) if again[0] else (videos, (self.things, self.carries))
-        )
-        if len(self.things) > MAX_THINGS:
-            raise ValueError(
-                f"the task has {len(self.things)} objects and goals, and the limit is {MAX_THINGS}"
-            )
+        if count > MAX_THINGS:
+            raise ValueError(f"the task has {count} objects and goals, and the limit is {MAX_THINGS}")
+
+    def _fixtures(self, grips: list[Grasp]) -> list[Fixture]:
+        """What is touched, if nothing is gripped; and the goal of what is still in the hand at the end."""
+        if self.carries and (self.arm.count > 1 or self.carries[-1].grasp.stop < len(self.arm.frames) - 1):
+            return []
+        touches, found = Touches(self.videos), list[Fixture | None]()
+        if not self.carries and (contact := touches.contact(grips)):
+            found.append(touches.thing(contact))
+            self.carries += [Carrying(contact, 0)] * bool(found[0] and contact.stop > contact.start)
+        found += [touches.goal(carry.grasp) for carry in self.carries[-1:]]
+        return [fixture for fixture in found if fixture]
 
     def _anchored(self, video: Video, own: int) -> Video:
         """With a calibration that also knows that each object was where the hand closed on it."""
@@ -120,16 +144,25 @@ class Lesson:
                 anchors.append(np.r_[np.linalg.solve(mount, [*thing.place[:2], seen[2], 1])[:3], spot])
         if video.tracks is None or not anchors:
             return video
-        return replace(
-            video, calibration=anchored(video.tracks, self.arm.motion(), video.calibration, np.array(anchors))
-        )
+        fit = refitted(video.tracks, self.arm.motion(), video.calibration, np.array(anchors))
+        return replace(video, calibration=fit.calibration)
 
     def teach(self, tracker: Tracker, numbers: Sequence[int]) -> None:
         """Fit the `tracker`, whose cameras with these `numbers` took the videos."""
+        tracker.keep(length=np.array([self.arm.length]), start=np.zeros((0, 4)))
+        for own, (number, video) in enumerate(zip(numbers, self.videos, strict=True)):
+            tracker.cameras[number].fit(video, self.things, own, [it.place for it in self.fixtures])
+        if self.things:
+            self._teach_colours(tracker, numbers)
+        if self.fixtures:
+            homes = np.array([fixture.place for fixture in self.fixtures])
+            patterns = [{numbers[own]: it for own, it in each.patterns.items()} for each in self.fixtures]
+            tracker.patterns.fit(homes, patterns, len(tracker.cameras), self.arm.length)
+            tracker.keep(start=np.vstack([tracker.start, np.pad(homes, [(0, 0), (0, 1)])]))
+
+    def _teach_colours(self, tracker: Tracker, numbers: Sequence[int]) -> None:
         things, length = self.things, self.arm.length
         tracker.detector.fit([thing.shape for thing in things], length)
-        for own, (number, video) in enumerate(zip(numbers, self.videos, strict=True)):
-            tracker.cameras[number].fit(video, things, own)
         colours = np.hstack(
             [tracker.cameras[number].table.numpy(force=True) > 0 for number in numbers]
         ).astype(float)
@@ -140,7 +173,7 @@ class Lesson:
         guesses = np.array(
             [[*thing.shape.places.mean(axis=0), thing.shape.level, thing.shape.heading] for thing in things]
         )
-        tracker.keep(start=guesses, alike=alike.astype(float), length=np.array([length]))
+        tracker.keep(start=guesses, alike=alike.astype(float))
         tracker.keep(depth_scale=np.zeros((len(tracker.cameras), len(things))))
 
         # Each camera errs in its own way, and its errors cancel between the demonstration and a new scene.
@@ -163,26 +196,29 @@ class Lesson:
         arm, starts = next(iter(videos.values())).arm, tracker.start.double().numpy(force=True).copy()
         if arm is self.arm:
             return paths(arm, self.carries, starts)
-        own = _grasps(self.closing * grippers)
+        if self.things:
+            own = _grasps(self.closing * grippers)
+        else:
+            contact = Touches([*videos.values()]).contact([*_grasps(grippers), *_grasps(-grippers)])
+            own = [contact] if self.carries and contact else []
         steps = spread_out(
             np.union1d(arm.keyframes[arm.keyframes < min([len(grippers), *(g.start for g in own)])], 0), VIEWS
         )
-        seen = [_look(tracker, number, video, steps, None) for number, video in videos.items()]
-        poses, weights = (torch.cat(parts).numpy(force=True) for parts in list(zip(*seen, strict=True))[:2])
+        poses, weights = _sightings(tracker, videos, steps)
         if not weights.any(axis=0).all():
             raise ValueError(
                 f"{name} does not show object {weights.any(axis=0).argmin() + 1} of the first episode "
-                "before its first grip; leave it out, or record it again with the same objects and cameras"
+                "before the hand comes to it; leave it out, or record it again with the same objects and cameras"
             )
-        starts, carries = (
-            poses[weights[..., 0].argmax(axis=0), range(len(starts))].astype(float),
-            list[Carrying](),
-        )
+        starts, carries = poses[weights.argmax(axis=0), range(len(starts))].astype(float), list[Carrying]()
+        if not self.things:
+            return paths(arm, [Carrying(grasp, 0) for grasp in own], starts)
         radii = np.array(
             [
                 thing.radius * (number in [c.thing for c in self.carries]) or -np.inf
                 for number, thing in enumerate(self.things)
             ]
+            + [-np.inf] * len(self.fixtures)
         )
         for grasp in own:
             if (thing := grasped(arm, carries, grasp, starts, radii)) is None:
@@ -223,12 +259,30 @@ class Lesson:
 
 
 @torch.no_grad()
+def _sightings(tracker: Tracker, videos: Mapping[int, Video], steps: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The (views, things, 4) poses that the `videos` show anywhere at the `steps`, and their weights."""
+    count, found = tracker.coloured, []
+    for number, video in videos.items() if count else ():
+        found.append(torch.cat(_look(tracker, number, video, steps, None)[:2], dim=2))
+    found = [torch.cat(found)] if found else []
+    if count < len(tracker.start):
+        views = [videos[it].view(steps) if it in videos else None for it in range(len(tracker.cameras))]
+        blank = torch.zeros(len(steps), len(tracker.start) - count, 1)
+        place, match = tracker.patterns(views, torch.ones(len(steps), len(views)), blank, blank)
+        found.append(torch.cat([place, blank, match], dim=2).repeat(len(videos) if count else 1, 1, 1))
+    both = torch.cat(found, dim=1).numpy(force=True)
+    return both[..., :4], both[..., 4]
+
+
+@torch.no_grad()
 def _look(
     tracker: Tracker, number: int, video: Video, steps: np.ndarray, poses: np.ndarray | None
 ) -> Measurement:
     """What a camera sees at each of the `steps`: near the things' (things, 4) `poses`, or anywhere."""
-    belief = tracker.read(torch.zeros(len(steps), tracker.width))
-    known = {"pose": belief.pose + (tracker.start if poses is None else torch.tensor(poses))}
+    belief = tracker.read(torch.zeros(len(steps), tracker.width)).of(slice(tracker.coloured))
+    known = {
+        "pose": belief.pose + (tracker.start[: tracker.coloured] if poses is None else torch.tensor(poses))
+    }
     known |= {
         "weight": belief.weight + (poses is not None),
         "decoys": belief.decoys.chunk(len(tracker.cameras), 2)[0],

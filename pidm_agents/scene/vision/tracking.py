@@ -13,6 +13,7 @@ from pidm_agents.base.buffers import BufferModule, derived
 from pidm_agents.scene.rotations import size
 from pidm_agents.scene.vision.camera import Camera
 from pidm_agents.scene.vision.detection import PEAKS, Candidates, Detector
+from pidm_agents.scene.vision.patterns import Patterns
 from pidm_agents.scene.vision.pinhole import View
 
 FOUND, SURE = 0.45, 0.6  # the match that finds a thing; and that moves it from where it cannot be seen
@@ -32,6 +33,10 @@ class Belief(NamedTuple):
     doubt: Tensor  # steps for which its place has been seen to be empty
     dropped: Tensor  # 1 once it was seen elsewhere than in the hand that should hold it
     decoys: Tensor  # (x, y) of what each camera saw of look-alikes, while it also saw the thing
+
+    def of(self, things: slice) -> "Belief":
+        """For some of the things."""
+        return Belief(*(part[:, things] for part in self))
 
 
 class Measurement(NamedTuple):
@@ -58,9 +63,14 @@ class Tracker(BufferModule):
 
     def __init__(self, cameras: int) -> None:
         super().__init__(*Tracker.__annotations__)
-        self.detector = Detector()
+        self.detector, self.patterns = Detector(), Patterns()
         self.cameras = cast(list[Camera], nn.ModuleList(Camera() for _ in range(cameras)))
         self.sizes = [4, 1, 1, 1, 1, 2 * PEAKS * cameras]
+
+    @property
+    def coloured(self) -> int:
+        """How many of the things, which come first, the `detector` finds. The others have `patterns`."""
+        return len(self.detector.cell)
 
     @property
     def width(self) -> int:
@@ -82,6 +92,19 @@ class Tracker(BufferModule):
 
     def forward(self, views: Sequence[View | None], trusted: Tensor, belief: Belief, held: Tensor) -> Belief:
         """The `belief` after those `views` that are `trusted`, which is (N, cameras)."""
+        count, parts = self.coloured, []
+        if count:
+            parts.append(self._by_colours(views, trusted, belief.of(slice(count)), held[:, :count]))
+        if count < len(self.start):
+            own, free = belief.of(slice(count, None)), ~held[:, count:]
+            place, match = self.patterns(views, trusted, own.pose[..., :3], own.weight)
+            pose = torch.where(free, torch.cat([place, own.pose[..., 3:]], dim=2), own.pose)
+            parts.append(own._replace(pose=pose, weight=torch.where(free, match, own.weight)))
+        return Belief(*(torch.cat(each, dim=1) for each in zip(*parts, strict=True)))
+
+    def _by_colours(
+        self, views: Sequence[View | None], trusted: Tensor, belief: Belief, held: Tensor
+    ) -> Belief:
         pose, dropped = belief.pose, belief.dropped
         decoys = belief.decoys.split(2 * PEAKS, dim=2)
         found = [

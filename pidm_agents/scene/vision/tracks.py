@@ -11,6 +11,7 @@ LENGTH, EVERY = 14, 3  # frames that a track may last, and between two searches 
 CORNERS = 40  # from each search
 SHORTEST = 5  # frames
 MOVED = 0.03  # half widths that a track must go
+STILL = 0.7  # of a picture. In that of a camera on the hand, only the fingers stay
 RETURN = 0.5  # pixels from its start within which a step that is tracked backwards must end
 
 
@@ -20,6 +21,21 @@ class Tracks(NamedTuple):
     frames: np.ndarray  # their numbers
     spots: np.ndarray
     alive: np.ndarray
+
+
+def stands_still(greys: np.ndarray) -> bool:
+    """Whether edges stay where they are all over these (frames, height, width) bytes.
+
+    If not, the camera may still stand before a plain table.
+    """
+    frames = greys[[0, *np.linspace(len(greys) // 3, len(greys) - 1, 5).astype(int)]].astype(float)
+    edges = np.array(np.gradient(frames, axis=(1, 2)))
+    sizes = np.hypot(*edges[:, 0])
+    kept = (np.hypot(*(edges[:, 1:] - edges[:, :1])) < sizes / 2).mean(axis=0) > 0.7
+    tiles = [
+        tile for band in np.array_split(kept & (sizes > 2), 4) for tile in np.array_split(band, 4, axis=1)
+    ]
+    return bool(np.mean([tile.mean() > 0.02 for tile in tiles]) > STILL)
 
 
 def track_corners(greys: np.ndarray, busy: np.ndarray) -> Tracks:

@@ -12,7 +12,7 @@ from pidm_agents.data import frames as stored_frames
 from pidm_agents.data.dataset import spread_out
 from pidm_agents.io.observations import ImageReader
 from pidm_agents.scene.contacts import lengths
-from pidm_agents.scene.vision.camera_fit import DELAYS, GIRTH, Motion
+from pidm_agents.scene.vision.camera_fit import DELAYS, GIRTH, Motion, refitted
 from pidm_agents.scene.vision.colours import DARK, FLOOR, LIT, SHADED, balanced, bins, density, prevailing
 from pidm_agents.scene.vision.pinhole import Calibration, View, rays, to_spots
 from pidm_agents.scene.vision.segmenter import Segmenter, painted
@@ -61,9 +61,9 @@ class Arm:
         x, y, _ = axes[:, abs(axes[2]).argmin()]
         return float(np.arctan2(y, x))
 
-    def motion(self) -> Motion:
-        """At the `keyframes`."""
-        earlier = np.maximum(self.keyframes - np.array(DELAYS)[:, None], 0)
+    def motion(self, steps: np.ndarray | None = None) -> Motion:
+        """At these `steps`, or else at the `keyframes`."""
+        earlier = np.maximum((self.keyframes if steps is None else steps) - np.array(DELAYS)[:, None], 0)
         return Motion(self.frames[earlier], self.bones, self.count, self.length)
 
     def placed(self, steps: np.ndarray, links: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -99,6 +99,11 @@ class Video:
         video = replace(self, calibration=other.calibration)
         video.usual = other.usual
         return video
+
+    def misfit(self, arm: Arm) -> float:
+        """How badly its tracks go with the motion of an `arm`, once the camera is fitted to that again."""
+        assert self.tracks is not None and self.calibration is not None
+        return refitted(self.tracks, arm.motion(self.arm.keyframes), self.calibration).cost
 
     def greys(self) -> np.ndarray:
         """(keyframes, height, width) bytes."""

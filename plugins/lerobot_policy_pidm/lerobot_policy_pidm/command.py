@@ -15,7 +15,10 @@ def callers() -> Iterator[tuple[str, dict[str, Any]]]:
     """The name and the variables of each of LeRobot's functions that is under way, the innermost first."""
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
-        if frame.f_globals.get("__package__", "") and frame.f_globals["__package__"].split(".")[0] == "lerobot":
+        if (
+            frame.f_globals.get("__package__", "")
+            and frame.f_globals["__package__"].split(".")[0] == "lerobot"
+        ):
             yield frame.f_code.co_name, dict(frame.f_locals)
 
 

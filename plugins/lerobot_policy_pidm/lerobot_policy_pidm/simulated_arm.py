@@ -182,7 +182,9 @@ class SimulatedPerson(Teleoperator):
     def get_action(self) -> dict[str, float]:
         """The next joint targets."""
         if (arm := SimulatedArm.connected) is None:
-            raise ValueError(f"the teleoperator {NAME} watches the simulator, so it needs --robot.type={NAME}")
+            raise ValueError(
+                f"the teleoperator {NAME} watches the simulator, so it needs --robot.type={NAME}"
+            )
         loop = next((own for name, own in callers() if name == "record_loop"), None)
         if loop and loop["dataset"] is None:  # the pause between two episodes
             arm.lay_out()

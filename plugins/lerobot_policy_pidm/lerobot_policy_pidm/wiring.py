@@ -26,7 +26,9 @@ class Wiring:
         self.agent, space = agent, agent.observation_space
         self.parts = dict(space.items()) if isinstance(space, spaces.Dict) else {"": space}
         vectors = [key for key, part in self.parts.items() if not is_image(part)]
-        self.joints = next((key for key in vectors if key in (STATE, "joints", "agent_pos")), [*vectors, None][0])
+        self.joints = next(
+            (key for key in vectors if key in (STATE, "joints", "agent_pos")), [*vectors, None][0]
+        )
         self.names = tuple(state_names or agent.guard.names or agent.action_names)
         self.seen_order: Any = slice(None)
         self.sent_order: Any = slice(None)
@@ -100,7 +102,9 @@ class Wiring:
         cameras = [name for name in given if name.startswith("observation.image")]
         options += cameras if not key and len(cameras) == 1 else []
         if (found := next((name for name in options if name in given), None)) is None:
-            wanted = key if key.startswith("observation.") else (CAMERA if is_image(self.parts[key]) else "") + key
+            wanted = (
+                key if key.startswith("observation.") else (CAMERA if is_image(self.parts[key]) else "") + key
+            )
             raise ValueError(
                 f"this policy needs {wanted}, but gets only {listed(given)}. Connect it under that name, or "
                 f"""rename another: --rename_map='{{"{[*cameras, "OTHER"][0]}": "{wanted}"}}'"""
@@ -109,7 +113,9 @@ class Wiring:
 
     def observations(self, batch: Mapping[str, Any]) -> list[Any]:
         """The agent's observation for each row of LeRobot's `batch`."""
-        tensors = {key: it.cpu() for key, it in batch.items() if isinstance(it, Tensor) and key.startswith("obs")}
+        tensors = {
+            key: it.cpu() for key, it in batch.items() if isinstance(it, Tensor) and key.startswith("obs")
+        }
         sources, parts = self.sources({key: it.shape[1:] for key, it in tensors.items()}), {}
         if STATE in tensors:
             tensors[STATE] = tensors[STATE][:, self.seen_order] * torch.as_tensor(self.seen_scale).float()
@@ -124,7 +130,9 @@ class Wiring:
 
     def actions(self, chosen: Sequence[np.ndarray]) -> Tensor:
         """(batch, width), as the robot takes them."""
-        return torch.tensor((np.reshape(chosen, (len(chosen), -1)) * self.sent_scale)[:, self.sent_order]).float()
+        return torch.tensor(
+            (np.reshape(chosen, (len(chosen), -1)) * self.sent_scale)[:, self.sent_order]
+        ).float()
 
 
 def _pictures(planes: Tensor, space: spaces.Box) -> np.ndarray:
