@@ -39,7 +39,7 @@ def roll(policy, env, seed, steps=260, before=lambda step, seen: seen):
     for step in range(steps):
         seen = before(step, seen)
         action, state = policy.predict(seen, state)
-        joints.append(seen["joints"])
+        joints.append(seen.get("joints"))
         reasons.append(policy.novelty(seen, state, explain=True).columns)
         seen, *_, info = env.step(action)
         if info["success"]:

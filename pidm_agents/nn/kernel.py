@@ -36,7 +36,7 @@ class Metric:
 
     def __init__(self, states: Tensor, targets: Tensor, updates: int) -> None:
         self.states, self.targets, self.updates, self.taken = states, targets, updates, 0
-        # A target that never changes, such as an action that is never chosen, is likeliest with no noise at all.
+        # A target that never changes, as for an action that is never chosen, is likeliest with no noise.
         varies = (targets != targets[0]).any(dim=0)
         self.varying = targets[:, varies | ~varies.any()]
         self.eye = torch.eye(states.shape[1]).to(states)

@@ -107,7 +107,7 @@ def _may_be_normalized(pipeline: Pipeline[Any], table: Dataset, given: Any) -> b
 def _in_better_units(
     pipeline: Pipeline[Any], demos: Demonstrations, table: Dataset, videos: dict[str, Video]
 ) -> dict[str, Video]:
-    """Take normalized units if the arm then moves more as the fixed cameras saw it. Returns their `videos`."""
+    """Take normalized units if the arm then moves more as fixed cameras saw it. Returns the `videos`."""
     seen = {
         name: it for name, it in videos.items() if it.tracks and it.calibration and not it.calibration.mount
     }

@@ -185,7 +185,7 @@ def refitted(tracks: Tracks, motion: Motion, found: Calibration, anchors: np.nda
 
 
 def fit_camera(tracks: Tracks, motion: Motion, is_fixed: bool) -> Fit:
-    """The best of many starts, until one is good. Unless it `is_fixed`, each arm's last two links are tried."""
+    """The best of many starts, until one is good. Unless it `is_fixed`, it may ride on a wrist."""
     count, searches, found = motion.frames.shape[2], [], list[Fit]()
     for mount in [0, *range(count - 1, max(count - 2 * motion.arms, 1) - 1, -1)][: 1 if is_fixed else None]:
         coarse, finer = (Problem(tracks, it * (3 if mount else 1), motion, mount, 2) for it in (FEW, SOME))

@@ -12,7 +12,7 @@ from torch.nn.functional import grid_sample, pad
 from pidm_agents.base.buffers import BufferModule, derived
 from pidm_agents.scene.rotations import shortest
 from pidm_agents.scene.vision.colours import BINS, bins
-from pidm_agents.scene.vision.pinhole import View, window_means
+from pidm_agents.scene.vision.pinhole import View, lattice, window_means
 from pidm_agents.scene.vision.shapes import CELLS, Shape
 
 GRID, PEAKS = 64, 3  # cells a side of the coarse search, and the places that it passes on
@@ -139,9 +139,7 @@ class Detector(BufferModule):
         return union.permute(2, 0, 3, 1, 4).reshape(-1, HEADINGS, CELLS**2)
 
     def _lattice(self, side: int) -> Tensor:
-        """(side², 3) cells from the middle, with x changing fastest and z at 0."""
-        line = torch.arange(side).to(self.cell) - (side - 1) / 2
-        return pad(torch.cartesian_prod(line, line).flip(1), (0, 1))
+        return lattice(side).to(self.cell)
 
     @derived
     def _turned(self) -> Tensor:

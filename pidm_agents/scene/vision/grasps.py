@@ -6,6 +6,7 @@ import numpy as np
 from scipy.signal import find_peaks
 
 SWING = 0.2  # of its range: the least change of a gripper's action that counts
+SINKS = 0.002  # of an arm's length a step: a hand that comes down faster has not arrived
 
 
 class Grasp(NamedTuple):
@@ -28,3 +29,10 @@ def grasps(closing: np.ndarray, hand: int) -> list[Grasp]:
         stop = peak + int(np.argmax(level[peak:] < level[peak] - 0.2 * fall)) if fall > SWING else len(level)
         found += [Grasp(start, stop, hand)] * bool(rise >= SWING)
     return found
+
+
+def arrived(grasp: Grasp, path: np.ndarray) -> Grasp:
+    """Fingers may close while the hand still comes down. `path` is its (steps, 3), in arm's lengths."""
+    steps = np.diff(path[max(grasp.start - 1, 0) : grasp.stop], axis=0)
+    sinks = -steps[:, 2] > np.maximum(np.linalg.norm(steps[:, :2], axis=1), SINKS)
+    return grasp._replace(start=grasp.start + max(int(np.r_[sinks, False].argmin()) - 1, 0))

@@ -9,12 +9,13 @@ import torch
 from pidm_agents.data.dataset import spread_out
 from pidm_agents.scene.contacts import lengths
 from pidm_agents.scene.vision.camera_fit import fit_camera, refitted, tracked_points
-from pidm_agents.scene.vision.grasps import Grasp, grasps
+from pidm_agents.scene.vision.detection import Detector
+from pidm_agents.scene.vision.grasps import Grasp, arrived, grasps
 from pidm_agents.scene.vision.story import Carrying, find_things, grasped, paths
-from pidm_agents.scene.vision.touches import Fixture, Touches
+from pidm_agents.scene.vision.touches import APART, Fixture, Touches
 from pidm_agents.scene.vision.tracking import Measurement, Tracker
 from pidm_agents.scene.vision.tracks import stands_still, track_corners
-from pidm_agents.scene.vision.video import Video
+from pidm_agents.scene.vision.video import Arm, Video
 
 MAX_THINGS = 6
 TRACKS, EXPLAINED = 25, 0.25  # a calibration must explain this many tracks, and this share of them
@@ -61,7 +62,7 @@ def calibrated(videos: Mapping[str, Video], grippers: np.ndarray) -> dict[str, V
 
 
 def with_likely_length(videos: Mapping[str, Video]) -> dict[str, Video]:
-    """For an arm without a model: a hand that hardly moves is of a longer arm, going by the cameras' distance."""
+    """For an arm without a model, whose hand may hardly move: its length by the cameras' distance."""
     arm, calibrations = next(iter(videos.values())).arm, [video.calibration for video in videos.values()]
     gaps = [lengths(it.pose[:3, 3] - arm.hands).mean() for it in calibrations if it and not it.mount]
     length = float(np.clip(IN_VIEW * np.mean(gaps or [0]), arm.length, 2.5 * arm.length))
@@ -101,15 +102,19 @@ class Lesson:
     """
 
     def __init__(self, videos: Sequence[Video], grippers: np.ndarray) -> None:
-        self.videos, self.arm = videos, videos[0].arm
-        options = {sign: _grasps(sign * grippers) for sign in (1, -1)}
+        self.videos, self.arm, self._unanchored = videos, videos[0].arm, videos
+        options = {sign: _grasps(sign * grippers, self.arm) for sign in (1, -1)}
         self.things, self.carries = find_things(videos, list(options.values()))
         if self.things:
             self.closing = -1 if self.carries[0].grasp in options[-1] else 1
             anchored = [self._anchored(video, own) for own, video in enumerate(videos)]
             if (again := find_things(anchored, [options[self.closing]]))[0]:
                 self.videos, (self.things, self.carries) = anchored, again
-        self.fixtures = self._fixtures([*options[1], *options[-1]])
+        self.grips = [*options[1], *options[-1]]
+        self._find_fixtures()
+
+    def _find_fixtures(self) -> None:
+        self.fixtures = self._fixtures()
         if not (count := len(self.things) + len(self.fixtures)):
             raise ValueError(
                 "no object can be found in the pictures. Record again so that a camera looks down on each "
@@ -119,16 +124,27 @@ class Lesson:
         if count > MAX_THINGS:
             raise ValueError(f"the task has {count} objects and goals, and the limit is {MAX_THINGS}")
 
-    def _fixtures(self, grips: list[Grasp]) -> list[Fixture]:
+    def _fixtures(self) -> list[Fixture]:
         """What is touched, if nothing is gripped; and the goal of what is still in the hand at the end."""
         if self.carries and (self.arm.count > 1 or self.carries[-1].grasp.stop < len(self.arm.frames) - 1):
             return []
         touches, found = Touches(self.videos), list[Fixture | None]()
-        if not self.carries and (contact := touches.contact(grips)):
+        if not self.carries and (contact := touches.contact(self.grips)):
+            if contact.stop >= len(self.arm.frames) - 1 and any(
+                self._carries_unseen(it, contact) for it in self.grips
+            ):
+                return []
             found.append(touches.thing(contact))
             self.carries += [Carrying(contact, 0)] * bool(found[0] and contact.stop > contact.start)
         found += [touches.goal(carry.grasp) for carry in self.carries[-1:]]
         return [fixture for fixture in found if fixture]
+
+    def _carries_unseen(self, grasp: Grasp, contact: Grasp) -> bool:
+        """Whether fingers close far from where they began, and open far from there, before a `contact`."""
+        if grasp.stop > min(contact.start, len(self.arm.frames) - 1):
+            return False
+        ways = lengths(np.diff(self.arm.hands[[0, grasp.start, grasp.stop], grasp.hand], axis=0))
+        return bool(ways.min() > APART * self.arm.length)
 
     def _anchored(self, video: Video, own: int) -> Video:
         """With a calibration that also knows that each object was where the hand closed on it."""
@@ -152,15 +168,20 @@ class Lesson:
         tracker.keep(length=np.array([self.arm.length]), start=np.zeros((0, 4)))
         for own, (number, video) in enumerate(zip(numbers, self.videos, strict=True)):
             tracker.cameras[number].fit(video, self.things, own, [it.place for it in self.fixtures])
-        if self.things:
-            self._teach_colours(tracker, numbers)
+        if self.things and not self._teach_colours(tracker, numbers) and len(self.carries) == 1:
+            self.things, self.carries, tracker.detector = [], [], Detector()  # it has no simple shape
+            self.videos = self._unanchored
+            self._find_fixtures()
+            return self.teach(tracker, numbers)
         if self.fixtures:
             homes = np.array([fixture.place for fixture in self.fixtures])
             patterns = [{numbers[own]: it for own, it in each.patterns.items()} for each in self.fixtures]
             tracker.patterns.fit(homes, patterns, len(tracker.cameras), self.arm.length)
-            tracker.keep(start=np.vstack([tracker.start, np.pad(homes, [(0, 0), (0, 1)])]))
+            tracker.keep(start=np.vstack([tracker.start.cpu(), np.pad(homes, [(0, 0), (0, 1)])]))
+        return None
 
-    def _teach_colours(self, tracker: Tracker, numbers: Sequence[int]) -> None:
+    def _teach_colours(self, tracker: Tracker, numbers: Sequence[int]) -> bool:
+        """Returns whether it then finds the first thing in the demonstration itself."""
         things, length = self.things, self.arm.length
         tracker.detector.fit([thing.shape for thing in things], length)
         colours = np.hstack(
@@ -188,6 +209,7 @@ class Lesson:
         for number, own in zip(numbers, poses, strict=True):
             tracker.cameras[number].keep(bias=starts - own)
         tracker.keep(start=starts)
+        return bool(weights[:, 0].max() > 1e-20)
 
     def paths(
         self, tracker: Tracker, videos: Mapping[int, Video], grippers: np.ndarray, name: str
@@ -197,9 +219,9 @@ class Lesson:
         if arm is self.arm:
             return paths(arm, self.carries, starts)
         if self.things:
-            own = _grasps(self.closing * grippers)
+            own = _grasps(self.closing * grippers, arm)
         else:
-            contact = Touches([*videos.values()]).contact([*_grasps(grippers), *_grasps(-grippers)])
+            contact = Touches([*videos.values()]).contact([*_grasps(grippers, arm), *_grasps(-grippers, arm)])
             own = [contact] if self.carries and contact else []
         steps = spread_out(
             np.union1d(arm.keyframes[arm.keyframes < min([len(grippers), *(g.start for g in own)])], 0), VIEWS
@@ -207,8 +229,8 @@ class Lesson:
         poses, weights = _sightings(tracker, videos, steps)
         if not weights.any(axis=0).all():
             raise ValueError(
-                f"{name} does not show object {weights.any(axis=0).argmin() + 1} of the first episode "
-                "before the hand comes to it; leave it out, or record it again with the same objects and cameras"
+                f"{name} does not show object {weights.any(axis=0).argmin() + 1} of the first episode before "
+                "the hand comes to it; leave it out, or record it again with the same objects and cameras"
             )
         starts, carries = poses[weights.argmax(axis=0), range(len(starts))].astype(float), list[Carrying]()
         if not self.things:
@@ -290,8 +312,9 @@ def _look(
     return tracker.measure(number, video.view(steps), belief._replace(**known), belief.weight > 0)
 
 
-def _grasps(closing: np.ndarray) -> list[Grasp]:
-    return sorted(grasp for hand, own in enumerate(closing.T) for grasp in grasps(own, hand))
+def _grasps(closing: np.ndarray, arm: Arm) -> list[Grasp]:
+    found = (grasp for hand, own in enumerate(closing.T) for grasp in grasps(own, hand))
+    return sorted(arrived(grasp, arm.hands[:, grasp.hand] / arm.length) for grasp in found)
 
 
 def _centred(place: np.ndarray, hand: np.ndarray, length: float) -> np.ndarray:

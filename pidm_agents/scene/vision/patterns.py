@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from scipy.cluster.vq import kmeans2
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import max_pool2d, pad
 
 from pidm_agents.base.buffers import BufferModule, derived
 from pidm_agents.scene.rotations import size
 from pidm_agents.scene.vision.colours import DARK
-from pidm_agents.scene.vision.pinhole import View
+from pidm_agents.scene.vision.pinhole import View, lattice
 
 CELL = 1 / 120  # of an arm's length
 WINDOW, SHIFTS = 27, 73  # cells a side: of a pattern, and of the places at which it is tried
@@ -24,8 +24,9 @@ COLOURS = 6
 ALIKE = 0.3  # the usual distance between two `_tones` of one colour
 FOCUS = 7  # cells from the middle, at which a pattern's weight has fallen to 0.6
 RISES = np.arange(-24, 25, 2)  # cells above its plane at which a thing is tried
-UNLIKELY = 0.12  # by how much better it must match there
+UNLIKELY = 0.14  # by how much better it must match there
 FOUND, SURE = 0.35, 0.6  # the match that finds a thing; and that moves it from where it was found
+AS_GOOD = 0.9  # of its earlier match. With less, the likeness may be the hand's
 
 
 class Pattern(NamedTuple):
@@ -40,11 +41,12 @@ class Pattern(NamedTuple):
 def cut_pattern(view: View, usable: np.ndarray, place: np.ndarray, length: float) -> Pattern:
     """The pattern around `place` in the one picture of a `view`, of which some pixels are `usable`."""
     planes = torch.cat([view.pictures[:, :3], torch.from_numpy(usable)[None, None].float()], dim=1)
-    points = _lattice(WINDOW + SHIFTS - 1) * CELL * length + torch.tensor(place).float()[:, None]
+    points = lattice(WINDOW + SHIFTS - 1).T * CELL * length + torch.tensor(place).float()[:, None]
     seen, inside = view._replace(pictures=planes).sample(points[None])
     tones, known = _tones(seen[:, :3])[0], (seen[0, 3] > 0.99) & inside[0]
-    middle = _lattice(WINDOW + SHIFTS - 1).abs().amax(dim=0) < WINDOW / 2
-    weights = (-_lattice(WINDOW).square().sum(dim=0) / (2 * FOCUS**2)).exp() * known[middle] + 1e-9
+    middle = lattice(WINDOW + SHIFTS - 1).T.abs().amax(dim=0) < WINDOW / 2
+    focus = (-lattice(WINDOW).square().sum(dim=1) / (2 * FOCUS**2)).exp()
+    weights = focus * known[middle] + 1e-9
     own = tones[:, middle][:, known[middle] | ~known[middle].any()].T.double().numpy()
     jitter = np.random.default_rng(0).normal(0, 1e-3, (max(len(own), COLOURS), 3))
     palette = torch.tensor(
@@ -56,7 +58,7 @@ def cut_pattern(view: View, usable: np.ndarray, place: np.ndarray, length: float
     rarity = (1 - around / (usual + 1e-6)).clamp_min(0)
     kernel = (here - usual[:, None]) * weights * (rarity[:, None] + 0.05)
     contrast = float((kernel * here).sum())
-    strength = contrast / float((-_lattice(WINDOW).square().sum(dim=0) / (2 * FOCUS**2)).exp().sum())
+    strength = contrast / float(focus.sum())
     return Pattern(
         np.array([place, view.pose[0, :3, 3]]),
         palette,
@@ -66,7 +68,7 @@ def cut_pattern(view: View, usable: np.ndarray, place: np.ndarray, length: float
 
 
 class Patterns(BufferModule):
-    """Each buffer's first axis is the things. They may be shifted and, for two cameras, raised; but not turned."""
+    """A line for each thing. It may be shifted and, for two cameras, raised; but not turned."""
 
     home: Tensor  # (things, 3) where each was shown
     centres: Tensor  # (things, cameras, 2, 3)
@@ -120,7 +122,8 @@ class Patterns(BufferModule):
         there = size(self._shifts[:, :2] - (place - self.home)[:, :, None, :2])[..., 0] < 1.5 * self.cell
         stays = (scores * there).amax(dim=2, keepdim=True)
         released = (match > 0) & (match < FOUND)  # by a hand that moved it
-        takes = ((best > match.clamp_min(FOUND)) & ~released) | ((best > SURE) & (best > stays + 0.2))
+        has_moved = (best > (AS_GOOD * match).clamp_min(SURE)) & (best > stays + 0.2)
+        takes = ((best > match.clamp_min(FOUND)) & ~released) | has_moved
         return torch.where(takes, found, place), torch.where(takes, best, match)
 
     def _scores(self, camera: int, view: View) -> Tensor:
@@ -138,7 +141,9 @@ class Patterns(BufferModule):
         lines = lines.reshape(-1, count, WINDOW * side * SHIFTS)
         lines = pad(lines, (0, WINDOW * SHIFTS)).view(-1, count, WINDOW, (side + 1) * SHIFTS)
         scores = lines[..., : SHIFTS**2].sum(dim=2)
-        return pad(scores.flatten(1), (1, 0))[:, self._behind[camera]]
+        # Off the shown plane, the cameras' errors do not cancel, so their rays may miss each other a little.
+        nearly = (max_pool2d(scores.view(-1, count, SHIFTS, SHIFTS), 5, 1, 2).flatten(2) + scores) / 2
+        return pad(torch.cat([scores.flatten(1), nearly.flatten(1)], dim=1), (1, 0))[:, self._behind[camera]]
 
     @derived
     def _lines(self) -> Tensor:
@@ -148,13 +153,14 @@ class Patterns(BufferModule):
 
     @derived
     def _behind(self) -> Tensor:
-        """(cameras, things, RISES * SHIFTS²): the score on a plane that lies along the same ray, from 1; or 0."""
+        """(cameras, things, RISES * SHIFTS²): which score lies along the same ray, from 1; or 0."""
         centres, origins = self.centres.transpose(0, 1)[:, :, :, None].unbind(2)
         rises = pad(torch.from_numpy(RISES).to(self.cell)[:, None, None] * self.cell, (2, 0))
         ways = centres + (self._shifts + rises).flatten(0, 1) - origins
         points = origins + ways * (centres - origins)[..., 2:] / ways[..., 2:].clamp_max(-1e-9)
         x, y, _ = ((points - centres) / self.cell + SHIFTS // 2).clamp(-1, SHIFTS).round().long().unbind(3)
         firsts = 1 + SHIFTS**2 * torch.arange(len(self.home), device=x.device)[:, None]
+        firsts = firsts + SHIFTS**2 * len(self.home) * (rises != 0).any(dim=2).expand(-1, SHIFTS**2).flatten()
         return (firsts + y * SHIFTS + x) * ((torch.minimum(x, y) >= 0) & (torch.maximum(x, y) < SHIFTS))
 
     @derived
@@ -164,18 +170,12 @@ class Patterns(BufferModule):
 
     @derived
     def _planes(self) -> Tensor:
-        cells = _lattice(WINDOW + SHIFTS - 1).to(self.cell) * self.cell
+        cells = lattice(WINDOW + SHIFTS - 1).T.to(self.cell) * self.cell
         return (self.centres[:, :, 0].permute(1, 2, 0)[..., None] + cells[:, None]).flatten(2)
 
     @derived
     def _shifts(self) -> Tensor:
-        return _lattice(SHIFTS).T.to(self.cell) * self.cell
-
-
-def _lattice(side: int) -> Tensor:
-    """(3, side²) cells from the middle, with x changing fastest and z at 0."""
-    line = torch.arange(side) - (side - 1) / 2
-    return pad(torch.cartesian_prod(line, line).flip(1), (0, 1)).T
+        return lattice(SHIFTS).to(self.cell) * self.cell
 
 
 def _tones(colours: Tensor) -> Tensor:
@@ -185,7 +185,7 @@ def _tones(colours: Tensor) -> Tensor:
 
 
 def _shares(tones: Tensor, palette: Tensor) -> Tensor:
-    """(..., COLOURS, P): how far each of the (..., 3, P) `tones` is each of a (..., COLOURS, 3) `palette`'s."""
+    """(..., COLOURS, P): how far (..., 3, P) `tones` are each of a (..., COLOURS, 3) `palette`'s."""
     squares = palette.square().sum(dim=-1, keepdim=True) + tones.square().sum(dim=-2, keepdim=True)
     likeness = ((2 * palette @ tones - squares) / (ALIKE**2)).exp()
     return likeness / (likeness.sum(dim=-2, keepdim=True) + 0.05)

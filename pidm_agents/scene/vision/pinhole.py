@@ -79,3 +79,9 @@ def rays(spots: np.ndarray, lens: np.ndarray) -> np.ndarray:
         straight = bent * (1 + lens[1] * np.minimum(np.square(straight).sum(axis=-1, keepdims=True), WIDEST))
     vectors = np.concatenate([straight, np.full_like(straight[..., :1], lens[0])], axis=-1)
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+def lattice(side: int) -> Tensor:
+    """(side², 3) cells from the middle, with x changing fastest and z at 0."""
+    line = torch.arange(side) - (side - 1) / 2
+    return torch.nn.functional.pad(torch.cartesian_prod(line, line).flip(1), (0, 1))

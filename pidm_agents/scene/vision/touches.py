@@ -19,6 +19,7 @@ from pidm_agents.scene.vision.video import Video
 
 # Shares of an arm's length:
 NEAR = 0.12  # a change this near to a hand is its doing
+FINGERS = 0.2  # they may reach this far from the point that an arm reports as its hand
 SPOT = 0.02  # the side of the least area that counts as changed
 APART = 0.1  # a thing that goes this far may have a goal
 SET_OUT = 0.07  # a hand has left its first place
@@ -62,13 +63,14 @@ class Film:
         self.common = density(first.flatten(1))[found]
         # The fingers are what leaves the hand's first place, as the hand sets out.
         left = int(np.argmax(lengths(arm.hands[steps] - arm.hands[0]).max(axis=1) > SET_OUT * arm.length))
-        fingers = _differs(self.logs[: left + 1])[1:].any(axis=0) & (self.gaps[0] < NEAR)
+        self.left = left
+        fingers = _differs(self.logs[: left + 1])[1:].any(axis=0) & (self.gaps[0] < FINGERS)
         fingers &= self.common[0] < self.common[: left + 1].max(axis=0) / 2
         is_finger = (
             density(first[:, torch.from_numpy(fingers)], shades=LIT)
             > 4 * density(first.flatten(1)) + 4 * FLOOR
         )
-        alike = video.colours[1][found] | (is_finger[found] & (self.gaps < NEAR))
+        alike = video.colours[1][found] | (is_finger[found] & (self.gaps < FINGERS))
         # An object may have the arm's colours too, but it does not hang together with the arm's bones.
         core = bones < GIRTH / 2
         labels = ndimage.label(
@@ -94,8 +96,11 @@ class Film:
             axis=0
         )
         met = np.where((frames[:, 0] >= before) & (frames[:, 0] <= after), gaps[:, mask], 1).argmin(axis=0)
-        frame = int(np.sort(met)[int(self.least / 2)])
-        mask[mask] = (met <= frame + 1) & (gaps[frame][mask] < NEAR)
+        later = met > (self.left if way > 0 else -1)  # before that, it was the fingers themselves
+        if later.sum() < self.least:
+            return None
+        frame = int(np.sort(met[later])[int(self.least / 2)])
+        mask[mask] = later & (met <= frame + 1) & (gaps[frame][mask] < NEAR)
         return Change(frame if way > 0 else len(arm) - 1 - frame, mask)
 
     def pattern(self, place: np.ndarray, before: int, mask: np.ndarray | None) -> Pattern:
@@ -177,6 +182,6 @@ class Touches:
 
 
 def _differs(logs: np.ndarray) -> np.ndarray:
-    """(frames, height, width): where (frames, 3, ...) `logs` of colours differ from the first by more than shade."""
+    """(frames, height, width): where the `logs` of colours differ from the first by more than shade."""
     brighter = (gaps := logs - logs[0]).mean(axis=1)
     return np.asarray((abs(gaps - brighter[:, None]).max(axis=1) > CHANGED) | (abs(brighter) > SHADOW))
