@@ -35,7 +35,9 @@ class Controller:
     def reset(self) -> None:
         """Start a new run, from wherever the machine is."""
         self.status, self.finished = "", False
-        self._state: Carried = None
+        opening = {name: part.numpy(force=True) for name, part in self.agent.policy.opening_state().items()}
+        first = self.agent._initial_state(1) | opening
+        self._state: Carried = tuple(first[name] for name in self._parts) or None
         self._sent: np.ndarray | None = None
         self._place, self._failures, self._settled = 0.0, 0, 0
 
@@ -44,14 +46,12 @@ class Controller:
         if self.finished:
             return self._still(observation)
         try:
-            action, state = self.agent.predict(observation, self._state, self._state is None)
+            action, state = self.agent.predict(observation, self._state)
         except ValueError as error:
             if self._sent is None:
                 raise
             self._say(self.status if self.status.startswith("a reading") else f"a reading is wrong: {error}")
             return self._still(observation)
-        if action.shape != self.agent.action_space.shape:
-            raise ValueError("a controller runs one machine; give it one observation, and not a batch")
         parts = {name: torch.tensor(part) for name, part in zip(self._parts, state or (), strict=True)}
         standing = self.agent.policy.standing(parts)
         if ALARMS in parts:  # such a policy holds still by itself, and must go on looking
@@ -86,14 +86,17 @@ class Controller:
         return DONE if self._settled > SETTLING else ""
 
     def _still(self, observation: Any) -> np.ndarray:
-        """Targets stay as they were sent, or at first at the pose. Speeds and forces fall to zero."""
+        """Targets stay as they were sent, or at first at the pose. Speeds fall to zero, as may forces."""
         agent, limits = self.agent, self.agent.guard.limits
         if self._sent is None:
             poses = agent.guard.poses(torch.tensor(agent.border.read(observation)[0]).to(limits.rest))
             rows = limits.hold(poses, limits.rest, limits.rest != limits.rest)
         else:
-            is_rate = (limits.pose < 0) & (limits.rest == 0)
-            rows = torch.tensor(self._sent).to(limits.rest).view(1, -1) * ~is_rate
+            rows = torch.tensor(self._sent).to(limits.rest).view(1, -1)
+        rates = agent.policy.rates()
+        rows = torch.where(
+            limits.pose < 0 if rates is None else rates, rows.new_tensor(np.clip(0, *limits.ends)), rows
+        )
         self._sent = agent.border.actions(rows.numpy(force=True), single=True)
         return self._sent.copy()
 

@@ -50,6 +50,14 @@ class Policy(BufferModule):
         """`step` for ``deterministic=False``."""
         return self.step(observation, state)
 
+    def opening_state(self) -> State:
+        """The parts of one episode's first state that differ, if the task must be done from its beginning."""
+        return {}
+
+    def rates(self) -> Tensor | None:
+        """A mask of the actions that are speeds, if the policy knows."""
+        return None
+
     def standing(self, state: State) -> Standing | None:
         """For the `state` of one episode after a step, if the policy follows a course."""
         return None

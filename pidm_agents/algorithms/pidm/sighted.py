@@ -142,4 +142,4 @@ class SightedPolicy(FollowerPolicy):
         """Actions that move nothing: the `last` targets, or at first the present pose; and no velocities."""
         is_target, response = self.response.parts[0], self.response
         still = response.changed(followed.row.action, is_target * followed.deviation - followed.row.command)
-        return torch.where(fresh | ((1 - is_target) @ response.spread.abs() > 0), still, last)
+        return torch.where(fresh | self.rates(), still, last)

@@ -1,4 +1,4 @@
-"""PIDM inside LeRobot. LeRobot imports this package at the start of each command, which registers its types."""
+"""PIDM inside LeRobot. Each of its commands imports this package, which registers its types."""
 
 from lerobot_policy_pidm.configuration_pidm import PIDMConfig
 from lerobot_policy_pidm.simulated_arm import (

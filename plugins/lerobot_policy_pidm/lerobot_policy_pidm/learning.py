@@ -4,7 +4,7 @@ import logging
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from lerobot.configs.train import TrainPipelineConfig
 
@@ -59,4 +59,6 @@ def skip_updates() -> None:
 def _robot(config: PIDMConfig, robot_type: str | None) -> Any:
     if config.units == "auto":
         return config.robot
-    return replace(Robot(robot_type if config.robot == "auto" else config.robot), units=config.units)
+    return replace(
+        Robot(robot_type if config.robot == "auto" else config.robot), units=cast(Any, config.units)
+    )

@@ -34,8 +34,8 @@ class PIDMPolicy(PreTrainedPolicy):
         if config.pretrained_path:
             if running(TrainPipelineConfig):
                 raise ValueError(
-                    "PIDM is not fine-tuned or resumed, as it learns anew in seconds; add the episodes to the "
-                    "dataset, and train with --policy.type=pidm"
+                    "PIDM is not fine-tuned or resumed, as it learns anew in seconds; add the episodes to "
+                    "the dataset, and train with --policy.type=pidm"
                 )
         elif config.checkpoint:
             self._take(load_agent(Path(config.checkpoint).expanduser()))
@@ -73,8 +73,8 @@ class PIDMPolicy(PreTrainedPolicy):
         if command := running(RolloutConfig):
             if self.config.fps and command.fps > FASTER * self.config.fps:
                 raise ValueError(
-                    f"this policy learned at {self.config.fps:g} steps a second, so at {command.fps:g} the arm "
-                    f"would move too fast; pass --fps={self.config.fps:g}"
+                    f"this policy learned at {self.config.fps:g} steps a second, so at {command.fps:g} the "
+                    f"arm would move too fast; pass --fps={self.config.fps:g}"
                 )
             self.wiring.connect(make_robot_from_config(command.robot), command.rename_map)
 

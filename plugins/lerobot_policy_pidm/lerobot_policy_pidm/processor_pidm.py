@@ -12,7 +12,7 @@ from lerobot_policy_pidm.configuration_pidm import PIDMConfig
 
 
 def make_pidm_pre_post_processors(config: PIDMConfig, dataset_stats: Any = None) -> tuple[Any, Any]:
-    """The two steps that LeRobot's commands override by name. For a `checkpoint` they do not, so this does."""
+    """The two steps that LeRobot's commands override by name. For a `checkpoint`, this renames."""
     command = running(RolloutConfig) or running(EvalPipelineConfig)
     rename = RenameObservationsProcessorStep(rename_map=command.rename_map if command else {})
     return make_policy_processor_pipelines([rename, DeviceProcessorStep(device="cpu")], [])

@@ -1,6 +1,7 @@
 """The flags that the simulated robot and the simulated environment share."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import gymnasium as gym
 
@@ -29,7 +30,7 @@ class Scene:
 
     def make(self, steps: int) -> gym.Env:
         """The environment, with a limit of so many `steps`, or none for -1."""
-        seen = {"sees": "camera", "cameras": self.views} if self.camera_names else {}
+        seen: dict[str, Any] = {"sees": "camera", "cameras": self.views} if self.camera_names else {}
         return gym.make(
             "pidm_envs:PIDM-SO101-v0",
             max_episode_steps=steps,

@@ -1,5 +1,6 @@
 """Which of LeRobot's features is which part of an agent's observation, and in what order and units."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -24,7 +25,7 @@ class Wiring:
 
     def __init__(self, agent: Agent[Any], state_names: Sequence[str]) -> None:
         self.agent, space = agent, agent.observation_space
-        self.parts = dict(space.items()) if isinstance(space, spaces.Dict) else {"": space}
+        self.parts: dict[str, Any] = dict(space.items()) if isinstance(space, spaces.Dict) else {"": space}
         vectors = [key for key, part in self.parts.items() if not is_image(part)]
         self.joints = next(
             (key for key in vectors if key in (STATE, "joints", "agent_pos")), [*vectors, None][0]
@@ -65,12 +66,13 @@ class Wiring:
         if not in_degrees:
             raise ValueError(
                 "this policy learned its joints in degrees, but the robot gives them from -100 to 100; pass "
-                "--robot.use_degrees=true. If the dataset had that range too, train with --policy.units=normalized"
+                "--robot.use_degrees=true. If the dataset had that range too, train with "
+                "--policy.units=normalized"
             )
         first = Layout(self.agent.pipeline.state_space).parts.get(self.joints or "", (0,))[0]
         per_degree = np.radians(1) / replace(arm, zeros="auto").conversion()[0]
         self.seen_scale, self.sent_scale = np.ones(len(self.seen_order)), np.ones(len(actions))
-        for column, scale in zip(arm.joints, per_degree, strict=True):
+        for column, scale in zip(map(int, arm.joints), per_degree, strict=True):
             self.seen_scale[column - first] = scale
             self.sent_scale[list(actions).index((self.names or actions)[column - first])] = 1 / scale
 
@@ -83,20 +85,20 @@ class Wiring:
                 channels, rows, columns = ImageReader(part).planes
                 if given[0][0] != channels or abs(given[0][2] * rows / given[0][1] - columns) > 1:
                     raise ValueError(
-                        f"{found[key][0]} gives pictures of {given[0][2]}×{given[0][1]}, but this policy learned "
-                        f"from {columns}×{rows}; give the camera the width and height that it recorded with"
+                        f"{found[key][0]} gives pictures of {given[0][2]}×{given[0][1]}, but this policy "
+                        f"learned from {columns}×{rows}; give the camera the size that it recorded with"
                     )
-            elif (count := sum(map(np.prod, given))) != np.prod(part.shape):
+            elif (count := sum(map(math.prod, given))) != (needed := math.prod(part.shape)):
                 raise ValueError(
-                    f"this policy needs {np.prod(part.shape)} numbers from {listed(found[key])}, and gets {count}"
+                    f"this policy needs {needed} numbers from {listed(found[key])}, and gets {count}"
                 )
-        if width not in (None, learned := int(np.prod(self.agent.action_space.shape))):
+        if width not in (None, learned := math.prod(self.agent.action_space.shape or ())):
             raise ValueError(f"this policy gives {learned} actions, but the robot takes {width}")
         return found
 
     def _source(self, key: str, given: Collection[str]) -> list[str]:
         if not key and self.joints == key:  # a flat observation is what `load_demos` joins
-            wide = int(np.prod(self.parts[key].shape)) > len(self.names)
+            wide = math.prod(self.parts[key].shape) > len(self.names)
             return [STATE] + [OBJECT_STATE] * (OBJECT_STATE in given and (wide or not self.names))
         options = [key, CAMERA + key, f"observation.{key}", *[STATE] * (key == self.joints)]
         cameras = [name for name in given if name.startswith("observation.image")]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pidm_agents.algorithms.pidm.follower.progress import Clock, Progress
+from pidm_agents.algorithms.pidm.follower.progress import FROM_THE_START, Clock, Progress
 from pidm_agents.algorithms.pidm.follower.recordings import Recordings
 from pidm_agents.algorithms.pidm.follower.reference import Reference, Row
 from pidm_agents.algorithms.pidm.follower.regression import RegressionWarp
@@ -92,6 +92,14 @@ class FollowerPolicy(FeaturePolicy):
         memory = torch.cat([offset, warped.shift, pose, observer, warped.memory], dim=1)
         actions = actions.round() if self.actions.whole else actions
         return Step(actions, {"progress": progress, "memory": memory}, expected - pose, row, warped.deviation)
+
+    def opening_state(self) -> State:
+        progress = self.initial_state(1)["progress"]
+        progress[:, 0] = -1 if self.rigid else FROM_THE_START  # objects show how far a task has come
+        return {"progress": progress}
+
+    def rates(self) -> Tensor:
+        return (1 - self.response.parts[0]) @ self.response.spread.abs() > 0
 
     def standing(self, state: State) -> Standing:
         place, _, eased, _ = state["progress"][0].tolist()

@@ -12,6 +12,8 @@ from pidm_agents.algorithms.pidm.follower.reference import Courses, Warped
 from pidm_agents.algorithms.pidm.follower.tuning import FollowerSettings
 from pidm_agents.base.buffers import BufferModule
 
+FROM_THE_START = -2  # a first place that rules out a course's middle, however near the robot is to that
+
 
 class Clock(NamedTuple):
     """An episode's progress. Each is (N, 1) float64, and -1 before its first step."""
@@ -55,6 +57,7 @@ class Progress(BufferModule):
         if not (torch.jit.is_tracing() or (lost | (wrong > 0)).any()):
             return clock
         costs = distances().log() + torch.where(fresh, self.prior[0], self.prior[1])
+        costs = costs + 100 * (clock.place == FROM_THE_START) * (self.stages > 0)
         costs = costs + self.tuning.away * (self.stages[rows] - self.stages).abs() * ~fresh
         for i, column in enumerate(self.cue_columns.tolist()):
             differs = observation[:, [column]] != self.cues[0, :, i]
