@@ -44,7 +44,8 @@ endef
 # These suites need demonstrators that other_tasks.py defines.
 SCRIPTED_SUITES := held-out set-aside other-tasks lunar-lander
 # `results-NAME-baselines ARGS="--agents bc"` keeps slow agents in a folder of their own, so they are run once.
-name = $(patsubst %-baselines,%,$*)
+# `results-NAME-headline` does the same for the few cells of a long suite that the README gives.
+name = $(patsubst %-headline,%,$(patsubst %-baselines,%,$*))
 suite = $(firstword $(wildcard benchmarks/$(name).toml) $(name))
 bench = $(if $(filter $(name),$(SCRIPTED_SUITES)),python benchmarks/other_tasks.py $(name),pidm bench $(suite))
 
