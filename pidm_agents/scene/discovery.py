@@ -21,7 +21,7 @@ from pidm_agents.scene.syntax import MAX_POINTS, Angle, Columns, Layout, Point
 
 MAX_COLUMNS = 256
 EPISODES = 8  # the first ones decide
-EXPLAINED = 0.45  # of a hand's motion, by the actions
+EXPLAINED, MOSTLY = 0.45, 0.6  # of a hand's motion, by the actions
 TOUCHED, HELD = 0.7, 0.275  # of the reach: the furthest that an object is from what moves it, or holds it
 ARRIVED = 0.25  # of its way: the furthest that an empty hand in a plane ends from its goal
 SLIP = 0.08  # of its way: how far an object that is carried may move in the hand
@@ -86,6 +86,8 @@ def _likeliest_hands(
 ) -> dict[Columns, Hand]:
     """The few `runs` that follow the actions best, each with its model, and the best first."""
     fits = {run: hand for run in runs if (hand := responses.hand(run)) and hand.explained > EXPLAINED}
+    # One column that follows an action, beside others that do not, may be a walker's speed.
+    fits = {run: fit for run, fit in fits.items() if fit.evenly > EXPLAINED or fit.explained > MOSTLY}
     # A hand's velocity trails the same actions as if they were its targets.
     driving = {(*fit.actions,) for fit in fits.values() if not fit.absolute and fit.evenly > 0.7}
     hands = [

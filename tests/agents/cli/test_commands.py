@@ -52,8 +52,8 @@ def test_every_public_set_trains_without_an_environment(pidm, data_dir, name):
     if name == "mountaincar_human":
         assert "--actions discrete" in pidm(line, fails=True)
         line += " --actions discrete"
-    note, *found = pidm(line)["notes"]
-    assert ("Discrete" in note) == ("car" in name)
+    note, *found, design = pidm(line)["notes"]
+    assert ("Discrete" in note) == ("car" in name) and design.startswith("The design is")
     starts = {"pusht": ["The points are 0:2; 2:4"], "g1": ["No robot is used, as the robot 'Unitree_G1"]}
     assert all(text.startswith(start) for text, start in zip(found, starts.get(name, []), strict=True))
 

@@ -296,7 +296,10 @@ def test_a_version_1_folder_still_gives_its_table(tmp_path):
     folder = shutil.copytree(TESTS / "agents" / "fixtures" / "version1-results", tmp_path / "old")
     stored = table(folder)
     (folder / "results.csv").unlink()
-    assert len(rebuild_report(folder).scored) == 2 and table(folder) == stored
+    assert len(rebuild_report(folder).scored) == 2
+    assert [
+        line.rpartition(",")[0] for line in table(folder).splitlines()
+    ] == stored.splitlines()  # less design
     assert load_results(folder).scored.score.tolist() == rebuild_report(folder).scored.score.tolist()
 
 

@@ -1,10 +1,13 @@
 """Finding the hand, the objects and the goals with nothing declared."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import robots
 
 from pidm_agents.data.dataset import Dataset
+from pidm_agents.scene import discovery
 from pidm_agents.scene.discovery import find_points
 from pidm_agents.scene.hand import hand_of
 from pidm_agents.scene.joints import find_joints
@@ -123,3 +126,16 @@ def test_an_object_that_ends_by_jumping_to_the_hand_is_found():
     seen[:, 4] += 0.1
     seen[-10:, 4] -= 0.1
     assert found((seen, actions))[:2] == [0, 3]
+
+
+def test_one_column_that_half_follows_an_action_is_no_hand():
+    rng = np.random.default_rng(0)
+    actions, responses = rng.normal(size=(400, 2)), []
+    for noise in ([0.9, 0.3], [0.05, 0.05]):
+        steps = actions * [1, 0.1] + rng.normal(size=(400, 2)) * noise
+        dataset = table([(np.vstack([[0, 0], 0.01 * steps.cumsum(axis=0)]), actions)])[0]
+        hand = hand_of(dataset, (0, 1))
+        assert hand.explained > discovery.EXPLAINED
+        responses.append(SimpleNamespace(hand=lambda run, hand=hand: hand))
+    episodes = [dataset.observations]
+    assert [len(discovery._likeliest_hands(it, episodes, [(0, 1)])) for it in responses] == [0, 1]
