@@ -183,6 +183,7 @@ def test_the_readmes_figures_are_the_committed_results():
         return rows.score[(rows.agent == agent) & (rows.demos == demos) & rows.env.str.contains(env)].mean()
 
     measured = [
+        float(re.findall(r"Mean success: ([\d.]+),", read("benchmarks/results/lerobot_route.md"))[0]),
         mean("so101-camera", "pidm", 1, "clean"),
         mean("so101", "pidm", 1),
         mean("so101-baselines", "bc", 1),
@@ -191,10 +192,10 @@ def test_the_readmes_figures_are_the_committed_results():
     measured += [mean("navigation", agent, 1) for agent in ("pidm", "bc")]
     measured += [mean("navigation-ablation", "state and future", 1)]
     measured += [mean("tour", agent, 1) for agent in ("pidm", "bc")]
-    for suite in ("mujoco", "held-out"):
+    for suite, sizes in (("mujoco-headline", [1]), ("set-aside", [1, 5])):
         scaled = pd.concat(map(pd.read_csv, ROOT.glob(f"benchmarks/results/{suite}*/leaderboard.csv")))
-        scaled = scaled[scaled.env != "Reacher-v4"]  # the sixth task, which led to a fix
-        measured += [scaled.groupby(["agent", "demos"]).score.mean()[agent, 1] for agent in ("pidm", "bc")]
-    measured += [mean("public", agent, demos, "PushT") for agent in ("pidm", "bc") for demos in (20, 206)]
+        means = scaled.groupby(["agent", "demos"]).score.mean()
+        measured += [means[agent, demos] for agent in ("pidm", "bc") for demos in sizes]
+    measured += [mean("public-headline", agent, n, "PushT") for agent in ("pidm", "bc") for n in (20, 206)]
     stated = re.findall(r"\d\.\d+", read("README.md").split("\n## ")[1])
     assert stated == [f"{score:.{len(text) - 2}f}" for score, text in zip(measured, stated, strict=True)]
