@@ -189,6 +189,7 @@ def test_the_readmes_figures_are_the_committed_results():
         mean("so101-baselines", "bc", 1),
     ]
     measured += [mean("metaworld", "pidm", 1), mean("metaworld-baselines", "bc-points", 1)]
+    measured += [mean("metaworld-camera", "pidm", 1)]
     measured += [mean("navigation", agent, 1) for agent in ("pidm", "bc")]
     measured += [mean("navigation-ablation", "state and future", 1)]
     measured += [mean("tour", agent, 1) for agent in ("pidm", "bc")]
