@@ -46,7 +46,10 @@ def choose_design(
     """
     features, actions = pipeline.features, pipeline.actions
     if design := _standalone_design(settings, dataset, pipeline):
-        return _standalone(settings, design, dataset, pipeline)
+        steers = design == "kernel" and _can_steer(
+            _transitions(dataset, features, actions), features, actions
+        )
+        return _standalone(settings, design, steers)
     if settings.joint is True:
         settings = fill_auto(settings, predictor="learned")
     if settings.design != "auto":
@@ -60,19 +63,15 @@ def choose_design(
     if settings.design == "auto":
         design = _network_design(settings, dataset, features, actions)
         if design in ("learned", "joint") and _is_kernel(settings, dataset, pipeline):
-            return _standalone(settings, "kernel", dataset, pipeline)
+            return _standalone(settings, "kernel", steers=design == "learned")
         settings = fill_auto(settings, design=design)
     return _with_design_defaults(settings, actions)
 
 
-def _standalone(
-    settings: PIDMSettings, design: str, dataset: Dataset, pipeline: Pipeline[Any]
-) -> PIDMSettings:
+def _standalone(settings: PIDMSettings, design: str, steers: bool) -> PIDMSettings:
     if design in FOLLOWERS:  # so that a checkpoint keeps them, whatever later releases default to
         settings = replace(settings, follower=asdict(settings.tuning))
-    elif _can_steer(
-        _transitions(dataset, pipeline.features, pipeline.actions), pipeline.features, pipeline.actions
-    ):
+    if steers:
         settings = fill_auto(settings, steering="controllable")
     return fill_auto(settings, design=design, train_on="true", joint=False, **USUAL | dict(DESIGNS[design]))
 
