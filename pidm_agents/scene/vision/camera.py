@@ -43,7 +43,7 @@ class Camera(BufferModule):
     usual: Tensor  # see `Video`
     table: Tensor  # (things, BINS) int8: each one's evidence, times 127
     is_arm: Tensor  # (BINS,) uint8
-    bias: Tensor  # (things, 4) from the pose that it measures to the true one
+    bias: Tensor  # (things, 4) from the pose that it measures to the true one; the shift is in its own frame
     probes: Tensor  # (P, 3) points inside the arm, in their links' frames
     links: Tensor  # (P,)
     least: Tensor  # (1,) the share of them that had the arm's colours, at the least
@@ -65,6 +65,11 @@ class Camera(BufferModule):
         doubt = PROBES / 16  # so that a few probes at a picture's edge prove nothing
         share = (on_arm.sum(dim=1, keepdim=True) + doubt) / (inside.sum(dim=1, keepdim=True) + doubt)
         return Sighting(view, bump, SEEN * self.least / share)
+
+    def correction(self, view: View) -> Tensor:
+        """(N, things, 4) the `bias` in the world. That of a camera on the hand turns with it."""
+        shift = self.bias[:, :3] @ view.pose[:, :2, :3].transpose(1, 2)
+        return pad(shift, (0, 2)) + pad(self.bias[:, 3:], (3, 0))
 
     @derived
     def evidence(self) -> Tensor:

@@ -199,15 +199,15 @@ class Lesson:
 
         # Each camera errs in its own way, and its errors cancel between the demonstration and a new scene.
         measured = [self._measure(tracker, number, own) for own, number in enumerate(numbers)]
-        poses, weights = (np.array(parts) for parts in zip(*measured, strict=True))
+        poses, weights, turns = (np.array(parts) for parts in zip(*measured, strict=True))
         starts = (poses * weights).sum(axis=0) / weights.sum(axis=0)
         for number, (thing, start) in enumerate(zip(things, starts, strict=True)):
             start[:2] = _centred(start[:2], thing.place[:2], length)
             start[3] = next(
                 (self.arm.heading(c.grasp.start, c.grasp.hand) for c in self.carries if c.thing == number), 0
             )
-        for number, own in zip(numbers, poses, strict=True):
-            tracker.cameras[number].keep(bias=starts - own)
+        for number, bias, turn in zip(numbers, starts - poses, turns, strict=True):
+            tracker.cameras[number].keep(bias=np.c_[np.einsum("ti,tij->tj", bias[:, :3], turn), bias[:, 3]])
         tracker.keep(start=starts)
         return bool(weights[:, 0].max() > 1e-20)
 
@@ -256,16 +256,18 @@ class Lesson:
             carries.append(Carrying(grasp, thing))
         return paths(arm, carries, starts)
 
-    def _measure(self, tracker: Tracker, number: int, own: int) -> tuple[np.ndarray, np.ndarray]:
-        """The (things, 4) poses that one camera sees before a hand arrives, and their weights."""
+    def _measure(self, tracker: Tracker, number: int, own: int) -> tuple[np.ndarray, ...]:
+        """The (things, 4) poses that one camera sees before a hand arrives, and their weights.
+
+        And the (things, 3, 3) rotations of the camera when it saw each best.
+        """
         video, poses = self.videos[own], tracker.start.numpy(force=True).copy()
         for pose, thing in zip(poses, self.things, strict=True):
             pose[:2] = dict(zip(thing.cutouts, thing.shape.places, strict=True)).get(own, pose[:2])
         best = [thing.cutouts[own].step for thing in self.things if own in thing.cutouts]
-        steps = np.union1d(
-            spread_out(self.arm.keyframes[self.arm.keyframes < max(it.met for it in self.things)], VIEWS),
-            best,
-        ).astype(int)
+        looked = self.things if video.rides else [max(self.things, key=lambda it: it.met)]
+        steps = np.concatenate([video.showing(it.place, it.met, VIEWS) for it in looked])
+        steps = np.union1d(steps, best).astype(int)
         early = (steps[:, None] < [thing.met for thing in self.things])[..., None]
         for _ in range(2):
             found = _look(tracker, number, video, steps, poses)
@@ -277,7 +279,8 @@ class Lesson:
             depths = tracker.depths(view, torch.tensor(poses[:, :3]).expand(len(view.pose), -1, -1))[..., 0]
             seen = [own in thing.cutouts for thing in self.things]
             tracker.depth_scale[number, seen] = depths[range(sum(seen)), seen]
-        return poses, weights.max(axis=0) ** 0.5 + 1e-30
+        turns = video.view(steps[weights[..., 0].argmax(axis=0)]).pose[:, :3, :3].numpy()
+        return poses, weights.max(axis=0) ** 0.5 + 1e-30, turns
 
 
 @torch.no_grad()

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from pidm_agents.data.dataset import spread_out
 from pidm_agents.scene.vision.colours import FLOOR, LIT, bins, density, evidence
 from pidm_agents.scene.vision.pinhole import View
 from pidm_agents.scene.vision.video import Video
@@ -36,13 +35,13 @@ class Cutout(NamedTuple):
     whole: float  # the share of its outline that is not hidden
 
 
-def cut_out(video: Video, place: np.ndarray, steps: np.ndarray, busy: np.ndarray) -> Cutout | None:
-    """The thing that rests at any of the (P, 3) `place` during `steps`, if the `video` shows one.
+def cut_out(video: Video, place: np.ndarray, before: int, busy: np.ndarray) -> Cutout | None:
+    """The thing that rests at any of the (P, 3) `place` `before` a step, if the `video` shows one.
 
     `busy` is (all steps, hands): whether a hand holds something else.
     """
     arm, (background, is_arm) = video.arm, video.colours
-    steps = spread_out(np.union1d(np.intersect1d(arm.keyframes, steps), steps[:1]), FRAMES)
+    steps = video.showing(place[0], before, FRAMES)
     view = video.view(steps)
     found, gaps = (
         bins(view.pictures).numpy(),

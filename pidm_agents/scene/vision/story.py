@@ -75,7 +75,7 @@ def find_things(
             continue
         table, raised = own.level - own.height / 2, max(at[2] - things[number].place[2], 0)
         column = np.linspace([*at[:2], table], [*at[:2], table + raised], 3)
-        if cutouts := _cutouts(videos, column, np.arange(grasp.stop), busy):
+        if cutouts := _cutouts(videos, column, grasp.stop, busy):
             goal = Thing(cutouts, at, grasp.stop)
             _fit(videos, goal, table, 0, raised * (raised > RAISED * arm.length))
             others = [it.shape.places[0] for it in things[moved:]]
@@ -121,7 +121,7 @@ def _carried(videos: Sequence[Video], grasps: list[Grasp]) -> tuple[list[Thing],
             carries.append(Carrying(grasp, known))
         elif _way(arm, grasp) > CARRIED * arm.length:
             place = arm.hands[grasp.start, grasp.hand]
-            cutouts = _cutouts(videos, place[None], np.arange(grasp.start), _busy(arm, carries))
+            cutouts = _cutouts(videos, place[None], grasp.start, _busy(arm, carries))
             if sum(_goes_along(videos[camera], cutout, grasp) for camera, cutout in cutouts.items()) > 0:
                 carries.append(Carrying(grasp, len(things)))
                 things.append(Thing(cutouts, place, grasp.start))
@@ -131,7 +131,7 @@ def _carried(videos: Sequence[Video], grasps: list[Grasp]) -> tuple[list[Thing],
 def _goes_along(video: Video, cutout: Cutout, grasp: Grasp) -> float:
     """Above 0 if the thing stays at the hand, or is gone from its place once the hand has left."""
     path = video.arm.hands[grasp.start : grasp.stop + 1, grasp.hand]
-    if video.calibration and video.calibration.mount:  # what is held keeps still in a wrist camera's picture
+    if video.rides:  # what is held keeps still in a wrist camera's picture
         steps = np.linspace(len(path) // 10, len(path) - 1, 8).astype(int)
         in_hand = shows(video, cutout, path[steps], grasp.start + steps, 2.5)[0]
         least, most = np.quantile(in_hand, [0.2, 0.8])
@@ -145,11 +145,9 @@ def _goes_along(video: Video, cutout: Cutout, grasp: Grasp) -> float:
     return float((gone - 3 * there)[-3:].sum() / (gone + there + 1e-9)[-3:].sum())
 
 
-def _cutouts(
-    videos: Sequence[Video], place: np.ndarray, steps: np.ndarray, busy: np.ndarray
-) -> dict[int, Cutout]:
+def _cutouts(videos: Sequence[Video], place: np.ndarray, before: int, busy: np.ndarray) -> dict[int, Cutout]:
     """Those of all cameras, less any of another size than the most complete one."""
-    found = {i: it for i, video in enumerate(videos) if (it := cut_out(video, place, steps, busy))}
+    found = {i: it for i, video in enumerate(videos) if (it := cut_out(video, place, before, busy))}
     best = max(found.values(), key=lambda it: it.whole, default=None)
     return {i: it for i, it in found.items() if best and 0.5 < it.radius / best.radius < 2}
 

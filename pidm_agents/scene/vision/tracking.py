@@ -148,7 +148,8 @@ class Tracker(BufferModule):
     def measure(self, number: int, view: View, belief: Belief, held: Tensor) -> Measurement:
         """What the `number`-th camera sees. `belief` has its own decoys."""
         camera, detector, known = self.cameras[number], self.detector, belief.weight > 0
-        guess, origin = belief.pose - camera.bias, view.pose[:, None, :3, 3]
+        bias, origin = camera.correction(view), view.pose[:, None, :3, 3]
+        guess = belief.pose - bias
         level = detector.home[:, 2:] + belief.rise
         found = detector(view._replace(pictures=view.pictures[:, :3]), camera.evidence, guess[..., :3], level)
         radius, places = detector.radius[:, None, None], found.place[..., :2]
@@ -193,7 +194,7 @@ class Tracker(BufferModule):
         place = torch.where((best > 0) & (moved == 0), self._at_level(place, origin, guess[..., 2:3]), place)
         turn, period = pick(found.heading) - guess[..., 3:], detector.period[:, None]
         turn = (turn - period * (turn / (period + 1e-9)).round()) * (period > 0)
-        pose = torch.cat([place, guess[..., 3:] + turn], dim=2) + camera.bias
+        pose = torch.cat([place, guess[..., 3:] + turn], dim=2) + bias
         offset = place - origin
         sharpness = (view.lens[:, None, :1] * self.length / size(offset)).square()
         if camera.mount:  # from afar, it multiplies the errors of the arm's joints

@@ -21,6 +21,7 @@ from pidm_agents.scene.vision.tracks import Tracks
 STRIDE = 0.012  # of an arm's length: how far its hand goes between two frames that are tracked
 STEADY = 0.3  # the most that a colour channel of a part that rides with the camera changes with the light
 MAX_TRACKED = 400  # frames
+MARGIN = 0.85  # of the way from a picture's middle to its edge: a thing that lies further out is cut off
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,12 +104,34 @@ class Video:
 
     def view(self, steps: np.ndarray, with_depth: bool = False) -> View:
         """The pictures at `steps`, under even light."""
+        frames, blank = self._blank(steps)
+        return blank._replace(pictures=balanced(self._painted(frames)[:, : 3 + with_depth], self.usual))
+
+    def _blank(self, steps: np.ndarray) -> tuple[np.ndarray, View]:
+        """The frames that show these `steps`, and their view without pictures."""
         assert self.calibration is not None
         mount, pose, lens, delay = self.calibration
         frames = np.minimum(np.asarray(steps) + delay, len(self.arm.frames) - 1)
         poses = torch.tensor(self.arm.frames[frames - delay, mount] @ pose).float()
-        pictures = balanced(self._painted(frames)[:, : 3 + with_depth], self.usual)
-        return View(pictures, poses, torch.tensor(lens).float().expand(len(poses), 4))
+        return frames, View(torch.empty(0), poses, torch.tensor(lens).float().expand(len(poses), 4))
+
+    def showing(self, place: np.ndarray, before: int, count: int) -> np.ndarray:
+        """At most `count` steps `before` one, at which to look for what lies at a `place`.
+
+        A camera that rides on the arm mostly looks elsewhere, and sees it best as the hand comes near.
+        """
+        steps = np.union1d(self.arm.keyframes[self.arm.keyframes < before], 0)
+        if not self.rides:
+            return spread_out(steps, count)
+        spots = self._blank(steps)[1].project(torch.tensor(place).float().expand(len(steps), 3)[..., None])
+        inside = (abs(spots[..., 0].numpy()) < MARGIN * np.array([1, self.shape[0] / self.shape[1]])).all(axis=1)
+        steps = steps[inside] if inside.any() else steps
+        return np.union1d(spread_out(steps[:-count], count // 2), steps[-count:][::2])
+
+    @property
+    def rides(self) -> bool:
+        """Whether its camera is known to be on the arm."""
+        return bool(self.calibration and self.calibration.mount)
 
     @cached_property
     def usual(self) -> Tensor:
@@ -154,7 +177,7 @@ class Video:
         gaps = self.distances(view, arm.placed(steps, links[kept], points[kept]), 3)
         colours = view.pictures[:, :, ::3, ::3].transpose(0, 1)
         along = torch.from_numpy(gaps < 0.7 * girth)
-        if self.calibration and self.calibration.mount:  # objects come behind the fingers, but do not stay
+        if self.rides:  # objects come behind the fingers, but do not stay
             along &= (colours.amax(dim=1) - colours.amin(dim=1)).amax(dim=0) < STEADY
         near = np.quantile([density(colours[:, i, own]) for i, own in enumerate(along)], 0.2, axis=0)
         far = density(colours[:, torch.from_numpy(gaps >= min(2 * girth, np.quantile(gaps, 0.6)))])
