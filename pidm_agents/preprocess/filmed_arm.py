@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
+import torch
 from gymnasium import spaces
 
 from pidm_agents.base.messages import unknown
@@ -18,6 +19,7 @@ from pidm_agents.scene.robot import PER_METRE, Robot
 from pidm_agents.scene.syntax import Layout, Point
 from pidm_agents.scene.things import Things, first_episodes
 from pidm_agents.scene.vision.learning import calibrated, fingertips, with_likely_length
+from pidm_agents.scene.vision.tabletop import on_table
 from pidm_agents.scene.vision.video import Video
 
 TIED = (0.99, 1.005)  # the cameras' misfit in normalized units over that in degrees, where they cannot tell
@@ -40,7 +42,7 @@ def find_objects(pipeline: Pipeline[Any], demos: Demonstrations, asked: bool) ->
     videos = _calibrated(pipeline, demos, table)
     if _may_be_normalized(pipeline, table, given.robot):
         videos = _in_better_units(pipeline, demos, table, videos)
-    sight.fit(demos, table, _grippers(pipeline, table), videos)
+    sight.fit(demos, table, _grippers(pipeline, table), _by_the_table(pipeline, demos, table, videos))
     points = *pipeline.points[: not pipeline.computes_hands], *sight.things
     pipeline.settings = replace(given, robot=pipeline.settings.robot, points=tuple(map(str, points)))
     return True
@@ -93,6 +95,29 @@ def _calibrated(pipeline: Pipeline[Any], demos: Demonstrations, table: Dataset) 
         video.calibration = known.calibration(video.recorded[0][1].planes[1:], len(video.arm.bones), grips)
     found = calibrated(videos, fingers(table, 0, _grippers(pipeline, table)))
     return found if pipeline.kinematics else with_likely_length(found)
+
+
+def _by_the_table(
+    pipeline: Pipeline[Any], demos: Demonstrations, table: Dataset, videos: dict[str, Video]
+) -> dict[str, Video]:
+    """Refine the cameras on an arm's model, and with them its zeros unless those are given."""
+    sight, robot = cast(Sight, pipeline.images), pipeline.settings.robot
+    riding = [name for name, video in videos.items() if video.rides and video.tracks]
+    if not (riding and pipeline.computes_hands):
+        return videos
+    states = table.observations[: table.last[0] + 1]
+    slopes = sight.links.slopes(torch.from_numpy(states).to(sight.links.blank)).double().numpy(force=True)
+    refined = {name: on_table(videos[name], slopes * (robot.zeros == "auto")) for name in riding}
+    videos = videos | {name: video for name, (video, _) in refined.items()}
+    changes = np.array([zeros for _, zeros in refined.values()]).round(4)
+    if not changes.any():
+        return videos
+    zeros = changes.sum(axis=0) / np.count_nonzero(changes, axis=0).clip(1)  # each shows its own arm's
+    pipeline.settings = replace(pipeline.settings, robot=replace(robot, zeros=tuple(zeros)))
+    pipeline.locate(table, ())
+    frames = next(iter(sight.videos(demos[0], states).values())).arm.frames
+    arm = videos[riding[0]].arm.but(frames=frames)
+    return {name: video.beside(arm) for name, video in videos.items()}
 
 
 def _may_be_normalized(pipeline: Pipeline[Any], table: Dataset, given: Any) -> bool:

@@ -21,6 +21,7 @@ NOISE, DRIFT = 0.004, 0.015  # a track's usual error, in half widths and as a sh
 FOCAL, FOCAL_SPREAD, BARREL_SPREAD = 1.9, 0.4, 0.03  # a webcam's; the second is of the logarithm
 ROLL_SPREAD = 0.1  # radians by which a fixed camera usually leans to one side
 ANCHOR = 0.002  # of an arm's length: an anchor's error. It is small, as the tracks' many errors go together
+FLAT = 0.002  # of an arm's length: how far a track on the table lies from its plane
 APART = 0.65  # of an arm's length: a camera that is nearer to the hands rides on the arm
 DELAYS = range(7)  # steps
 FEW, SOME, MANY = 30, 70, 400  # tracks, for the three stages
@@ -64,6 +65,10 @@ class Problem:
             self.centres, halves = motion.bones[links].mean(axis=1), np.diff(motion.bones[links], axis=1) / 2
             spreads = girth**2 * np.eye(3) + halves.swapaxes(1, 2) @ halves
         self.whiten = np.linalg.inv(np.linalg.cholesky(spreads))
+
+    def on_table(self, height: float) -> None:
+        """Take the tracks of a camera on the arm to lie on a level plane at this `height`."""
+        self.centres[0, 2], self.whiten[0, 2, 2] = height, 1 / (FLAT * self.length)
 
     def residuals(self, pose: np.ndarray, lens: np.ndarray, links: np.ndarray | None = None) -> np.ndarray:
         """(tracks, links, errors) in units of their usual size; or on the one of `links` for each track."""
@@ -126,7 +131,7 @@ class Problem:
             for _ in range(6):
                 change = -np.linalg.solve(hessian + damping * hessian.diagonal().mean() * np.eye(8), gradient)
                 if abs(change).max() < 1 and _loss(*errors(change), tolerance) < _loss(*now, tolerance):
-                    (pose, lens), damping = self._changed(pose, lens, change), damping / 5
+                    (pose, lens), damping = changed(pose, lens, change, self.length), damping / 5
                     break
                 damping *= 8
         return self.judge(pose, lens, tolerances[-1])[0]
@@ -144,7 +149,7 @@ class Problem:
 
         While the `tolerance` is wide, the lens is held, or it would make up for a wrong pose.
         """
-        pose, lens = self._changed(pose, lens, change)
+        pose, lens = changed(pose, lens, change, self.length)
         seen = (anchors[:, :3] - pose[:3, 3]) @ pose[:3, :3]
         misses = (seen - rays(anchors[:, 3:], lens) * lengths(seen)[:, None]) / (
             ANCHOR * self.length * len(seen)
@@ -159,12 +164,12 @@ class Problem:
             misses.ravel(), tolerance**2 * np.array(unusual)
         ]
 
-    def _changed(
-        self, pose: np.ndarray, lens: np.ndarray, change: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        step = np.eye(4)
-        step[:3, :3], step[:3, 3] = Rotation.from_rotvec(change[:3]).as_matrix(), change[3:6] * self.length
-        return pose @ step, np.array([lens[0] * np.exp(change[6]), lens[1] + change[7], *lens[2:]])
+
+def changed(pose: np.ndarray, lens: np.ndarray, change: np.ndarray, length: float) -> tuple[np.ndarray, ...]:
+    """A camera after a `change`: a turn, a shift in arm's lengths, and one each of the lens's first two."""
+    step = np.eye(4)
+    step[:3, :3], step[:3, 3] = Rotation.from_rotvec(change[:3]).as_matrix(), change[3:6] * length
+    return pose @ step, np.array([lens[0] * np.exp(change[6]), lens[1] + change[7], *lens[2:]])
 
 
 def _loss(tracks: np.ndarray, others: np.ndarray, tolerance: float) -> float:
@@ -179,9 +184,21 @@ def tracked_points(tracks: Tracks, motion: Motion, found: Calibration) -> tuple[
     return (links + (not found.mount))[lengths(errors) < 1], points[lengths(errors) < 1]
 
 
-def refitted(tracks: Tracks, motion: Motion, found: Calibration, anchors: np.ndarray | None = None) -> Fit:
-    """The `found` calibration refined again, with any `anchors` as `Problem.refine` takes them."""
-    return Problem(tracks, MANY, motion, found.mount, found.delay).refine(found, [1.5] * 9, anchors)
+def refitted(
+    tracks: Tracks,
+    motion: Motion,
+    found: Calibration,
+    anchors: np.ndarray | None = None,
+    table: float | None = None,
+) -> Fit:
+    """The `found` calibration refined again, with any `anchors` as `Problem.refine` takes them.
+
+    `table` is the height of a plane on which the tracks are known to lie.
+    """
+    problem = Problem(tracks, MANY, motion, found.mount, found.delay)
+    if table is not None:
+        problem.on_table(table)
+    return problem.refine(found, [1.5] * 9, anchors)
 
 
 def fit_camera(tracks: Tracks, motion: Motion, is_fixed: bool) -> Fit:

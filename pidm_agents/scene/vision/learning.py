@@ -66,8 +66,7 @@ def with_likely_length(videos: Mapping[str, Video]) -> dict[str, Video]:
     arm, calibrations = next(iter(videos.values())).arm, [video.calibration for video in videos.values()]
     gaps = [lengths(it.pose[:3, 3] - arm.hands).mean() for it in calibrations if it and not it.mount]
     length = float(np.clip(IN_VIEW * np.mean(gaps or [0]), arm.length, 2.5 * arm.length))
-    longer = replace(arm, length=length, bones=arm.bones * length / arm.length)
-    vars(longer)["keyframes"] = arm.keyframes  # those of the tracks
+    longer = arm.but(length=length, bones=arm.bones * length / arm.length)
     return {name: replace(video, arm=longer) for name, video in videos.items()}
 
 
@@ -149,8 +148,8 @@ class Lesson:
     def _anchored(self, video: Video, own: int) -> Video:
         """With a calibration that also knows that each object was where the hand closed on it."""
         assert video.calibration is not None
-        anchors = []
-        for thing in (self.things[number] for number in {carry.thing for carry in self.carries}):
+        anchors, objects = [], [self.things[number] for number in {carry.thing for carry in self.carries}]
+        for thing in objects:
             if (cutout := thing.cutouts.get(own)) is None:
                 continue
             seen = np.r_[thing.shape.places[list(thing.cutouts).index(own)], thing.shape.level]
@@ -160,7 +159,8 @@ class Lesson:
                 anchors.append(np.r_[np.linalg.solve(mount, [*thing.place[:2], seen[2], 1])[:3], spot])
         if video.tracks is None or not anchors:
             return video
-        fit = refitted(video.tracks, self.arm.motion(), video.calibration, np.array(anchors))
+        table = min(it.shape.level - it.shape.height / 2 for it in objects) if video.sees_table else None
+        fit = refitted(video.tracks, self.arm.motion(), video.calibration, np.array(anchors), table)
         return replace(video, calibration=fit.calibration)
 
     def teach(self, tracker: Tracker, numbers: Sequence[int]) -> None:

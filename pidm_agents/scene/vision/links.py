@@ -1,6 +1,7 @@
 """The rigid parts that a camera may see or ride on: the world, and then each arm's links."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from pidm_agents.scene.kinematics import Kinematics
 from pidm_agents.scene.poses import Poses
 from pidm_agents.scene.syntax import Point
 
+NUDGE = 0.02  # radians
 FOREARM = 0.3  # of an arm's length: how far above a reported hand its body is looked for
 
 
@@ -35,6 +37,13 @@ class Links(nn.Module):
             return torch.cat([world, torch.cat([self.reported(rows), world[:, :, 3:]], dim=2)], dim=1)
         *links, wrist = robot.joint_frames(rows.index_select(1, robot.index))
         return torch.cat([world, *links, wrist @ robot.tools], dim=1)
+
+    def slopes(self, rows: Tensor) -> Tensor:
+        """(joints, N, frames, 4, 4): how the frames change per radian of each joint; 0 for one that slides."""
+        robot = cast(Kinematics, self.kinematics)
+        turns = robot.turning.sum(dim=(0, 1)).sign().abs()
+        steps = torch.eye(rows.shape[1]).to(rows)[robot.index] * (NUDGE * turns / robot.unit)[:, None]
+        return torch.stack([self(rows + step) - self(rows - step) for step in steps]) / (2 * NUDGE)
 
     def bones(self, frames: np.ndarray, length: float) -> np.ndarray:
         """(frames, 2, 3): the ends of a line through each link, in its own frame. The world's is the base."""

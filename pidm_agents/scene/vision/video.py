@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from pidm_agents.data.dataset import spread_out
 from pidm_agents.io.observations import ImageReader
 from pidm_agents.scene.contacts import lengths
 from pidm_agents.scene.pictures import shrunk
-from pidm_agents.scene.vision.camera_fit import DELAYS, GIRTH, Motion, refitted
+from pidm_agents.scene.vision.camera_fit import DELAYS, GIRTH, Fit, Motion, refitted
 from pidm_agents.scene.vision.colours import DARK, FLOOR, LIT, SHADED, balanced, bins, density, prevailing
 from pidm_agents.scene.vision.pinhole import Calibration, View, rays, to_spots
 from pidm_agents.scene.vision.segmenter import Segmenter, painted
@@ -47,6 +48,12 @@ class Arm:
         stride = max(STRIDE * self.length, travel[-1] / MAX_TRACKED)
         return np.unique(np.searchsorted(travel, np.arange(0, travel[-1] + 1e-30, stride)))
 
+    def but(self, **changes: Any) -> "Arm":
+        """With other fields, and the same `keyframes`, since tracks are counted in those."""
+        other = replace(self, **changes)
+        vars(other)["keyframes"] = self.keyframes
+        return other
+
     def heading(self, step: int, hand: int) -> float:
         """Of a hand's most level axis."""
         axes = self.frames[step, hand - self.count, :3, :3]
@@ -73,6 +80,7 @@ class Video:
     segmenter: Segmenter | None = None
     calibration: Calibration | None = None
     tracks: Tracks | None = None  # that gave the calibration
+    sees_table: bool = False  # whether those lie on it
 
     def pictures(self, frames: np.ndarray) -> Tensor:
         """`shrunk`, by the recording's own numbers."""
@@ -92,10 +100,19 @@ class Video:
         video.usual = other.usual
         return video
 
+    def beside(self, arm: Arm) -> "Video":
+        """With another idea of how the `arm` moved, to which the camera is fitted again."""
+        if self.tracks is None or self.sees_table:  # that is fitted with the arm's zeros
+            return replace(self, arm=arm)
+        return replace(self, arm=arm, calibration=self._refitted(arm).calibration)
+
     def misfit(self, arm: Arm) -> float:
         """How badly its tracks go with the motion of an `arm`, once the camera is fitted to that again."""
+        return self._refitted(arm).cost
+
+    def _refitted(self, arm: Arm) -> Fit:
         assert self.tracks is not None and self.calibration is not None
-        return refitted(self.tracks, arm.motion(self.arm.keyframes), self.calibration).cost
+        return refitted(self.tracks, arm.motion(self.arm.keyframes), self.calibration)
 
     def greys(self) -> np.ndarray:
         """(keyframes, height, width) bytes."""
@@ -104,16 +121,17 @@ class Video:
 
     def view(self, steps: np.ndarray, with_depth: bool = False) -> View:
         """The pictures at `steps`, under even light."""
-        frames, blank = self._blank(steps)
-        return blank._replace(pictures=balanced(self._painted(frames)[:, : 3 + with_depth], self.usual))
-
-    def _blank(self, steps: np.ndarray) -> tuple[np.ndarray, View]:
-        """The frames that show these `steps`, and their view without pictures."""
         assert self.calibration is not None
-        mount, pose, lens, delay = self.calibration
-        frames = np.minimum(np.asarray(steps) + delay, len(self.arm.frames) - 1)
-        poses = torch.tensor(self.arm.frames[frames - delay, mount] @ pose).float()
-        return frames, View(torch.empty(0), poses, torch.tensor(lens).float().expand(len(poses), 4))
+        frames = np.minimum(np.asarray(steps) + self.calibration.delay, len(self.arm.frames) - 1)
+        pictures = balanced(self._painted(frames)[:, : 3 + with_depth], self.usual)
+        return self.blank(frames - self.calibration.delay)._replace(pictures=pictures)
+
+    def blank(self, steps: np.ndarray) -> View:
+        """From where the camera looks at `steps`, without its pictures."""
+        assert self.calibration is not None
+        mount, pose, lens, _ = self.calibration
+        poses = torch.tensor(self.arm.frames[steps, mount] @ pose).float()
+        return View(poses[:, :0], poses, torch.tensor(lens).float().expand(len(poses), 4))
 
     def showing(self, place: np.ndarray, before: int, count: int) -> np.ndarray:
         """At most `count` steps `before` one, at which to look for what lies at a `place`.
@@ -123,7 +141,7 @@ class Video:
         steps = np.union1d(self.arm.keyframes[self.arm.keyframes < before], 0)
         if not self.rides:
             return spread_out(steps, count)
-        spots = self._blank(steps)[1].project(torch.tensor(place).float().expand(len(steps), 3)[..., None])
+        spots = self.blank(steps).project(torch.tensor(place).float().expand(len(steps), 3)[..., None])
         inside = (abs(spots[..., 0].numpy()) < MARGIN * np.array([1, self.shape[0] / self.shape[1]])).all(axis=1)
         steps = steps[inside] if inside.any() else steps
         return np.union1d(spread_out(steps[:-count], count // 2), steps[-count:][::2])
