@@ -209,7 +209,7 @@ class Sight(nn.Module):
             pictures = torch.cat([shrunk(images[i], self.readers[i]) for i in shown if i is not None], dim=1)
             pictures = pictures if self.segmenter is None else painted(pictures, self.segmenter)
             bump, signature, before, stale = states[number].split_with_sizes([2, 1, 1, 1], dim=1)
-            views[number], bump, wrong = camera(pictures, frames[:, camera.delay], bump)
+            views[number], bump, wrong = camera(pictures, frames, bump)
             wrong = torch.where(signature > 0, (wrong + before.clamp_max(2)) / 2, wrong)  # one look may err
             now = _signature(images[shown[0]][:, ::23] / self.readers[shown[0]].white)
             states[number] = torch.cat(

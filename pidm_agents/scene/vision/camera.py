@@ -12,6 +12,7 @@ from torch.nn.functional import pad
 
 from pidm_agents.base.buffers import BufferModule, derived
 from pidm_agents.data.dataset import spread_out
+from pidm_agents.scene.rotations import size
 from pidm_agents.scene.vision.camera_fit import GIRTH
 from pidm_agents.scene.vision.colours import BINS, balanced, bins
 from pidm_agents.scene.vision.pinhole import View, window_means
@@ -44,6 +45,7 @@ class Camera(BufferModule):
     table: Tensor  # (things, BINS) int8: each one's evidence, times 127
     is_arm: Tensor  # (BINS,) uint8
     bias: Tensor  # (things, 4) from the pose that it measures to the true one; the shift is in its own frame
+    seats: Tensor  # (things, 2, 3) where each lay in its frame while its own hand held it, and seemed to; or 0
     probes: Tensor  # (P, 3) points inside the arm, in their links' frames
     links: Tensor  # (P,)
     least: Tensor  # (1,) the share of them that had the arm's colours, at the least
@@ -53,12 +55,13 @@ class Camera(BufferModule):
     def __init__(self) -> None:
         super().__init__(*Camera.__annotations__)
 
-    def forward(self, pictures: Tensor, frames: Tensor, bump: Tensor) -> Sighting:
-        """`frames` are the links' when the `pictures` were taken, and `bump` is the last one."""
-        pictures = balanced(pictures, self.usual)
+    def forward(self, pictures: Tensor, past: Tensor, bump: Tensor) -> Sighting:
+        """`past` is the links' (N, delays, links, 4, 4) frames, from now on back. `bump` is the last one."""
+        pictures, frames = balanced(pictures, self.usual), past[:, self.delay]
         if self.corners.numel():
             bump = self._bump(pictures[:, :3], bump)
-        view = View(pictures, frames[:, self.mount] @ self.pose, self.lens + pad(bump, (2, 0)))
+        then, now = (it[:, self.mount] @ self.pose for it in (frames, past[:, 0]))
+        view = View(pictures, then, self.lens + pad(bump, (2, 0)), now)
         if not self.links.numel():
             return Sighting(view, bump, 0 * bump[:, :1])
         on_arm, inside = self._probe(view, frames)
@@ -70,6 +73,16 @@ class Camera(BufferModule):
         """(N, things, 4) the `bias` in the world. That of a camera on the hand turns with it."""
         shift = self.bias[:, :3] @ view.pose[:, :2, :3].transpose(1, 2)
         return pad(shift, (0, 2)) + pad(self.bias[:, 3:], (3, 0))
+
+    def seated(self, view: View, places: Tensor, near: Tensor) -> tuple[Tensor, Tensor]:
+        """Where in a late `view` things at (N, things, 3) `places` seem to be, if they ride with it.
+
+        And whether each is `near` enough to its seat for that.
+        """
+        true, seeming = self.seats.unbind(1)
+        own = (places - view.latest[:, None, :3, 3]) @ view.latest[:, :3, :3]
+        then = (own + seeming - true) @ view.pose[:, :3, :3].transpose(1, 2) + view.pose[:, None, :3, 3]
+        return then, size(own - true) < near
 
     @derived
     def evidence(self) -> Tensor:
@@ -128,9 +141,14 @@ class Camera(BufferModule):
         """
         assert video.calibration is not None
         mount, pose, lens, delay = video.calibration
-        tables = [it.cutouts[number].table if number in it.cutouts else np.zeros(BINS) for it in things]
+        carried = [it.is_carried for it in things]
+        tables = np.array(
+            [it.cutouts[number].table if number in it.cutouts else np.zeros(BINS) for it in things]
+        ).reshape(-1, BINS)
+        tables[(tables < 0) & (tables[np.array(carried, bool)] > 0.5).any(axis=0)] = 0  # what is carried hides, as the arm does
         self.keep(timing=np.array([mount, delay]), pose=pose, lens=lens, usual=video.usual)
-        self.keep(table=np.round(127 * np.array(tables)).astype(np.int8), bias=np.zeros((len(things), 4)))
+        self.keep(table=np.round(127 * tables).astype(np.int8))
+        self.keep(bias=np.zeros((len(things), 4)), seats=np.zeros((len(things), 2, 3)))
         self.keep(is_arm=video.colours[1].astype(np.uint8))
         steps = spread_out(video.arm.keyframes, 24)
         view = video.view(steps)

@@ -13,7 +13,7 @@ from pidm_agents.scene.vision.detection import Detector
 from pidm_agents.scene.vision.grasps import Grasp, arrived, grasps
 from pidm_agents.scene.vision.story import Carrying, find_things, grasped, paths
 from pidm_agents.scene.vision.touches import APART, Fixture, Touches
-from pidm_agents.scene.vision.tracking import Measurement, Tracker
+from pidm_agents.scene.vision.tracking import FOUND, Measurement, Tracker
 from pidm_agents.scene.vision.tracks import stands_still, track_corners
 from pidm_agents.scene.vision.video import Arm, Video
 
@@ -209,6 +209,9 @@ class Lesson:
         for number, bias, turn in zip(numbers, starts - poses, turns, strict=True):
             tracker.cameras[number].keep(bias=np.c_[np.einsum("ti,tij->tj", bias[:, :3], turn), bias[:, 3]])
         tracker.keep(start=starts)
+        for number, video in zip(numbers, self.videos, strict=True):
+            if video.rides:
+                tracker.cameras[number].keep(seats=self._seats(tracker, number, video))
         return bool(weights[:, 0].max() > 1e-20)
 
     def paths(
@@ -255,6 +258,24 @@ class Lesson:
                 start[3] -= askew * (abs(askew) < SQUARE)
             carries.append(Carrying(grasp, thing))
         return paths(arm, carries, starts)
+
+    @torch.no_grad()
+    def _seats(self, tracker: Tracker, number: int, video: Video) -> np.ndarray:
+        """`Camera.seats`, from the middle of each thing's first carry by the hand that has the camera."""
+        camera, seats = tracker.cameras[number], np.zeros((len(self.things), 2, 3))
+        places = torch.tensor(paths(self.arm, self.carries, tracker.start.double().numpy())).float()[..., :3]
+        for (start, stop, hand), thing in self.carries[::-1]:
+            if (len(self.arm.bones) - 1 - camera.mount) % self.arm.count != self.arm.count - 1 - hand:
+                continue
+            steps = np.linspace(start, min(stop, len(places) - 1), 12).astype(int)[3:-2]
+            view, guess = video.view(steps), places[steps]
+            for _ in range(2):
+                found = tracker.detector(view, camera.evidence, guess, guess[..., 2:])
+                guess = found.place[:, :, 0]
+            both = torch.stack([places[steps, thing], guess[:, thing]], dim=1)
+            own = (both - view.pose[:, None, :3, 3]) @ view.pose[:, :3, :3]
+            seats[thing] = own.median(dim=0).values * (found.match[:, thing, 0].median() > FOUND)
+        return seats
 
     def _measure(self, tracker: Tracker, number: int, own: int) -> tuple[np.ndarray, ...]:
         """The (things, 4) poses that one camera sees before a hand arrives, and their weights.

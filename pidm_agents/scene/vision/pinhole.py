@@ -30,6 +30,7 @@ class View(NamedTuple):
     pictures: Tensor  # (N, channels, height, width)
     pose: Tensor  # (N, 4, 4) in the world
     lens: Tensor  # (N, 4)
+    latest: Tensor  # the `pose` by now, as pictures come late
 
     def project(self, points: Tensor) -> Tensor:
         """The (N, 2, P) spots of (N, 3, P) points in the world."""

@@ -27,6 +27,7 @@ class Thing:
     cutouts: dict[int, Cutout]  # by camera
     place: np.ndarray
     met: int
+    is_carried: bool
     shape: Shape = field(init=False)
 
     @property
@@ -76,7 +77,7 @@ def find_things(
         table, raised = own.level - own.height / 2, max(at[2] - things[number].place[2], 0)
         column = np.linspace([*at[:2], table], [*at[:2], table + raised], 3)
         if cutouts := _cutouts(videos, column, grasp.stop, busy):
-            goal = Thing(cutouts, at, grasp.stop)
+            goal = Thing(cutouts, at, grasp.stop, False)
             _fit(videos, goal, table, 0, raised * (raised > RAISED * arm.length))
             others = [it.shape.places[0] for it in things[moved:]]
             things += [goal] * all(lengths(goal.shape.places[0] - it) > goal.radius / 2 for it in others)
@@ -124,7 +125,7 @@ def _carried(videos: Sequence[Video], grasps: list[Grasp]) -> tuple[list[Thing],
             cutouts = _cutouts(videos, place[None], grasp.start, _busy(arm, carries))
             if sum(_goes_along(videos[camera], cutout, grasp) for camera, cutout in cutouts.items()) > 0:
                 carries.append(Carrying(grasp, len(things)))
-                things.append(Thing(cutouts, place, grasp.start))
+                things.append(Thing(cutouts, place, grasp.start, True))
     return things, carries
 
 

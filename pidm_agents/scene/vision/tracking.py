@@ -9,6 +9,7 @@ from typing import NamedTuple, cast
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from pidm_agents.base.buffers import BufferModule, derived
 from pidm_agents.scene.rotations import size
@@ -23,6 +24,7 @@ PART = 0.2  # of a silhouette: the least that must show
 GONE = 0.6  # of a silhouette: this much background refutes a belief
 PATIENCE = 6  # looks of that, after which a thing is missing
 NEAR = 0.24  # of an arm's length: from further than this, a camera on the arm counts for less
+SETTLING = 0.4  # the share of a held thing's slip that one look takes up
 RAISED = 0.04  # of an arm's length: a smaller change of height is taken for an error
 
 
@@ -34,6 +36,7 @@ class Belief(NamedTuple):
     rise: Tensor  # of the plane on which the thing lies, from the demonstrated one
     doubt: Tensor  # steps for which its place has been seen to be empty
     dropped: Tensor  # 1 once it was seen elsewhere than in the hand that should hold it
+    slip: Tensor  # (2) from where it was shown in the hand that holds it, along its own axes
     decoys: Tensor  # (x, y) of what each camera saw of look-alikes, while it also saw the thing
 
     def of(self, things: slice) -> "Belief":
@@ -50,6 +53,7 @@ class Measurement(NamedTuple):
     refuted: Tensor  # 1 if that place is empty
     slope: Tensor  # (2) how far the position goes sideways along its ray, for each unit of height
     rise: Tensor  # by the camera's depth; 0 without
+    slip: Tensor  # (2) of a thing in the camera's own hand, from where it was believed to be
     decoys: Tensor
 
 
@@ -67,7 +71,7 @@ class Tracker(BufferModule):
         super().__init__(*Tracker.__annotations__)
         self.detector, self.patterns = Detector(), Patterns()
         self.cameras = cast(list[Camera], nn.ModuleList(Camera() for _ in range(cameras)))
-        self.sizes = [4, 1, 1, 1, 1, 2 * PEAKS * cameras]
+        self.sizes = [4, 1, 1, 1, 1, 2, 2 * PEAKS * cameras]
 
     @property
     def coloured(self) -> int:
@@ -94,9 +98,11 @@ class Tracker(BufferModule):
     def carried(self, belief: Belief, held: Tensor, in_hand: Tensor) -> tuple[Belief, Tensor]:
         """With the poses `in_hand` for the (N, things, 1) that should be `held`; and which still are."""
         holding = (held > 0) & (belief.dropped == 0)
+        slip = belief.slip * holding
+        in_hand = in_hand + pad(_turned(slip, in_hand[..., 3:]), (0, 2))
         pose = torch.where(holding, in_hand, torch.where(belief.weight > 0, belief.pose, self.start))
         weight = torch.where(holding, 1e-9, belief.weight)
-        return belief._replace(pose=pose, weight=weight, dropped=belief.dropped * held), holding
+        return belief._replace(pose=pose, weight=weight, dropped=belief.dropped * held, slip=slip), holding
 
     def forward(self, views: Sequence[View | None], trusted: Tensor, belief: Belief, held: Tensor) -> Belief:
         """The `belief` after those `views` that are `trusted`, which is (N, cameras)."""
@@ -141,15 +147,19 @@ class Tracker(BufferModule):
         doubt = (belief.doubt + refuted) * (weight == 0) * ~held
         decoys = tuple(found[used.index(i)].decoys if i in used else it for i, it in enumerate(decoys))
         weight = torch.maximum(before, torch.minimum(before + weight, 4 * weight))
-        return Belief(
-            pose, weight, belief.rise + rise, doubt, dropped + (held & moves), torch.cat(decoys, dim=2)
-        )
+        slip = belief.slip + SETTLING * _turned((every.slip * trust).sum(dim=2), -pose[..., 3:])
+        dropped = dropped + (held & moves)
+        return Belief(pose, weight, belief.rise + rise, doubt, dropped, slip, torch.cat(decoys, dim=2))
 
     def measure(self, number: int, view: View, belief: Belief, held: Tensor) -> Measurement:
         """What the `number`-th camera sees. `belief` has its own decoys."""
         camera, detector, known = self.cameras[number], self.detector, belief.weight > 0
         bias, origin = camera.correction(view), view.pose[:, None, :3, 3]
-        guess = belief.pose - bias
+        guess, seated = belief.pose - bias, torch.zeros_like(held)
+        if camera.mount:
+            in_view, seated = camera.seated(view, belief.pose[..., :3], 2 * detector.radius[:, None])
+            seated = seated & held
+            guess = torch.where(seated, torch.cat([in_view, guess[..., 3:]], dim=2), guess)
         level = detector.home[:, 2:] + belief.rise
         found = detector(view._replace(pictures=view.pictures[:, :3]), camera.evidence, guess[..., :3], level)
         radius, places = detector.radius[:, None, None], found.place[..., :2]
@@ -207,7 +217,9 @@ class Tracker(BufferModule):
         decoys = torch.where(confirmed, others[:, :, 1:].flatten(2), belief.decoys)
         slope = offset[..., :2] / offset[..., 2:].clamp_max(-1e-9)
         rise = self._by_depth(number, view, place) * (best > 0)
-        return Measurement(pose, weight, moved * (best > 0), refuted.float(), slope, rise, decoys)
+        seated = seated & (found.match[:, :, 0] > FOUND) & (found.visible[:, :, 0] > 2 * PART)
+        slip = (places[:, :, 0] - guess[..., :2]) * seated
+        return Measurement(pose, weight, moved * (best > 0), refuted.float(), slope, rise, slip, decoys)
 
     def depths(self, view: View, places: Tensor) -> Tensor:
         """(N, things, 1) the value of a `view`'s fourth channel at `places`, per unit of their depth."""
@@ -293,3 +305,9 @@ class Tracker(BufferModule):
         """(all candidates, all candidates): how near two must be to be rivals."""
         reach = self.alike * self.detector.radius
         return reach.repeat_interleave(PEAKS + 1, dim=0).repeat_interleave(PEAKS + 1, dim=1)
+
+
+def _turned(vectors: Tensor, angles: Tensor) -> Tensor:
+    """(..., 2) `vectors` after turns by (..., 1) `angles`."""
+    x, y = vectors.split(1, dim=-1)
+    return angles.cos() * vectors + angles.sin() * torch.cat([-y, x], dim=-1)

@@ -131,7 +131,7 @@ class Video:
         assert self.calibration is not None
         mount, pose, lens, _ = self.calibration
         poses = torch.tensor(self.arm.frames[steps, mount] @ pose).float()
-        return View(poses[:, :0], poses, torch.tensor(lens).float().expand(len(poses), 4))
+        return View(poses[:, :0], poses, torch.tensor(lens).float().expand(len(poses), 4), poses)
 
     def showing(self, place: np.ndarray, before: int, count: int) -> np.ndarray:
         """At most `count` steps `before` one, at which to look for what lies at a `place`.

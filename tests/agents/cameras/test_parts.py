@@ -12,7 +12,7 @@ from pidm_agents.scene.vision.pinhole import View, rays, to_pixels
 
 def test_a_ray_leads_back_to_its_spot(rng):
     spots, lens = rng.uniform(-1, 1, (50, 2)), np.array([1.7, 0.05, 0.02, -0.03])
-    view = View(None, torch.eye(4)[None].double(), torch.tensor(lens)[None])
+    view = View(None, torch.eye(4)[None].double(), torch.tensor(lens)[None], None)
     assert view.project(torch.tensor(3 * rays(spots, lens)).T[None])[0].T.numpy() == pytest.approx(
         spots, abs=1e-3
     )
@@ -28,7 +28,7 @@ def test_a_known_calibration_projects_as_opencv_does(rng):
     known = CameraCalibration(matrix, [0, 0, 0, 1, 0, 0, 0], distortion=-0.1).calibration(
         (480, 640), 2, np.zeros((1, 3))
     )
-    spots = View(None, torch.tensor(known.pose)[None], torch.tensor(known.lens)[None]).project(
+    spots = View(None, torch.tensor(known.pose)[None], torch.tensor(known.lens)[None], None).project(
         torch.tensor(points).T[None]
     )
     theirs = cv2.projectPoints(points, np.zeros(3), np.zeros(3), matrix, np.array([-0.1, 0, 0, 0]))[0][:, 0]
