@@ -25,6 +25,8 @@ GONE = 0.6  # of a silhouette: this much background refutes a belief
 PATIENCE = 6  # looks of that, after which a thing is missing
 NEAR = 0.24  # of an arm's length: from further than this, a camera on the arm counts for less
 SETTLING = 0.4  # the share of a held thing's slip that one look takes up
+FAR = 0.4  # of an arm's length: further than this from where a thing was, a look-alike is likelier
+PARALLAX = 0.015  # of an arm's length: cameras whose places differ less show no height
 RAISED = 0.04  # of an arm's length: a smaller change of height is taken for an error
 
 
@@ -130,7 +132,7 @@ class Tracker(BufferModule):
         every = Measurement(*(torch.stack(parts, dim=2) for parts in zip(*found, strict=True)))
         trust = trusted[:, None, used, None]
         weights = every.weight * trust
-        estimate, rise = self._fused(every, weights, pose)
+        estimate, rise = self._fused(every, weights, belief.rise[..., None])
 
         # A camera that still sees the thing at its place overrules one that sees it elsewhere.
         staying = weights * (1 - every.moved)
@@ -193,6 +195,7 @@ class Tracker(BufferModule):
             + 0.3 * found.visible.clamp_max(0.8)
             + is_near * (0.15 + 0.1 * self._is_guess)
             - 0.1 * away / self.length
+            - (away / self.length - FAR).clamp(0, 0.25)
         )
         best, chosen = self._assigned(torch.where(allowed & (found.visible > PART), value, 0), places)
 
@@ -233,8 +236,11 @@ class Tracker(BufferModule):
         drop = places[..., 2:] - view.pose[:, None, 2:3, 3]
         return drop * (ratio / (usual + 1e-30) - 1) * ((ratio > usual / 2) & (ratio < 2 * usual))
 
-    def _fused(self, every: Measurement, weights: Tensor, pose: Tensor) -> tuple[Tensor, Tensor]:
-        """The cameras' poses at the height on which they agree, and how far that is above their plane."""
+    def _fused(self, every: Measurement, weights: Tensor, risen: Tensor) -> tuple[Tensor, Tensor]:
+        """The cameras' poses at the height on which they agree, and how far that is above their plane.
+
+        That has `risen` already, which is undone if they agree on the demonstrated height.
+        """
         clear = (weights > 1).float() * (
             (every.pose[..., 2:3] - every.pose[:, :, :1, 2:3]).abs() < 0.01 * self.length
         )
@@ -246,17 +252,20 @@ class Tracker(BufferModule):
         rise = -(gaps * slopes).sum(dim=(2, 3), keepdim=True) / (
             slopes.square().sum(dim=(2, 3), keepdim=True) + 0.01
         )
-        left = (gaps + rise * slopes).square().sum(dim=(2, 3), keepdim=True).sqrt()
-        rise = rise * (left < 0.2 * (rise * slopes).square().sum(dim=(2, 3), keepdim=True).sqrt())
+        left, parallax = (
+            it.square().sum(dim=(2, 3), keepdim=True).sqrt() for it in (gaps + rise * slopes, rise * slopes)
+        )
+        is_plain = (left < 0.2 * parallax) & (parallax > PARALLAX * self.length)
         sensed = clear * (every.rise != 0)
         sensing = sensed.sum(dim=2, keepdim=True)
         rise = torch.where(
             sensing > 0, (every.rise * sensed).sum(dim=2, keepdim=True) / (sensing + 1e-9), rise
         )
-        rise = rise * (rise.abs() > RAISED * self.length) * (rise.abs() < 0.3 * self.length)
-        return every.pose + rise * torch.cat([every.slope, 1 + 0 * every.rise, 0 * every.rise], dim=3), rise[
-            :, :, 0
-        ]
+        is_change = (is_plain | (sensing > 0)) & (rise.abs() > RAISED * self.length)
+        is_back = (risen + rise).abs() < RAISED * self.length / 2
+        rise = torch.where(is_back, -risen, rise * is_change * (rise.abs() < 0.3 * self.length))
+        steps = torch.cat([every.slope, 1 + 0 * every.rise, 0 * every.rise], dim=3)
+        return every.pose + rise * steps, rise[:, :, 0]
 
     def _rivals(self, found: Candidates) -> Tensor:
         """For each candidate, the best match of a look-alike at the same place."""
