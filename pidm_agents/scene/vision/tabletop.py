@@ -80,7 +80,11 @@ def _tracks(video: Video, height: float) -> Tracks:
 
 def _followed(greys: np.ndarray, view: View, rays: np.ndarray, start: int, height: float) -> np.ndarray:
     """(corners, frames, 2): the spots of the corners of frame `start`, or NaN where they are not found."""
-    cv2, pose, shape = require("cv2", "camera", "Learning from a camera"), view.pose[start].numpy(), greys.shape[1:]
+    cv2, pose, shape = (
+        require("cv2", "camera", "Learning from a camera"),
+        view.pose[start].numpy(),
+        greys.shape[1:],
+    )
     ways = rays @ pose[:3, :3].T
     rides = cv2.dilate((np.ptp(greys[::4], axis=0) < STILL).astype(np.uint8), np.ones((WINDOW, WINDOW)))
     mask = ((rides == 0) & (ways[..., 2] < -0.5)).astype(np.uint8)
@@ -95,10 +99,14 @@ def _followed(greys: np.ndarray, view: View, rays: np.ndarray, start: int, heigh
     for frames in (range(start + 2, len(greys), 2), range(start - 2, -1, -2)):
         last, kept = corners, np.ones(len(corners), bool)
         for frame, coarse in _sources(view, frames[: REACH // 2], table, shape):
-            source = cv2.warpAffine(coarse, COARSE * np.eye(2, 3), shape[::-1], borderMode=cv2.BORDER_REPLICATE)
+            source = cv2.warpAffine(
+                coarse, COARSE * np.eye(2, 3), shape[::-1], borderMode=cv2.BORDER_REPLICATE
+            )
             redrawn = cv2.remap(greys[frame], source, None, cv2.INTER_LINEAR)
             redrawn = cv2.convertScaleAbs(redrawn, alpha=light / max(np.median(greys[frame, ::5, ::5]), 1))
-            now, status, unlike = cv2.calcOpticalFlowPyrLK(greys[start], redrawn, corners, last.copy(), **flow)
+            now, status, unlike = cv2.calcOpticalFlowPyrLK(
+                greys[start], redrawn, corners, last.copy(), **flow
+            )
             pixels = cv2.remap(source, now[None], None, cv2.INTER_LINEAR)[0]
             kept &= (status[:, 0] > 0) & (unlike[:, 0] < UNLIKE) & (lengths(now - last) < SLIP)
             kept &= ((pixels > WINDOW / 2) & (pixels < ends) & (now > 0) & (now < ends)).all(axis=1)

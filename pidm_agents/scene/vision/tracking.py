@@ -25,7 +25,7 @@ GONE = 0.6  # of a silhouette: this much background refutes a belief
 PATIENCE = 6  # looks of that, after which a thing is missing
 NEAR = 0.24  # of an arm's length: from further than this, a camera on the arm counts for less
 SETTLING = 0.4  # the share of a held thing's slip that one look takes up
-FAR = 0.4  # of an arm's length: further than this from where a thing was, a look-alike is likelier
+FAR = 0.25  # of an arm's length: what lies further than this from all that was shown is more likely clutter
 PARALLAX = 0.015  # of an arm's length: cameras whose places differ less show no height
 RAISED = 0.04  # of an arm's length: a smaller change of height is taken for an error
 
@@ -195,7 +195,7 @@ class Tracker(BufferModule):
             + 0.3 * found.visible.clamp_max(0.8)
             + is_near * (0.15 + 0.1 * self._is_guess)
             - 0.1 * away / self.length
-            - (away / self.length - FAR).clamp(0, 0.25)
+            - (size(places[..., None, :] - self.start[:, :2]).amin(dim=3) / self.length - FAR).clamp(0, 0.25)
         )
         best, chosen = self._assigned(torch.where(allowed & (found.visible > PART), value, 0), places)
 

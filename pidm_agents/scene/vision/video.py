@@ -142,7 +142,9 @@ class Video:
         if not self.rides:
             return spread_out(steps, count)
         spots = self.blank(steps).project(torch.tensor(place).float().expand(len(steps), 3)[..., None])
-        inside = (abs(spots[..., 0].numpy()) < MARGIN * np.array([1, self.shape[0] / self.shape[1]])).all(axis=1)
+        inside = (abs(spots[..., 0].numpy()) < MARGIN * np.array([1, self.shape[0] / self.shape[1]])).all(
+            axis=1
+        )
         steps = steps[inside] if inside.any() else steps
         return np.union1d(spread_out(steps[:-count], count // 2), steps[-count:][::2])
 
