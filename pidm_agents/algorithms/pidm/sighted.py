@@ -35,6 +35,7 @@ class SightedPolicy(FollowerPolicy):
 
     images: Any  # a `Sight`
     due: Tensor  # (rows, things): 1 from the row of the reference at which each must have been found
+    needed: Tensor  # (rows, things): 1 up to the last row whose plan depends on each
     opening: Tensor  # (places, hands, 3) where the hands were until the first such row
     in_view: Tensor  # (things,) 1 for those that a camera that stands still has shown
 
@@ -42,7 +43,7 @@ class SightedPolicy(FollowerPolicy):
         super().__init__(pipeline, True, tuning, gain)
         sight, self.reach, self.probing = cast(Sight, pipeline.images), Reach(), Probing()
         self.things, self.kinematics = pipeline.points[pipeline.hands :], pipeline.kinematics
-        for name in ("due", "opening", "in_view"):
+        for name in ("due", "needed", "opening", "in_view"):
             self.register_buffer(name, torch.empty(0))
         names = [f"object {number + 1}" for number in range(len(self.things))]
         self.alarms = (
@@ -71,7 +72,9 @@ class SightedPolicy(FollowerPolicy):
             [],
             self.warp.course.numpy(force=True),
         )
+        needed = plan.weights[..., hands:].abs().sum(dim=(1, 2)).numpy(force=True) > 0
         for rows in (np.flatnonzero(course == number) for number in np.unique(course)):
+            needed[rows] = needed[rows][::-1].cumsum(axis=0)[::-1] > 0
             gaps = lengths(places[rows, :hands, None] - places[rows[0], hands:]).min(axis=1)
             met = (gaps <= gaps.min(axis=0) + NEEDED * length / 10).argmax(axis=0)
             steps = [
@@ -82,6 +85,7 @@ class SightedPolicy(FollowerPolicy):
             opening.append(places[rows[: min(steps) + 1], :hands])
         self.keep(
             due=due,
+            needed=needed.astype(float),
             in_view=in_view.astype(float),
             opening=np.vstack(opening)[spread_out(np.arange(sum(map(len, opening))), 64)],
         )
@@ -108,9 +112,9 @@ class SightedPolicy(FollowerPolicy):
         followed.state["progress"] = retried(followed.state["progress"], back)
 
         unseen, gone = seen.belief.weight[..., 0] == 0, seen.belief.doubt[..., 0] > PATIENCE
-        due = self.due.index_select(0, place[:, 0].long()) > 0
-        beyond = self.beyond(seen.rows)
-        alarms = torch.cat([seen.alarms, 2.0 * ((unseen & due) | gone), beyond], dim=1)
+        due, needed = (it.index_select(0, place[:, 0].long()) for it in (self.due, self.needed))
+        beyond = self.beyond(seen.rows) * needed
+        alarms = torch.cat([seen.alarms, 2 * needed * ((unseen & (due > 0)) | gone), beyond], dim=1)
         halted = alarms.amax(dim=1, keepdim=True) > 1
         actions = torch.where(halted, self._still(followed, last, fresh), followed.actions)
         after = {name: torch.where(halted, state[name], part) for name, part in followed.state.items()}
