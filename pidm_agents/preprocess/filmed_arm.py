@@ -18,7 +18,7 @@ from pidm_agents.scene.kinematics import Kinematics
 from pidm_agents.scene.robot import PER_METRE, Robot
 from pidm_agents.scene.syntax import Layout, Point
 from pidm_agents.scene.things import Things, first_episodes
-from pidm_agents.scene.vision.learning import calibrated, fingertips, with_likely_length
+from pidm_agents.scene.vision.placing import calibrated, fingertips, with_likely_length
 from pidm_agents.scene.vision.tabletop import on_table
 from pidm_agents.scene.vision.video import Video
 
@@ -100,23 +100,24 @@ def _calibrated(pipeline: Pipeline[Any], demos: Demonstrations, table: Dataset) 
 def _by_the_table(
     pipeline: Pipeline[Any], demos: Demonstrations, table: Dataset, videos: dict[str, Video]
 ) -> dict[str, Video]:
-    """Refine the cameras on an arm's model, and with them its zeros unless those are given."""
+    """Refine the cameras that ride on the arm, and with them its model's zeros unless those are given."""
     sight, robot = cast(Sight, pipeline.images), pipeline.settings.robot
-    riding = [name for name, video in videos.items() if video.rides and video.tracks]
-    if not (riding and pipeline.computes_hands):
+    if not (riding := [name for name, video in videos.items() if video.rides and video.tracks]):
         return videos
-    states = table.observations[: table.last[0] + 1]
-    slopes = sight.links.slopes(torch.from_numpy(states).to(sight.links.blank)).double().numpy(force=True)
-    refined = {name: on_table(videos[name], slopes * (robot.zeros == "auto")) for name in riding}
+    states, arm = table.observations[: table.last[0] + 1], videos[riding[0]].arm
+    slopes = np.zeros((0, *arm.frames.shape))
+    if pipeline.computes_hands and robot.zeros == "auto":
+        slopes = sight.links.slopes(torch.from_numpy(states).to(sight.links.blank)).numpy(force=True)
+    refined = {name: on_table(videos[name], slopes) for name in riding}
     videos = videos | {name: video for name, (video, _) in refined.items()}
     changes = np.array([zeros for _, zeros in refined.values()]).round(4)
     if not changes.any():
         return videos
     zeros = changes.sum(axis=0) / np.count_nonzero(changes, axis=0).clip(1)  # each shows its own arm's
-    pipeline.settings = replace(pipeline.settings, robot=replace(robot, zeros=tuple(zeros)))
+    pipeline.settings = replace(pipeline.settings, robot=replace(robot, zeros=tuple(zeros.tolist())))
     pipeline.locate(table, ())
     frames = next(iter(sight.videos(demos[0], states).values())).arm.frames
-    arm = videos[riding[0]].arm.but(frames=frames)
+    arm = arm.but(frames=frames)
     return {name: video.beside(arm) for name, video in videos.items()}
 
 

@@ -39,9 +39,9 @@ class Links(nn.Module):
         return torch.cat([world, *links, wrist @ robot.tools], dim=1)
 
     def slopes(self, rows: Tensor) -> Tensor:
-        """(joints, N, frames, 4, 4): how the frames change per radian of each joint; 0 for one that slides."""
+        """(joints, N, frames, 4, 4): the frames' change per radian of each joint; 0 for one that slides."""
         robot = cast(Kinematics, self.kinematics)
-        turns = robot.turning.sum(dim=(0, 1)).sign().abs()
+        turns = robot.turning.any(dim=1).any(dim=0)
         steps = torch.eye(rows.shape[1]).to(rows)[robot.index] * (NUDGE * turns / robot.unit)[:, None]
         return torch.stack([self(rows + step) - self(rows - step) for step in steps]) / (2 * NUDGE)
 

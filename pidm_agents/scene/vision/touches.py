@@ -126,7 +126,7 @@ class Touches:
     def __init__(self, videos: Sequence[Video]) -> None:
         self.arm = videos[0].arm
         self.steps = np.union1d(spread_out(self.arm.keyframes, FRAMES), [0, len(self.arm.frames) - 1])
-        fixed = {i: it for i, it in enumerate(videos) if it.calibration and not it.calibration.mount}
+        fixed = {i: it for i, it in enumerate(videos) if it.calibration and not it.rides}
         self.films = {number: Film(video, self.steps) for number, video in fixed.items()}
 
     @cached_property

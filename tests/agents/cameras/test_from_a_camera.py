@@ -73,6 +73,7 @@ def test_a_wrist_camera_is_enough_and_its_delay_is_found(both):
         agent = PIDM(env, only(both, env.observation_space, late)).learn()
         (camera,), past = agent.policy.images.tracker.cameras, []
         assert (camera.mount, camera.delay) == (5, 3)
+        assert np.degrees(agent.settings.robot.zeros) == pytest.approx([0] * 5, abs=0.7)  # this arm is exact
 
         def delay(step, seen):
             past.append(seen["wrist_camera"])
