@@ -40,7 +40,7 @@ class Robot(Checked):
     length_unit: Literal["auto", "m", "cm", "mm"] = "auto"
     """Of the objects' positions."""
     zeros: Auto | tuple[float, ...] = signed(default="auto")
-    """Radians or metres to add to each joint's reading. ``"auto"``: what a carried object shows, if any."""
+    """Radians or metres to add to each joint's reading. ``"auto"``: what the demonstrations show."""
     hand_observed: bool = False
     """Found, not given: whether the actions move an observed hand, which is the first of ``points``."""
 

@@ -45,9 +45,7 @@ class Camera(BufferModule):
     table: Tensor  # (things, BINS) int8: each one's evidence, times 127
     is_arm: Tensor  # (BINS,) uint8
     bias: Tensor  # (things, 4) from the pose that it measures to the true one; the shift is in its own frame
-    seats: (
-        Tensor  # (things, 2, 3) where each lay in its frame while its own hand held it, and seemed to; or 0
-    )
+    seats: Tensor  # (things, 2, 3) in its frame: where its own hand held each, and where that seemed; or 0
     probes: Tensor  # (P, 3) points inside the arm, in their links' frames
     links: Tensor  # (P,)
     least: Tensor  # (1,) the share of them that had the arm's colours, at the least
@@ -143,13 +141,10 @@ class Camera(BufferModule):
         """
         assert video.calibration is not None
         mount, pose, lens, delay = video.calibration
-        carried = [it.is_carried for it in things]
-        tables = np.array(
-            [it.cutouts[number].table if number in it.cutouts else np.zeros(BINS) for it in things]
-        ).reshape(-1, BINS)
-        tables[(tables < 0) & (tables[np.array(carried, bool)] > 0.5).any(axis=0)] = (
-            0  # what is carried hides, as the arm does
-        )
+        tables, carried = np.zeros((len(things), BINS)), np.array([it.is_carried for it in things], bool)
+        for table, thing in zip(tables, things, strict=True):
+            table[:] = thing.cutouts[number].table if number in thing.cutouts else 0
+        tables[(tables < 0) & (tables[carried] > 0.5).any(axis=0)] = 0  # what is carried hides, like the arm
         self.keep(timing=np.array([mount, delay]), pose=pose, lens=lens, usual=video.usual)
         self.keep(table=np.round(127 * tables).astype(np.int8))
         self.keep(bias=np.zeros((len(things), 4)), seats=np.zeros((len(things), 2, 3)))

@@ -21,6 +21,7 @@ MAX_THINGS = 6
 CENTRED = 0.035  # of an arm's length: a hand that comes this near to a thing's middle is taken to be at it
 ANCHORED = 0.06  # the same, before the camera is calibrated with that
 SQUARE = 0.35  # radians: the same for fingers and a thing's sides
+STANDING = 0.08  # of an arm's length: an object whose foot seems this near to the table stands on it
 VIEWS = 16  # frames in which a thing's start is measured
 
 
@@ -89,7 +90,9 @@ class Lesson:
                 anchors.append(np.r_[np.linalg.solve(mount, [*thing.place[:2], seen[2], 1])[:3], spot])
         if video.tracks is None or not anchors:
             return video
-        table = min(it.shape.level - it.shape.height / 2 for it in objects) if video.sees_table else None
+        table, lowest = video.table, min(it.shape.level - it.shape.height / 2 for it in objects)
+        if table is not None and abs(lowest - table) < STANDING * self.arm.length:
+            table = lowest  # a hand that always points down leaves the camera's height open
         fit = refitted(video.tracks, self.arm.motion(), video.calibration, np.array(anchors), table)
         return replace(video, calibration=fit.calibration)
 

@@ -41,7 +41,7 @@ def track_table(greys: np.ndarray, view: View, rays: np.ndarray, height: float) 
 def _followed(greys: np.ndarray, view: View, rays: np.ndarray, start: int, height: float) -> np.ndarray:
     """(corners, frames, 2): the spots of the corners of frame `start`, or NaN where they are not found."""
     cv2 = require("cv2", "camera", "Learning from a camera")
-    pose, shape = view.pose[start].numpy(), greys.shape[1:]
+    pose, shape, zoom = view.pose[start].numpy(), greys.shape[1:], COARSE * np.eye(2, 3)
     ways = rays @ pose[:3, :3].T
     rides = cv2.dilate((np.ptp(greys[::4], axis=0) < STILL).astype(np.uint8), np.ones((WINDOW, WINDOW)))
     mask = ((rides == 0) & (ways[..., 2] < -0.5)).astype(np.uint8)
@@ -56,9 +56,7 @@ def _followed(greys: np.ndarray, view: View, rays: np.ndarray, start: int, heigh
     for frames in (range(start + 2, len(greys), 2), range(start - 2, -1, -2)):
         last, kept = corners, np.ones(len(corners), bool)
         for frame, coarse in _sources(view, frames[: REACH // 2], table, shape):
-            source = cv2.warpAffine(
-                coarse, COARSE * np.eye(2, 3), shape[::-1], borderMode=cv2.BORDER_REPLICATE
-            )
+            source = cv2.warpAffine(coarse, zoom, shape[::-1], borderMode=cv2.BORDER_REPLICATE)
             redrawn = cv2.remap(greys[frame], source, None, cv2.INTER_LINEAR)
             redrawn = cv2.convertScaleAbs(redrawn, alpha=light / max(np.median(greys[frame, ::5, ::5]), 1))
             now, status, unlike = cv2.calcOpticalFlowPyrLK(

@@ -1,4 +1,4 @@
-"""What a camera on the arm learns from a table with some texture: its exact place, and the joints' zeros.
+"""What a camera on the arm learns from a table with some texture: its own place, and the joints' zeros.
 
 With both right, the table's corners keep still on one level plane, wherever the arm takes the camera.
 """
@@ -51,5 +51,5 @@ def on_table(video: Video, slopes: np.ndarray) -> tuple[Video, np.ndarray]:
     if fitting.sum() < max(ENOUGH, FITTING * len(fitting)):
         return video, np.zeros(len(slopes))
     pose, lens = changed(found.pose, found.lens, numbers[:8], arm.length)
-    better = found._replace(pose=pose, lens=lens)
-    return replace(video, calibration=better, tracks=tracks, sees_table=True), numbers[9:]
+    better, height = found._replace(pose=pose, lens=lens), float(usual + numbers[8] * arm.length)
+    return replace(video, calibration=better, tracks=tracks, table=height), numbers[9:]

@@ -80,7 +80,7 @@ class Video:
     segmenter: Segmenter | None = None
     calibration: Calibration | None = None
     tracks: Tracks | None = None  # that gave the calibration
-    sees_table: bool = False  # whether those lie on it
+    table: float | None = None  # the height of a plane on which those lie
 
     def pictures(self, frames: np.ndarray) -> Tensor:
         """`shrunk`, by the recording's own numbers."""
@@ -102,7 +102,7 @@ class Video:
 
     def beside(self, arm: Arm) -> "Video":
         """With another idea of how the `arm` moved, to which the camera is fitted again."""
-        if self.tracks is None or self.sees_table:  # that is fitted with the arm's zeros
+        if self.tracks is None or self.table is not None:  # the latter was fitted with the arm's zeros
             return replace(self, arm=arm)
         return replace(self, arm=arm, calibration=self._refitted(arm).calibration)
 
@@ -142,9 +142,8 @@ class Video:
         if not self.rides:
             return spread_out(steps, count)
         spots = self.blank(steps).project(torch.tensor(place).float().expand(len(steps), 3)[..., None])
-        inside = (abs(spots[..., 0].numpy()) < MARGIN * np.array([1, self.shape[0] / self.shape[1]])).all(
-            axis=1
-        )
+        edges = MARGIN * np.array([1, self.shape[0] / self.shape[1]])
+        inside = (abs(spots[..., 0].numpy()) < edges).all(axis=1)
         steps = steps[inside] if inside.any() else steps
         return np.union1d(spread_out(steps[:-count], count // 2), steps[-count:][::2])
 

@@ -65,6 +65,34 @@ def test_it_follows_an_object_that_is_moved_and_tries_again_for_one_that_is_snat
     assert roll(agent, env, 501, 420, meddle).success and snatched
 
 
+def test_a_far_look_alike_loses_to_the_object_even_if_that_is_partly_hidden(agent, env):
+    def picture(x, y):
+        seen = env.reset(seed=0)[0]
+        put(env, "goal", 0.2, -0.08), put(env, "cube", x, y)
+        return env.step(seen["joints"])[0]
+
+    near, far, none = picture(0.22, 0.05), picture(0.3, -0.3)["fixed_camera"], picture(-2, 0)["fixed_camera"]
+    cube, other = ((abs(it.astype(int) - none) > 30).any(axis=2) for it in (near["fixed_camera"], far))
+    assert other.sum() > 30
+    near["fixed_camera"][other] = far[other]
+    chipped = cube & (cube.cumsum().reshape(cube.shape) < 0.25 * cube.sum())
+    near["fixed_camera"][chipped] = none[chipped]
+    assert first_sight(agent, near)[0, :2] == pytest.approx([0.22, 0.05], abs=0.015)
+
+
+def test_an_object_that_has_been_delivered_may_be_taken_away(both):
+    def remove(step, seen):
+        poses = env.unwrapped._world.poses()
+        if poses["blue_cube"][2] > 0.03:
+            put(env, "red_cube", -2, 0)
+        lifted.append(poses["red_cylinder"][2] > 0.03)
+        return seen
+
+    with filmed.make(task="sort") as env:
+        agent, lifted = PIDM(env, collect(env, "expert", 1, 100, successes_only=True)).learn(), []
+        assert not any(roll(agent, env, 500, 560, remove).reasons[1:]) and any(lifted)
+
+
 def test_a_wrist_camera_is_enough_and_its_delay_is_found(both):
     def late(key, values):
         return values if key == "joints" else values[np.maximum(np.arange(len(values)) - 3, 0)]

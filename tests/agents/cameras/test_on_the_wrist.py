@@ -56,7 +56,9 @@ def test_given_zeros_are_kept(rough, demos):
 
 def believed(agent, state):
     sight, named = agent.policy.images, dict(zip(in_order(agent._initial_state(1)), state, strict=True))
-    return sight.tracker.read(torch.tensor(named["sight"][:, : sum(sight.sizes)][:, -sight.tracker.width :]))
+    return sight.tracker.read(
+        torch.from_numpy(named["sight"][:, : sum(sight.sizes)][:, -sight.tracker.width :])
+    )
 
 
 def test_it_sees_an_object_slip_in_the_hand_and_so_does_its_file(rough, taught, tmp_path):
@@ -84,3 +86,24 @@ def test_what_is_carried_hides_a_goal_and_does_not_refute_it(taught):
     for camera in taught.policy.images.tracker.cameras:
         cube, goal = camera.table
         assert (cube > 64).sum() > 20 and (goal[cube > 64] >= 0).all() and (cube[goal > 64] < 0).any()
+
+
+def test_a_goal_is_looked_for_where_the_wrist_shows_it(taught):
+    lesson = taught.policy.images.lesson
+    video, goal = lesson.videos[1], lesson.things[1]
+
+    def inside(steps):
+        spots = video.blank(steps).project(torch.tensor(goal.place).float().expand(len(steps), 3)[..., None])
+        return (spots.abs().amax(dim=(1, 2)) < 1).numpy()
+
+    steps, every = video.showing(goal.place, goal.met, 14), lesson.arm.keyframes
+    assert 7 <= len(steps) <= 14 and inside(steps).all() and not inside(every[every < goal.met]).all()
+
+
+def test_a_false_change_of_height_is_taken_back(taught):
+    shown, state, rises = taught.demos[0].observations, None, []
+    for step in range(taught.policy.images.lesson.things[0].met - 10):
+        state = taught.predict({key: np.array(part[step]) for key, part in shown.items()}, state)[1]
+        believed(taught, state).rise[0, 0] += 0.016 * (step == 0)  # too little to count as another change
+        rises.append(float(believed(taught, state).rise[0, 0]))
+    assert rises[0] > 0 and rises[-1] == 0
