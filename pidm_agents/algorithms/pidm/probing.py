@@ -11,12 +11,20 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from pidm_agents.algorithms.pidm.follower.segments import ANCHOR, HELD
 from pidm_agents.base.buffers import BufferModule, derived
 
 ASIDE = 0.013  # of an arm's length: a camera's usual error
 SIDES = (0, 3, 1, 4, 2, 5)  # sixths of a turn, in the order in which they are tried
 SHORT, SLOW = 1 / 3, 1 / 15  # of a hole's depth: an object this much too high, and this slow, has stopped
 STEPS, LIFTING = 3, 15  # for which it must have; and that it is given to rise again
+
+
+def deliveries(weights: np.ndarray) -> np.ndarray:
+    """(rows, things): 1 for a held object and -1 for its goal, from a `Plan`'s `weights` of the things."""
+    held, goals = weights[:, :, HELD], weights[:, :, ANCHOR]
+    pairs = (held - goals) * (held.any(axis=2) & goals.any(axis=2))[..., None]
+    return np.asarray(pairs[range(len(pairs)), pairs.any(axis=2).argmax(axis=1)])  # the first hand's
 
 
 class Search(NamedTuple):
@@ -74,6 +82,11 @@ class Probing(BufferModule):
         best = torch.where(better, search.tries, search.best)
         after = torch.cat(Search(search.tries + ends, stopped * ~ends, height, lowest, best), dim=1)
         return torch.where(ends, clear, -1), after * pairs.amax(dim=1, keepdim=True)
+
+    @derived
+    def has_holes(self) -> bool:
+        """Whether any object is brought to one."""
+        return bool(self.pairs.any())
 
     @derived
     def _offsets(self) -> Tensor:

@@ -9,9 +9,9 @@ from torch import Tensor
 from pidm_agents.algorithms.pidm.follower.policy import FollowerPolicy, Step
 from pidm_agents.algorithms.pidm.follower.progress import retried
 from pidm_agents.algorithms.pidm.follower.recordings import Recordings
-from pidm_agents.algorithms.pidm.follower.segments import ANCHOR, HELD
+from pidm_agents.algorithms.pidm.follower.segments import HELD
 from pidm_agents.algorithms.pidm.follower.tuning import FollowerSettings
-from pidm_agents.algorithms.pidm.probing import Probing, Search
+from pidm_agents.algorithms.pidm.probing import Probing, Search, deliveries
 from pidm_agents.core.policy import Inputs, State
 from pidm_agents.core.reach import Reach
 from pidm_agents.data.dataset import spread_out
@@ -59,10 +59,8 @@ class SightedPolicy(FollowerPolicy):
         every = torch.arange(len(self.reference.last)).to(self.warp.speed)[:, None]
         shown, plan = self.warp.read(self.reference(every)[0].plan)
         places, length = shown[..., 3].numpy(force=True), float(tracker.length)
-        held, goals = (plan.weights[:, :, it, hands:].numpy(force=True) for it in (HELD, ANCHOR))
-        pairs = (held - goals) * (held.any(axis=2) & goals.any(axis=2))[..., None]
-        pairs = pairs[range(len(pairs)), pairs.any(axis=2).argmax(axis=1)]  # of the first hand that has any
-        self.probing.fit(places[:, hands:, 2], pairs, tracker.holes(), length)
+        weights = plan.weights[..., hands:].numpy(force=True)
+        self.probing.fit(places[:, hands:, 2], deliveries(weights), tracker.holes(), length)
         fixed = [camera for camera in tracker.cameras if camera.pose.numel() and not camera.mount]
         in_view = np.array(
             [i >= tracker.coloured or any(it.table[i].any() for it in fixed) for i in range(len(self.things))]
@@ -72,7 +70,7 @@ class SightedPolicy(FollowerPolicy):
             [],
             self.warp.course.numpy(force=True),
         )
-        needed = plan.weights[..., hands:].abs().sum(dim=(1, 2)).numpy(force=True) > 0
+        needed = weights.any(axis=(1, 2))
         for rows in (np.flatnonzero(course == number) for number in np.unique(course)):
             needed[rows] = needed[rows][::-1].cumsum(axis=0)[::-1] > 0
             gaps = lengths(places[rows, :hands, None] - places[rows[0], hands:]).min(axis=1)
@@ -107,9 +105,7 @@ class SightedPolicy(FollowerPolicy):
         memory, search, last = state["sight"].split_with_sizes(self._sizes, dim=1)
         place, fresh = state["progress"][:, :1].clamp_min(0), memory[:, :1] == 0
         seen, hands = self._look(observation, memory, place)
-        followed = self.follow(self.images.moved(seen.rows, self.probing.aside(place, search)), state)
-        back, searched = self.probing(place, seen.belief.pose[..., 2], search)
-        followed.state["progress"] = retried(followed.state["progress"], back)
+        followed, searched = self._follow(seen, state, place, search)
 
         unseen, gone = seen.belief.weight[..., 0] == 0, seen.belief.doubt[..., 0] > PATIENCE
         due, needed = (it.index_select(0, place[:, 0].long()) for it in (self.due, self.needed))
@@ -132,6 +128,15 @@ class SightedPolicy(FollowerPolicy):
         memory, place = state["sight"][:, : sum(self.images.sizes)], 0 * state["progress"][:, :1]
         rows = self._look(observation, memory, place)[0].rows
         return Inputs(rows, rows, observation), {}
+
+    def _follow(self, seen: Seen, state: State, place: Tensor, search: Tensor) -> tuple[Step, Tensor]:
+        """The follower's step, and the next `search` for a hole."""
+        if not self.probing.has_holes:
+            return self.follow(seen.rows, state), search
+        followed = self.follow(self.images.moved(seen.rows, self.probing.aside(place, search)), state)
+        back, search = self.probing(place, seen.belief.pose[..., 2], search)
+        followed.state["progress"] = retried(followed.state["progress"], back)
+        return followed, search
 
     def _look(self, observation: Tensor, memory: Tensor, place: Tensor) -> tuple[Seen, Tensor]:
         """What is seen, and the (N, hands, 3) hands. What is held at this `place` lies as it did."""
