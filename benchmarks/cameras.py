@@ -140,9 +140,9 @@ def webcams(task: str, cameras: str) -> gym.Env:
     return Webcams(gym.make(ENV, task=task, sees="camera", cameras=cameras, image_size=640, camera_seed=9))
 
 
-def learning(task: str, episodes: int) -> tuple[int, float, float]:
+def learning(task: str, cameras: str, episodes: int) -> tuple[int, float, float]:
     """The steps of video, and the CPU seconds and the process's peak gigabytes of learning from them."""
-    with webcams(task, "fixed") as env:
+    with webcams(task, cameras) as env:
         demos = collect(env, "expert", episodes, 0, successes_only=True)
         return demos.steps, timed(lambda: PIDM(env, demos).learn())[1], peak_bytes() / 2**30
 
@@ -150,8 +150,9 @@ def learning(task: str, episodes: int) -> tuple[int, float, float]:
 def speed(episodes: int = 10) -> None:
     """Learning from 640 × 480 video, and a step with two such cameras, on one thread."""
     print("The targets are 30 s and 2 GB for 20 s of video, linear growth, and 33 ms for 99% of steps.\n")
-    print_header("Task", "Episodes", "Video", "Learning", "Of the video's length", "Peak memory")
-    cases = [("sort", 1), ("pick-place", 1), ("pick-place", episodes)]
+    print_header("Task", "Cameras", "Episodes", "Video", "Learning", "Of the video's length", "Peak memory")
+    cases = [("sort", "fixed", 1), ("pick-place", "fixed", 1), ("pick-place", "fixed", episodes)]
+    cases += [("sort", "wrist", 1), ("sort", "both", 1)]  # the last has twice the targets' video
     found = [in_child(learning, *case) for case in cases]
     for case, (steps, seconds, peak) in zip(cases, found, strict=True):
         video = steps * FRAME_SECONDS
@@ -172,7 +173,8 @@ def speed(episodes: int = 10) -> None:
     ):
         print_row(name, f"{1e3 * median:.1f} ms", f"{1e3 * slow:.1f} ms", f"{slow / FRAME_SECONDS:.0%}")
     linear = found[2][1] <= episodes * found[1][1]
-    require(found[0][1] < 30 and found[0][2] < 2 and linear and worst[0] <= FRAME_SECONDS)
+    light = all(seconds < 30 and peak < 2 for _, seconds, peak in (found[0], found[3]))
+    require(light and linear and worst[0] <= FRAME_SECONDS)
 
 
 @torch.no_grad()
