@@ -11,6 +11,7 @@ from guarded import exported
 from pidm_agents import PIDM, Robot, collect, load_agent
 from pidm_agents.io.border import in_order
 from pidm_agents.scene.kinematics import Kinematics
+from pidm_agents.scene.vision.tabletop import on_table
 from pidm_envs.arms.so101.arm import RADIANS_PER_UNIT
 
 
@@ -52,6 +53,16 @@ def test_given_zeros_are_kept(rough, demos):
     with filmed.make("wrist") as env:
         agent = PIDM(env, seen, robot=Robot("so101", zeros=(0.0,) * 5))
     assert agent.settings.robot.zeros == (0,) * 5
+
+
+def test_nothing_is_corrected_where_no_plane_explains_the_corners(taught):
+    """As if the elbow read 25° too much."""
+    sight, rows = taught.policy.images, torch.tensor(taught.pipeline.table.observations)
+    rows = rows[:, : len(sight.is_seen)] + 25 * (torch.arange(len(sight.is_seen)) == 2)
+    video = sight.lesson.videos[1]
+    video = replace(video, arm=video.arm.but(frames=sight.links(rows).double().numpy()), table=None)
+    same, zeros = on_table(video, sight.links.slopes(rows).numpy())
+    assert same is video and not zeros.any()
 
 
 def believed(agent, state):
