@@ -23,7 +23,7 @@ STEPS, LIFTING = 3, 15  # for which it must have; and that it is given to rise a
 def deliveries(weights: np.ndarray) -> np.ndarray:
     """(rows, things): 1 for a held object and -1 for its goal, from a `Plan`'s `weights` of the things."""
     held, goals = weights[:, :, HELD], weights[:, :, ANCHOR]
-    pairs = (held - goals) * (held.any(axis=2) & goals.any(axis=2))[..., None]
+    pairs = (held - goals) * (held.any(axis=2, keepdims=True) & goals.any(axis=2, keepdims=True))
     return np.asarray(pairs[range(len(pairs)), pairs.any(axis=2).argmax(axis=1)])  # the first hand's
 
 

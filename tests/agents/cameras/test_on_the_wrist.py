@@ -56,9 +56,9 @@ def test_given_zeros_are_kept(rough, demos):
 
 
 def test_nothing_is_corrected_where_no_plane_explains_the_corners(taught):
-    """As if the elbow read 25° too much."""
+    """As if the joints were those of another episode."""
     sight, rows = taught.policy.images, torch.tensor(taught.pipeline.table.observations)
-    rows = rows[:, : len(sight.is_seen)] + 25 * (torch.arange(len(sight.is_seen)) == 2)
+    rows = rows[:, : len(sight.is_seen)].flip(0)
     video = sight.lesson.videos[1]
     video = replace(video, arm=video.arm.but(frames=sight.links(rows).double().numpy()), table=None)
     same, zeros = on_table(video, sight.links.slopes(rows).numpy())
