@@ -134,9 +134,7 @@ def _in_better_units(
     pipeline: Pipeline[Any], demos: Demonstrations, table: Dataset, videos: dict[str, Video]
 ) -> dict[str, Video]:
     """Take normalized units if the arm then moves more as fixed cameras saw it. Returns the `videos`."""
-    seen = {
-        name: it for name, it in videos.items() if it.tracks and it.calibration and not it.calibration.mount
-    }
+    seen = {name: it for name, it in videos.items() if it.tracks and not it.rides}
     before, episode = pipeline.settings, table.observations[: table.last[0] + 1]
     pipeline.settings = replace(before, robot=replace(before.robot, units="normalized"))
     pipeline.locate(table, ())

@@ -47,9 +47,14 @@ class Fit(NamedTuple):
 
 
 class Problem:
-    """At most `count` of the `tracks`, for a camera on one `mount` whose pictures have a `delay`."""
+    """At most `count` of the `tracks`, for a camera on one `mount` whose pictures have a `delay`.
 
-    def __init__(self, tracks: Tracks, count: int, motion: Motion, mount: int, delay: int) -> None:
+    `table` is the height of a level plane on which the tracks of a camera on the arm are known to lie.
+    """
+
+    def __init__(
+        self, tracks: Tracks, count: int, motion: Motion, mount: int, delay: int, table: float | None = None
+    ) -> None:
         chosen = np.linspace(0, len(tracks.frames) - 1, min(count, len(tracks.frames))).astype(int)
         frames, self.spots, self.alive = (part[chosen, :: 1 if count == MANY else 2] for part in tracks)
         self.mount, self.delay, self.length = mount, delay, motion.length
@@ -65,10 +70,8 @@ class Problem:
             self.centres, halves = motion.bones[links].mean(axis=1), np.diff(motion.bones[links], axis=1) / 2
             spreads = girth**2 * np.eye(3) + halves.swapaxes(1, 2) @ halves
         self.whiten = np.linalg.inv(np.linalg.cholesky(spreads))
-
-    def on_table(self, height: float) -> None:
-        """Take the tracks of a camera on the arm to lie on a level plane at this `height`."""
-        self.centres[0, 2], self.whiten[0, 2, 2] = height, 1 / (FLAT * self.length)
+        if table is not None:
+            self.centres[0, 2], self.whiten[0, 2, 2] = table, 1 / (FLAT * self.length)
 
     def residuals(self, pose: np.ndarray, lens: np.ndarray, links: np.ndarray | None = None) -> np.ndarray:
         """(tracks, links, errors) in units of their usual size; or on the one of `links` for each track."""
@@ -191,14 +194,8 @@ def refitted(
     anchors: np.ndarray | None = None,
     table: float | None = None,
 ) -> Fit:
-    """The `found` calibration refined again, with any `anchors` as `Problem.refine` takes them.
-
-    `table` is the height of a plane on which the tracks are known to lie.
-    """
-    problem = Problem(tracks, MANY, motion, found.mount, found.delay)
-    if table is not None:
-        problem.on_table(table)
-    return problem.refine(found, [1.5] * 9, anchors)
+    """The `found` calibration refined again, with any `anchors` and `table` as `Problem` takes them."""
+    return Problem(tracks, MANY, motion, found.mount, found.delay, table).refine(found, [1.5] * 9, anchors)
 
 
 def fit_camera(tracks: Tracks, motion: Motion, is_fixed: bool) -> Fit:

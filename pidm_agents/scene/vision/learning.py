@@ -79,7 +79,7 @@ class Lesson:
     def _anchored(self, video: Video, own: int) -> Video:
         """With a calibration that also knows that each object was where the hand closed on it."""
         assert video.calibration is not None
-        anchors, objects = [], [self.things[number] for number in {carry.thing for carry in self.carries}]
+        anchors, objects = [], [thing for thing in self.things if thing.is_carried]
         for thing in objects:
             if (cutout := thing.cutouts.get(own)) is None:
                 continue
@@ -172,11 +172,7 @@ class Lesson:
         if not self.things:
             return paths(arm, [Carrying(grasp, 0) for grasp in own], starts)
         radii = np.array(
-            [
-                thing.radius * (number in [c.thing for c in self.carries]) or -np.inf
-                for number, thing in enumerate(self.things)
-            ]
-            + [-np.inf] * len(self.fixtures)
+            [it.radius if it.is_carried else -np.inf for it in self.things] + [-np.inf] * len(self.fixtures)
         )
         for grasp in own:
             if (thing := grasped(arm, carries, grasp, starts, radii)) is None:

@@ -74,7 +74,7 @@ def fingertips(videos: Sequence[Video], axes: np.ndarray) -> np.ndarray:
         links, points = tracked_points(video.tracks, arm.motion(), video.calibration)
         for hand, (wrist, axis) in enumerate(zip(wrists, axes, strict=True)):
             own = points[links == len(arm.bones) - arm.count + hand]
-            if video.calibration.mount:
+            if video.rides:
                 heights = arm.hands[:, hand, 2] + downs[:, hand] @ wrist - np.median(points[:, 2])
                 guessed.append((heights / np.maximum(-downs[:, hand] @ axis, 0.3)).min())
             elif len(own) >= TRACKS / 2:

@@ -35,8 +35,8 @@ def on_table(video: Video, slopes: np.ndarray) -> tuple[Video, np.ndarray]:
     def residuals(numbers: np.ndarray) -> np.ndarray:
         """(tracks, errors) after changes to the camera (8), to the table's height, and to the zeros."""
         frames = (arm.frames[steps] + np.tensordot(numbers[9:], slopes[:, steps], 1))[None]
-        problem = Problem(tracks, MANY, motion._replace(frames=frames), found.mount, 0)
-        problem.on_table(usual + numbers[8] * arm.length)
+        height = usual + numbers[8] * arm.length
+        problem = Problem(tracks, MANY, motion._replace(frames=frames), found.mount, 0, height)
         return problem.residuals(*changed(found.pose, found.lens, numbers[:8], arm.length))[:, 0]
 
     def errors(numbers: np.ndarray, tolerance: float) -> np.ndarray:
